@@ -1,0 +1,42 @@
+"""Classical classifiers as pure JAX functions.
+
+Names are imported on first use, so that `import jaxnb` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxnb import selection as selection
+    from jaxnb import tree as tree
+    from jaxnb.core.dataset import Dataset as Dataset
+    from jaxnb.estimators.files import load as load
+    from jaxnb.estimators.files import save as save
+    from jaxnb.estimators.tree import TreeClassifier as TreeClassifier
+    from jaxnb.table.read import read_table as read_table
+    from jaxnb.table.schema import Schema as Schema
+    from jaxnb.table.schema import encode as encode
+
+_MODULES = ("selection", "tree")
+_HOMES = {
+    "Dataset": "core.dataset",
+    "Schema": "table.schema",
+    "TreeClassifier": "estimators.tree",
+    "encode": "table.schema",
+    "load": "estimators.files",
+    "read_table": "table.read",
+    "save": "estimators.files",
+}
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"jaxnb.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"jaxnb.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'jaxnb' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

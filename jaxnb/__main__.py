@@ -1,0 +1,3 @@
+from jaxnb.cli import main
+
+main()

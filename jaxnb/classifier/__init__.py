@@ -1,0 +1,1 @@
+"""A Schema with a fitted Model: what the estimators and the command line share."""

@@ -1,0 +1,50 @@
+"""The `jaxnb` command. JAX and polars are imported only once a command needs them."""
+
+import os
+import sys
+import warnings
+from typing import Any, NoReturn
+
+import typer
+
+from jaxnb.cli.example import example
+from jaxnb.cli.fit import fit
+from jaxnb.cli.predict import predict
+from jaxnb.cli.terminal import notice
+
+app = typer.Typer(help="Fit classifiers that you can read.", add_completion=False, rich_markup_mode=None)
+for command in (fit, predict, example):
+    app.command()(command)
+
+
+def main() -> NoReturn:
+    """Run a command. A user's mistake ends it with one line on stderr."""
+    for stream in (sys.stdout, sys.stderr):
+        getattr(stream, "reconfigure", dict)(encoding="utf-8", errors="backslashreplace")
+    warnings.showwarning = _show_warning
+    try:
+        status = typer.main.get_command(app).main(sys.argv[1:] or ["--help"], "jaxnb", standalone_mode=False)
+        sys.stdout.flush()
+    except typer.TyperException as error:
+        _fail(error.format_message(), 2)
+    except BrokenPipeError:  # the reader, such as `head`, has all it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except ValueError as error:
+        _fail(error)
+    except MemoryError:
+        _fail("out of memory")
+    except (KeyboardInterrupt, typer.Abort):
+        _fail("interrupted", 130)
+    sys.exit(status or 0)
+
+
+def _fail(message: object, status: int = 1) -> NoReturn:
+    notice(f"error: {message}")
+    sys.exit(status)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    notice(f"warning: {message}")

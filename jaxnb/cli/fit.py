@@ -1,0 +1,89 @@
+"""`jaxnb fit`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+from jaxnb.cli.terminal import notice
+
+if TYPE_CHECKING:
+    from jaxnb.classifier.base import Classifier
+
+
+def fit(
+    context: typer.Context,
+    table: Annotated[Path, typer.Argument(help="A CSV file with a header.")],
+    target: Annotated[str, Option(help="The column to predict.", metavar="COLUMN")],
+    model: Annotated[Literal["tree"], Option(help="The family of the model.")] = "tree",
+    out: Annotated[Path | None, Option(help="Save the model to this file.")] = None,
+    categorical: Annotated[
+        list[str] | None, Option(help="A column of numbers that stand for categories; repeatable.", metavar="COLUMN")
+    ] = None,
+    class_weight: Annotated[Literal["balanced"] | None, Option(help="Give every class the same weight.")] = None,
+    random_state: Annotated[int | None, Option(help="The seed. [default: 0]")] = None,
+    penalty: Annotated[str | None, Option(help="A number, or cv to choose it on folds. [default: cv]")] = None,
+    cv: Annotated[int | None, Option(help="The number of folds. [default: 10]")] = None,
+    criterion: Annotated[str | None, Option(help="Tree: gini, entropy, variance or misclassification.")] = None,
+    prune: Annotated[str | None, Option(help="Tree: cost-complexity or none.")] = None,
+    max_depth: Annotated[int | None, Option(help="Tree: the most questions on a path.")] = None,
+    min_samples_split: Annotated[float | None, Option(help="Tree: the fewest rows in a node that is split.")] = None,
+    min_samples_leaf: Annotated[float | None, Option(help="Tree: the fewest rows in a leaf.")] = None,
+    min_impurity: Annotated[float | None, Option(help="Tree: split only nodes more impure than this.")] = None,
+    min_gain: Annotated[float | None, Option(help="Tree: the least gain of a question.")] = None,
+    max_surrogates: Annotated[int | None, Option(help="Tree: stand-in questions per node. [default: 5]")] = None,
+    max_bins: Annotated[str | None, Option(help="Tree: auto, a number, or none for exact thresholds.")] = None,
+) -> None:
+    """Fit a model, and print it with its cross-validated accuracy."""
+    from jaxnb import store
+    from jaxnb.classifier.tree import FittedTree
+    from jaxnb.cli.cache import use_compilation_cache
+    from jaxnb.core.checks import suggestion
+    from jaxnb.explain.tree_text import to_text
+    from jaxnb.files import check_writable
+    from jaxnb.table.read import read_table
+
+    if out:
+        check_writable(out, inputs=[table])
+    frame = read_table(table)
+    if target not in frame.columns:
+        raise ValueError(f"{table} has no column {target!r}; {suggestion(target, frame.columns)}")
+    if frame.width == 1:
+        raise ValueError(f"{table} has no column besides {target!r} to predict it from")
+    use_compilation_cache()
+    fitted = FittedTree.fit(frame.drop(target), frame[target], validate=True, **_model_options(context.params))
+    if out:
+        store.save(fitted, out)
+    print(to_text(fitted.schema, fitted.model), _summary(fitted), sep="\n\n")
+    if out:
+        notice(f"Saved to {out}")
+
+
+def _model_options(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, as the estimator's options."""
+    others = ("table", "target", "model", "out")
+    return {name: _parsed(value) for name, value in flags.items() if name not in others and value not in (None, (), [])}
+
+
+def _parsed(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    for parse in (int, float):
+        try:
+            return parse(value)
+        except ValueError:
+            pass
+    return None if value.lower() == "none" else value
+
+
+def _summary(fitted: "Classifier") -> str:
+    if not (tuning := fitted.tuning):
+        return "Too few rows to cross-validate."
+    scores = tuning.scores[best := tuning.best]
+    chosen = (
+        f"Penalty {fitted.penalty:.3g}, the best of {len(tuning.penalties)} tried.\n" if len(tuning.hits) > 1 else ""
+    )
+    return (
+        f"{chosen}Cross-validated accuracy: {tuning.accuracy[best]:.1%} ± {scores.std():.1%} over {len(scores)} folds"
+    )

@@ -1,0 +1,1 @@
+"""What the model families share: the Dataset, configs, counting, sorting and binning."""

@@ -1,0 +1,124 @@
+"""Small array operations, in the forms that XLA runs fastest."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Annotated, Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+T = TypeVar("T")
+
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+DROP: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
+_MOST_UNROLLED = 32
+_BLOCK = 16
+
+
+def take(array: Annotated[ArrayLike, "..."], *index: Any) -> Annotated[Array, "..."]:
+    """`array[index]`, for an index known to be in bounds."""
+    array = jnp.asarray(array)
+    if len(index) > 1 and 0 < array.size < 2**31:
+        index, array = (flat_index(array.shape, *index),), array.reshape(-1, *array.shape[len(index) :])
+    return array.at[index].get(**IN_BOUNDS)
+
+
+def flat_index(shape: tuple[int, ...], *index: Any) -> Annotated[Array, "int32 ..."]:
+    """One index in place of several, which XLA would first interleave, slowly."""
+    flat = jnp.asarray(index[0], jnp.int32)
+    for size, position in zip(shape[1:], index[1:], strict=False):
+        flat = flat * size + jnp.asarray(position, jnp.int32)
+    return flat
+
+
+def as_floats(values: Any) -> Annotated[Array, "..."]:
+    """An array of floats; floats keep their precision."""
+    values = jnp.asarray(values)
+    return values if jnp.issubdtype(values.dtype, jnp.floating) else values.astype(float)
+
+
+def sum_over(term: Callable[..., Array], *arrays: Annotated[Array, "terms ..."]) -> Annotated[Array, "..."]:
+    """Σ term(a[i], b[i], ...) over a short first axis. Unrolled over arrays, it fuses into one vectorised loop."""
+    if len(arrays[0]) > _MOST_UNROLLED or arrays[0].ndim == 1:
+        return term(*arrays).sum(0)
+    return reduce(jnp.add, (term(*(array[i] for array in arrays)) for i in range(len(arrays[0]))))
+
+
+def total(array: Annotated[Array, "terms ..."]) -> Annotated[Array, "..."]:
+    return sum_over(lambda term: term, array)
+
+
+def ratio(above: Annotated[Array, "..."], below: Annotated[Array, "..."]) -> Annotated[Array, "..."]:
+    """`above / below`, taking 0 / 0 as 0, with finite gradients."""
+    return above / jnp.where(below > 0, below, 1)
+
+
+def first_best(
+    scores: Annotated[Array, "candidates ..."], tolerance: Annotated[Array, "..."]
+) -> Annotated[Array, "int32 ..."]:
+    """An argmax over the first axis in which the first of the scores within `tolerance` of the best wins."""
+    index = lax.broadcasted_iota(jnp.int32, scores.shape, 0)
+    return jnp.where(scores >= scores.max(0) - tolerance, index, len(scores) - 1).min(0)
+
+
+def running_sum(values: Annotated[Array, "steps ..."]) -> Annotated[Array, "steps ..."]:
+    """`cumsum` over the first axis; on a CPU a scan is five times faster."""
+
+    def step(so_far: Array, value: Array) -> tuple[Array, Array]:
+        return so_far + value, so_far + value
+
+    return lax.platform_dependent(
+        values, cpu=lambda v: lax.scan(step, jnp.zeros_like(v[0]), v)[1], default=lambda v: jnp.cumsum(v, axis=0)
+    )
+
+
+def running_sum_in_segments(
+    values: Annotated[Array, "steps ..."], within: Annotated[Array, "int32 steps"], carried: Annotated[Array, "..."]
+) -> Annotated[Array, "steps ..."]:
+    """A running sum that restarts with each segment; `within` is each step's rank in its segment.
+
+    `carried` is the sum so far of a segment that began before the first step. It is summed in blocks, then across
+    blocks: a few wide steps, in which rounding does not build up. `steps` must be a multiple of 16.
+    """
+
+    def accumulate(sums: Array, continues: Array) -> Array:
+        def add(step: Array, sums: Array) -> Array:
+            before, here = (lax.dynamic_index_in_dim(sums, step - back, 1) for back in (1, 0))
+            here += jnp.where(lax.dynamic_index_in_dim(continues, step, 1), before, 0)
+            return lax.dynamic_update_index_in_dim(sums, here, step, 1)
+
+        return lax.fori_loop(jnp.uint32(1), jnp.uint32(sums.shape[1]), add, sums)
+
+    within = within.reshape(-1, _BLOCK, 1)
+    in_block = accumulate(values.reshape(len(within), _BLOCK, -1), within > 0)
+    from_before = within > jnp.arange(_BLOCK)[:, None]
+    block_sums = jnp.concatenate([carried.reshape(1, -1), in_block[:-1, -1]])
+    before_block = accumulate(block_sums[None], jnp.roll(from_before[None, :, -1], 1, axis=1))[0]
+    return (in_block + jnp.where(from_before, before_block[:, None], 0)).reshape(values.shape)
+
+
+def fold_chunks(step: Callable[[T, Annotated[Array, "int32"], int], T], state: T, length: int, chunk: int) -> T:
+    """Call `step(state, start, size)` on chunks that cover `length` positions.
+
+    The last chunk overlaps the one before, so that all have one size and nothing is padded: `step` must not mind
+    seeing a position twice.
+    """
+    size = min(chunk, length)
+    return lax.fori_loop(
+        0, -(-length // size), lambda i, state: step(state, jnp.minimum(i * size, length - size), size), state
+    )
+
+
+def map_chunks(function: Callable[[Array], Array], rows: Annotated[Array, "rows ..."], chunk: int) -> Array:
+    """`function(rows)` for a function that treats each row alone, a chunk of rows at a time."""
+    if len(rows) <= chunk:
+        return function(rows)
+    function = jax.jit(function)  # traced once, though called twice
+    one = jax.eval_shape(function, rows[:chunk])
+
+    def step(results: Array, start: Array, size: int) -> Array:
+        return lax.dynamic_update_slice_in_dim(results, function(lax.dynamic_slice_in_dim(rows, start, size)), start, 0)
+
+    return fold_chunks(step, jnp.zeros((len(rows), *one.shape[1:]), one.dtype), len(rows), chunk)

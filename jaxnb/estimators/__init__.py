@@ -1,0 +1,1 @@
+"""scikit-learn estimators: thin adapters on the classifiers."""

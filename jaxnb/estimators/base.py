@@ -1,0 +1,70 @@
+"""What the estimators have in common."""
+
+import warnings
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.validation import check_is_fitted
+
+from jaxnb.classifier.base import Classifier
+from jaxnb.table.inputs import Table, as_table
+
+
+class Estimator(ClassifierMixin, BaseEstimator):
+    """Takes pandas, polars, Arrow or NumPy as they are, with text, holes and unseen levels."""
+
+    _classifier_type: ClassVar[type[Classifier]]
+    _classifier: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from the table `X` and its labels `y`. A weight of 3 counts as three copies of its row."""
+        return self._adopt(self._classifier_type.fit(X, _as_vector(y), sample_weight, **self.get_params(deep=False)))
+
+    def predict(self, X: Any) -> Annotated[np.ndarray, "rows"]:
+        """The label of each row."""
+        return self._fitted().predict(self._table(X))
+
+    def predict_proba(self, X: Any) -> Annotated[np.ndarray, "rows classes"]:
+        """The probability of each of `classes_`, for each row."""
+        return self._fitted().predict_proba(self._table(X))
+
+    def _adopt(self, classifier: Classifier) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+        self._classifier, schema = classifier, classifier.schema
+        self.classes_, self.n_features_in_ = schema.classes, len(schema.columns)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.names, object)
+        if "penalty" in classifier.options:
+            self.penalty_ = classifier.penalty
+        if tuning := classifier.tuning:
+            self.cv_results_ = {"penalty": tuning.penalties, "mean_test_score": tuning.accuracy}
+            self.cv_results_["std_test_score"] = tuning.scores.std(1)
+            self.cv_results_ |= {f"split{fold}_test_score": scores for fold, scores in enumerate(tuning.scores.T)}
+        return self
+
+    def _fitted(self) -> Any:
+        check_is_fitted(self)
+        return self._classifier
+
+    def _table(self, X: Any) -> Table:
+        table = as_table(X)
+        if not (table.named and self._classifier.schema.named) and len(table.names) != self.n_features_in_:
+            raise ValueError(
+                f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return table
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def _as_vector(y: Any) -> Any:
+    if tuple(getattr(y, "shape", ()))[1:] == (1,):
+        warnings.warn("A column-vector y was passed when a 1d array was expected", DataConversionWarning, stacklevel=3)
+    return y

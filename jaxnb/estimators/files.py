@@ -1,0 +1,27 @@
+"""Saving and loading estimators."""
+
+from dataclasses import replace
+from numbers import Integral
+from os import PathLike
+
+from jaxnb import store
+from jaxnb.estimators.base import Estimator
+from jaxnb.estimators.tree import TreeClassifier
+
+_ESTIMATORS: dict[type, type[Estimator]] = {estimator._classifier_type: estimator for estimator in (TreeClassifier,)}
+
+
+def save(model: Estimator, path: str | PathLike[str]) -> None:
+    """Write a fitted estimator to a model file, whole or not at all."""
+    if not isinstance(model, Estimator):
+        raise TypeError(f"save takes a fitted jaxnb estimator and then a path, not a {type(model).__name__}")
+    classifier = model._fitted()
+    if not isinstance(classifier.options["random_state"], Integral):  # a generator's state has moved on
+        classifier = replace(classifier, options=classifier.options | {"random_state": None})
+    store.save(classifier, path)
+
+
+def load(path: str | PathLike[str]) -> Estimator:
+    """The fitted estimator in a model file, whether `save` or the command line wrote it."""
+    classifier = store.load(path)
+    return _ESTIMATORS[type(classifier)](**classifier.options)._adopt(classifier)

@@ -1,0 +1,61 @@
+"""Users' names, levels and numbers as short, safe text."""
+
+from decimal import Decimal, localcontext
+from typing import Any
+
+import numpy as np
+
+from jaxnb.explain.printable import printable
+from jaxnb.table.numeric import NumericColumn
+
+_MICROSECONDS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1000, 1)  # day, hour, minute, second, ...
+
+
+def level_text(level: Any) -> str:
+    """Quoted only where it could be misread in a list of levels."""
+    text = printable(level)
+    plain = text == text.strip() and text and not set(text) & set(',{}"')
+    return text if plain else '"' + text.replace('"', '\\"') + '"'
+
+
+def weight_text(weight: float) -> str:
+    return f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
+
+
+def threshold_text(column: NumericColumn, knot: int) -> str:
+    """The shortest number or date that divides the training rows as the threshold does."""
+    assert column.gaps is not None
+    (lower, upper), threshold = column.gaps[knot].tolist(), column.knots[knot].item()
+    return _short_date(lower, upper, threshold, column.unit) if column.unit else _short_number(lower, upper, threshold)
+
+
+def _short_number(lower: float, upper: float, threshold: float) -> str:
+    def divides(number: Decimal) -> bool:
+        if isinstance(lower, int):
+            return lower <= number < upper
+        # In a float32 column, 0.2 is less than the value that its user calls 0.2.
+        with np.errstate(over="ignore"):
+            return lower <= float(number) < upper and float(np.float32(number)) != upper
+
+    middle = Decimal(repr(threshold))
+    with localcontext(prec=40):
+        widest = Decimal(max(abs(lower), abs(upper))).adjusted() + 1
+        for place in range(widest, widest - 21, -1):
+            step = Decimal(1).scaleb(place)
+            nearest = middle.quantize(step)
+            for number in (nearest, nearest - step, nearest + step):
+                if divides(number):
+                    return _decimal_text(number)
+    return _decimal_text(middle)
+
+
+def _decimal_text(number: Decimal) -> str:
+    number = number.normalize() + 0 if number else Decimal(0)
+    return f"{number:f}" if -6 < number.adjusted() < 20 else f"{number.normalize():e}"
+
+
+def _short_date(lower: int, upper: int, threshold: int, unit: Any) -> str:
+    steps = _MICROSECONDS if unit == "us" else (*(1000 * step for step in _MICROSECONDS), 1)
+    candidates = (threshold // step * step + shift for step in steps for shift in (0, step))
+    moment = next(candidate for candidate in candidates if lower <= candidate < upper)
+    return str(np.datetime_as_string(np.datetime64(moment, unit), "auto")).replace("T", " ")

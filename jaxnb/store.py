@@ -1,0 +1,147 @@
+"""Model files: a zip archive of one JSON document and NumPy arrays. docs/model-files.md describes the format."""
+
+import dataclasses
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxnb import tree
+from jaxnb.classifier.base import Classifier, Tuning
+from jaxnb.classifier.tree import FittedTree
+from jaxnb.files import replacing
+from jaxnb.table.nominal import NominalColumn
+from jaxnb.table.numeric import NumericColumn
+from jaxnb.table.schema import Schema
+from jaxnb.tree.model import Nodes
+from jaxnb.tree.questions import Questions
+
+FORMAT, VERSION = "jaxnb", 1
+_DOCUMENT = "model.json"
+
+# The only types that a file can ask for. These names, and the types' field names, are part of the format.
+_RECORDS: dict[str, Any] = {
+    "schema": Schema,
+    "numeric-column": NumericColumn,
+    "nominal-column": NominalColumn,
+    "tuning": Tuning,
+    "tree": FittedTree,
+    "tree.model": tree.Model,
+    "tree.nodes": Nodes,
+    "tree.questions": Questions,
+}
+_RECORD_NAMES = {kind: name for name, kind in _RECORDS.items()}
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    RuntimeError,
+)
+
+
+def save(classifier: Classifier, path: str | PathLike[str]) -> None:
+    arrays: list[np.ndarray] = []
+    document = {"format": FORMAT, "version": VERSION, "content": _pack(classifier, arrays)}
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+
+        def add(name: str, content: bytes) -> None:
+            # ZipInfo's fixed date makes equal models give equal files.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+
+        add(_DOCUMENT, json.dumps(document, allow_nan=False).encode())
+        for number, array in enumerate(arrays):
+            np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+            add(f"arrays/{number}.npy", buffer.getvalue())
+
+
+def load(path: str | PathLike[str]) -> Classifier:
+    with Path(path).open("rb") as file:
+        if file.read(2) != b"PK":
+            raise ValueError(f"{path} is not a jaxnb model file")
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive)
+        except _Refusal as refusal:
+            raise ValueError(f"{path} {refusal}") from None
+        except _DAMAGE as error:
+            raise ValueError(f"{path} is damaged or cut short ({error})") from None
+
+
+class _Refusal(Exception):
+    """The file is whole, but not one that this release can read."""
+
+
+def _read(archive: zipfile.ZipFile) -> Classifier:
+    document = json.loads(archive.read(_DOCUMENT)) if _DOCUMENT in archive.namelist() else None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise _Refusal("is not a jaxnb model file")
+    if document["version"] > VERSION:
+        raise _Refusal(f"has format version {document['version']}, and this jaxnb reads up to {VERSION}; upgrade jaxnb")
+
+    def array(number: int) -> np.ndarray:
+        # Reading a member whole is what checks its CRC.
+        return np.load(io.BytesIO(archive.read(f"arrays/{number}.npy")), allow_pickle=False)
+
+    classifier = _unpack(document["content"], array)
+    classifier.check()
+    return classifier
+
+
+def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
+    """JSON for `value`, with its arrays set aside in `arrays`."""
+    if isinstance(value, np.generic) and value.dtype.kind != "M":
+        value = value.item()
+    if isinstance(value, float) and not np.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if type(value) in _RECORD_NAMES:
+        names = getattr(value, "_fields", None) or [field.name for field in dataclasses.fields(value)]
+        return {"record": _RECORD_NAMES[type(value)], "fields": {n: _pack(getattr(value, n), arrays) for n in names}}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return {"objects": _pack(value.tolist(), arrays)}
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        arrays.append(np.asarray(value))
+        return {"array": len(arrays) - 1}
+    if isinstance(value, Mapping):
+        return {"pairs": [[_pack(key, arrays), _pack(item, arrays)] for key, item in value.items()]}
+    if isinstance(value, tuple):
+        return {"tuple": [_pack(item, arrays) for item in value]}
+    if isinstance(value, list | set | frozenset | range) or hasattr(value, "to_list"):
+        return [_pack(item, arrays) for item in value]
+    raise ValueError(f"{value!r} cannot go in a model file, which holds only text, numbers, booleans and dates")
+
+
+def _unpack(value: Any, array: Callable[[int], np.ndarray]) -> Any:
+    match value:
+        case list():
+            return [_unpack(item, array) for item in value]
+        case {"record": name} if name not in _RECORDS:
+            raise _Refusal(f"holds a {name!r}, which this jaxnb does not know; upgrade jaxnb")
+        case {"record": name, "fields": fields}:
+            return _RECORDS[name](**{field: _unpack(item, array) for field, item in fields.items()})
+        case {"array": number}:
+            return array(number)[()]
+        case {"objects": items}:
+            return np.fromiter(_unpack(items, array), object, len(items))
+        case {"pairs": pairs}:
+            return dict(_unpack(pairs, array))
+        case {"tuple": items}:
+            return tuple(_unpack(items, array))
+        case {"float": text}:
+            return float(text)
+        case dict():
+            raise ValueError(f"unknown entry {list(value)}")
+    return value

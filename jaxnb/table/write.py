@@ -1,0 +1,23 @@
+"""Writing results as CSV that is safe to open in a spreadsheet."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+
+_STARTS_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+def to_csv(columns: Mapping[str, Annotated[np.ndarray, "rows"]]) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers stay as they are."""
+    names = _defused(pl.Series(list(columns)))
+    series = [_defused(pl.Series(v.astype(str) if v.dtype == object else v)) for v in columns.values()]
+    return pl.DataFrame(dict(zip(names, series, strict=True))).write_csv().encode()
+
+
+def _defused(values: pl.Series) -> pl.Series:
+    if values.dtype != pl.String:
+        return values
+    return ("'" + values).zip_with(values.str.contains(_STARTS_FORMULA) & ~values.str.contains(_NUMBER), values)

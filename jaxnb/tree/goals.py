@@ -1,0 +1,74 @@
+"""What a search for questions aims at. A node's own question and its surrogates are found by the same searches."""
+
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxnb.core.arrays import total
+from jaxnb.tree.config import Config
+from jaxnb.tree.impurity import IMPURITIES, mass
+
+Judge = Callable[[Annotated[Array, "labels ..."], Annotated[Array, "labels ..."]], Annotated[Array, "..."]]
+
+
+class Goal(NamedTuple):
+    """Rows with labels, and a judge of the ways to divide them.
+
+    Attributes:
+        judge: The score of a question, from the label counts of the rows that say yes and of all that can answer.
+        tolerance: Scores this close are tied: float32 cannot tell which is larger.
+    """
+
+    label: Annotated[Array, "int rows"]
+    weight: Annotated[Array, "rows"]
+    n_labels: int
+    judge: Judge
+    tolerance: Annotated[Array, "slots"]
+
+    def scores(
+        self,
+        yes: Annotated[Array, "candidates labels lanes"],
+        present: Annotated[Array, "[candidates] labels lanes"],
+        allowed: Annotated[Array, "bool candidates lanes"],
+    ) -> Annotated[Array, "candidates lanes"]:
+        """The judge, vmapped over candidate questions; −∞ for those not allowed."""
+        judge = jax.vmap(self.judge, (0, 0 if present.ndim == 3 else None))
+        nothing = jnp.full(allowed.shape, -jnp.inf, jnp.float32)
+        # The cond also keeps XLA from copying the scoring, unvectorised, into each reduction that follows.
+        return lax.cond(allowed.any(), lambda: jnp.where(allowed, judge(yes, present), nothing), lambda: nothing)
+
+
+class Candidates(NamedTuple):
+    """The best question that each node can ask about each column; its score is −∞ if there is none."""
+
+    score: Annotated[Array, "slots columns"]
+    yes_counts: Annotated[Array, "slots columns labels"]
+    present_counts: Annotated[Array, "slots columns labels"]
+    lower: Annotated[Array, "slots columns"]
+    upper: Annotated[Array, "slots columns"]
+    yes_levels: Annotated[Array, "uint32 slots columns words"]
+    seen_levels: Annotated[Array, "uint32 slots columns words"]
+
+
+def at_least(weight: Annotated[Array, "..."], bound: jax.typing.ArrayLike) -> Annotated[Array, "bool ..."]:
+    """`weight ≥ bound`, allowing for the rounding in a sum of fractional weights."""
+    return weight >= bound * (1 - 1e-5)
+
+
+def gain_judge(config: Config) -> Judge:
+    impurity = IMPURITIES[config.criterion]
+
+    def judge(yes: Array, present: Array) -> Array:
+        no = jnp.maximum(present - yes, 0)
+        gain = mass(present, impurity) - (mass(yes, impurity) + mass(no, impurity))
+        return jnp.where(at_least(jnp.minimum(total(yes), total(no)), config.min_samples_leaf), gain, -jnp.inf)
+
+    return judge
+
+
+def tolerance_for(largest: Annotated[Array, "slots"], weight: Annotated[Array, "slots"]) -> Annotated[Array, "slots"]:
+    """For scores up to `largest`: 30 units in the last place, down to 3 in heavy nodes, where near ties are common."""
+    return largest * jnp.clip(2e-4 / weight, 3e-7, 4e-6)

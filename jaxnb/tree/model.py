@@ -1,0 +1,87 @@
+"""A fitted tree, as flat arrays with one entry per node."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxnb.core.pytree import pytree, static
+from jaxnb.tree.questions import Questions, no_questions
+
+
+@pytree
+class Nodes:
+    """Nodes lie in breadth-first order from the root, node 0, and a node's children lie side by side.
+
+    Attributes:
+        counts: The training weight of each class.
+        parent: The root is its own parent.
+        first_child: Branch b leads to node `first_child + b`.
+        n_children: 0 at a leaf, and at any node that is not in use.
+        majority: The branch of a row that can answer none of the node's questions.
+        in_use: False for a free entry, and for a node that was pruned away.
+        questions: The node's own question, then its surrogates from the best down.
+    """
+
+    counts: Annotated[Array, "nodes classes"]
+    parent: Annotated[Array, "int32 nodes"]
+    depth: Annotated[Array, "int32 nodes"]
+    first_child: Annotated[Array, "int32 nodes"]
+    n_children: Annotated[Array, "int32 nodes"]
+    majority: Annotated[Array, "int32 nodes"]
+    in_use: Annotated[Array, "bool nodes"]
+    questions: Annotated[Questions, "nodes 1+surrogates"]
+
+
+@pytree
+class Model:
+    """A fitted tree.
+
+    Attributes:
+        nodes: The node table, which has a fixed size and so is partly empty.
+        n_entries: How much of the table growing filled.
+        overflowed: Whether growing stopped short because `Config.max_nodes` was reached.
+        n_columns: The width of the table that it was fitted on.
+    """
+
+    nodes: Nodes
+    n_entries: Annotated[Array, "int32"]
+    overflowed: Annotated[Array, "bool"]
+    n_columns: int = static()
+
+
+def empty_nodes(capacity: int, n_classes: int, n_questions: int, words: int) -> Nodes:
+    zero = jnp.zeros(capacity, jnp.int32)
+    counts, in_use = jnp.zeros((capacity, n_classes), jnp.float32), jnp.zeros(capacity, bool)
+    return Nodes(counts, zero, zero, zero, zero, zero, in_use, no_questions((capacity, n_questions), words))
+
+
+def n_leaves(model: Model) -> Annotated[Array, "int32"]:
+    return (model.nodes.in_use & (model.nodes.n_children == 0)).sum()
+
+
+def depth(model: Model) -> Annotated[Array, "int32"]:
+    """The number of questions on the longest path."""
+    return (model.nodes.depth * model.nodes.in_use).max()
+
+
+def feature_importances(model: Model) -> Annotated[Array, "columns"]:
+    """Each column's share of the gain of the tree's questions; surrogates are not counted."""
+    questions = model.nodes.questions
+    gain = jnp.where(model.nodes.n_children > 0, questions.score[:, 0], 0)
+    by_column = jnp.zeros(model.n_columns, gain.dtype).at[questions.column[:, 0]].add(gain)
+    return by_column / jnp.where(by_column.sum() > 0, by_column.sum(), 1)
+
+
+def compact(model: Model) -> Model:
+    """The same tree in NumPy arrays, with only the nodes in use. Not for `jit`: its shapes depend on the tree."""
+    kept = np.flatnonzero(model.nodes.in_use)
+    nodes = jax.tree.map(lambda array: np.asarray(array)[kept], model.nodes)
+    is_split = nodes.n_children > 0
+    nodes.questions.column[~is_split] = -1
+    parent, first_child = (np.searchsorted(kept, old).astype(np.int32) for old in (nodes.parent, nodes.first_child))
+    nodes = replace(nodes, parent=parent, first_child=first_child * is_split)
+    return jax.device_get(replace(model, nodes=nodes, n_entries=np.int32(len(kept))))  # type: ignore[arg-type]
