@@ -1,0 +1,145 @@
+"""jaxnb beside its peers: python experiments/benchmark.py [--scale SHARE] [CASE ...]
+
+Times are for whole calls on host data, encoding included, on JAX's default device. Each case runs in a process of its
+own, so "first" includes compiling; "warm" and the peer's time are the best of three.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from sklearn.model_selection import GridSearchCV
+from sklearn.tree import DecisionTreeClassifier
+
+import jaxnb
+
+TEST_ROWS = 10_000
+
+
+class Contest(NamedTuple):
+    """Two jobs that give the same kind of answer: each returns a function that measures its accuracy."""
+
+    ours: Callable[[], Callable[[], float]]
+    peer: Callable[[], Callable[[], float]]
+    peer_name: str
+
+
+CASES: dict[str, Callable[[float], Contest]] = {}
+
+
+def case(make: Callable[[float], Contest]) -> Callable[[float], Contest]:
+    CASES[make.__name__.replace("_", "-")] = make
+    return make
+
+
+def clusters(rows: float, columns: int = 28, classes: int = 2) -> tuple[np.ndarray, np.ndarray]:
+    """Four Gaussian clusters per class, apart in half of the columns, with 5% of the labels drawn at random."""
+    rng, rows = np.random.default_rng(0), int(rows) + TEST_ROWS
+    centres = rng.normal(size=(4 * classes, columns)).astype(np.float32) * (np.arange(columns) < columns // 2)
+    cluster = rng.integers(len(centres), size=rows)
+    X = rng.standard_normal((rows, columns), np.float32)
+    X += centres[cluster]
+    return X, np.where(rng.random(rows) < 0.05, rng.integers(classes, size=rows), cluster % classes)
+
+
+def fitting(model: Any, X: Any, y: np.ndarray) -> Callable[[], Callable[[], float]]:
+    def job() -> Callable[[], float]:
+        model.fit(X[TEST_ROWS:], y[TEST_ROWS:]).predict(X[:8])
+        return lambda: model.score(X[:TEST_ROWS], y[:TEST_ROWS])
+
+    return job
+
+
+@case
+def tree_large(scale: float) -> Contest:
+    """1,000,000 × 28, depth 10, 256 bins."""
+    from lightgbm import LGBMClassifier
+
+    table = clusters(1e6 * scale)
+    ours = jaxnb.TreeClassifier(max_depth=10, prune=None, max_surrogates=0)
+    peer = LGBMClassifier(
+        n_estimators=1, max_depth=10, num_leaves=1024, min_child_samples=1, learning_rate=1, verbose=-1
+    )
+    return Contest(fitting(ours, *table), fitting(peer, *table), "LightGBM")
+
+
+@case
+def tree_exact(scale: float) -> Contest:
+    """100,000 × 28, fully grown, exact thresholds."""
+    table = clusters(1e5 * scale)
+    ours = jaxnb.TreeClassifier(prune=None, max_surrogates=0, max_bins=None)
+    return Contest(fitting(ours, *table), fitting(DecisionTreeClassifier(), *table), "scikit-learn")
+
+
+@case
+def tree_tuned(scale: float) -> Contest:
+    """16,000 × 16 small integers, 26 classes; 10 folds choose among our 48 penalties, or the peer's 4."""
+    X, y = clusters(16e3 * scale, 16, 26)
+    X = np.clip(np.round(X * 2), -8, 7)
+    peer = GridSearchCV(DecisionTreeClassifier(), {"ccp_alpha": [1e-4, 3e-4, 1e-3, 3e-3]}, cv=10)
+    return Contest(fitting(jaxnb.TreeClassifier(), X, y), fitting(peer, X, y), "scikit-learn")
+
+
+@case
+def tree_predict(scale: float) -> Contest:
+    """1,000,000 × 28 through a tree of depth 10."""
+    X, y = clusters(1e6 * scale)
+
+    def predicting(model: Any) -> Callable[[], Callable[[], float]]:
+        model.fit(X[:30_000], y[:30_000])
+        return lambda: lambda labels=model.predict(X): np.mean(labels == y)
+
+    ours, peer = jaxnb.TreeClassifier(max_depth=10, prune=None), DecisionTreeClassifier(max_depth=10)
+    return Contest(predicting(ours), predicting(peer), "scikit-learn")
+
+
+def timed(job: Callable[[], Callable[[], float]], repeats: int) -> tuple[float, Callable[[], float]]:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        accuracy = job()
+        times.append(time.perf_counter() - start)
+    return min(times), accuracy
+
+
+def measure(name: str, scale: float) -> str:
+    warnings.simplefilter("ignore")
+    contest = CASES[name](scale)
+    first, _ = timed(contest.ours, 1)
+    warm, ours = timed(contest.ours, 3)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    peer_time, peers = timed(contest.peer, 3)
+    return (
+        f"| `{name}` | {first:.2f} | {warm:.3f} | {contest.peer_name} {peer_time:.3f} | {peer_time / warm:.1f}× "
+        f"| {ours():.3f} / {peers():.3f} | {peak:.2f} |"
+    )
+
+
+def describe_device() -> str:
+    return f"JAX {jax.__version__} on {jax.devices()[0].device_kind}"
+
+
+def in_new_process(function: Callable[..., str], *arguments: Any) -> str:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--scale", type=float, default=1, help="a share of the rows, for a quick run")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"unknown case {unknown.pop()}; choose from {', '.join(CASES)}")
+    print(in_new_process(describe_device))
+    print("| Case | First, s | Warm, s | Peer, s | Speed-up | Accuracy, ours / peer | Peak, GB |\n" + "|---" * 7 + "|")
+    for name in arguments.cases or CASES:
+        print(in_new_process(measure, name, arguments.scale), flush=True)

@@ -1,0 +1,66 @@
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxnb
+
+
+def test_fit_prints_and_saves_what_the_estimator_would(run, votes):
+    printed = run("fit votes.csv --target party --out votes.jaxnb").out
+    expected = jaxnb.TreeClassifier().fit(*votes)
+    assert printed.startswith(expected.to_text())
+    assert f"Cross-validated accuracy: {expected.cv_results_['mean_test_score'].max():.1%}" in printed
+    result = pd.read_csv(io.StringIO(run("predict votes.jaxnb votes.csv --proba").out))
+    assert result["prediction"].tolist() == expected.predict(votes[0]).tolist()
+    np.testing.assert_allclose(result[["P(democrat)", "P(republican)"]], expected.predict_proba(votes[0]), atol=1e-6)
+
+
+def test_flags_become_options(run):
+    printed = run("fit votes.csv --target party --prune none --min-samples-leaf 100 --max-bins none --cv 3 --out m").out
+    assert "over 3 folds" in printed
+    options = jaxnb.load("m").get_params()
+    assert (options["prune"], options["min_samples_leaf"], options["max_bins"]) == (None, 100, None)
+
+
+def test_predictions_cannot_start_a_formula_and_text_stays_text(run):
+    Path("t.csv").write_text("code,y\n" + "1.0,=1+1\n1.00,-5\nx,@a\n" * 10)
+    Path("new.csv").write_text("code\n1.00\n1.0\n")
+    run("fit t.csv --target y --out m")
+    run("predict m new.csv --out p.csv")
+    assert Path("p.csv").read_text() == "prediction\n-5\n'=1+1\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "cause"),
+    [
+        ("fit votes.csv --target prty", 1, "did you mean 'party'"),
+        ("fit votes.csv --targt party", 2, "--target"),
+        ("fit absent.csv --target party", 1, "absent.csv: No such file"),
+        ("fit votes.csv --target party --criterion gino", 1, "did you mean 'gini'"),
+        ("fit votes.csv --target party --out votes.csv", 1, "also an input"),
+        ("fit votes.csv --target party --out absent/m", 1, "no such folder"),
+        ("predict votes.csv votes.csv", 1, "not a jaxnb model file"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, command, status, cause):
+    result = run(command, status)
+    assert cause in result.err
+    assert (result.out, result.err.count("\n")) == ("", 1)
+
+
+def test_examples_come_with_their_credit(run):
+    result = run("example penguins")
+    assert result.out == Path("penguins.csv").read_text()
+    assert "Gorman" in result.err
+
+
+def test_help_does_not_import_jax():
+    command = [sys.executable, "-X", "importtime", "-m", "jaxnb", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--target" in done.stdout
+    assert not {"jax", "polars", "sklearn"} & {line.split()[-1] for line in done.stderr.splitlines()}

@@ -1,0 +1,56 @@
+import jax
+import numpy as np
+import pytest
+
+from jaxnb.core import sorting
+from jaxnb.core.arrays import map_chunks, running_sum_in_segments
+from jaxnb.core.binning import quantile_bins
+from jaxnb.core.counts import weighted_counts
+
+RNG = np.random.default_rng(0)
+bins_of = jax.jit(quantile_bins, static_argnums=1)
+
+
+@pytest.mark.parametrize("rows", [50, 3000])
+def test_sorting_is_stable_with_holes_last(rows):
+    x = RNG.choice([-np.inf, -3e38, -1.5, -0.0, 0.0, 1e-30, 2, np.inf, np.nan, -np.nan], (rows, 2)).astype(np.float32)
+    x[:, 1] = RNG.normal(size=rows)
+    np.testing.assert_array_equal(jax.jit(sorting.argsort_columns)(x), np.argsort(x, axis=0, kind="stable"))
+
+
+@pytest.mark.parametrize("form", [sorting._places_one_by_one, sorting._places_at_once])
+def test_both_forms_hand_out_places_in_turn(form):
+    places, following = jax.jit(form)(np.array([2, 0, 2, 2, 0]), np.array([10, 20, 30]))
+    assert (places.tolist(), following.tolist()) == ([30, 10, 31, 32, 11], [12, 20, 33])
+
+
+def test_a_running_sum_restarts_with_each_segment():
+    lengths = [3, 40, 1, 4, 16]
+    within = np.concatenate([np.arange(length) for length in lengths])
+    within[:3] += 7
+    values = RNG.random((64, 2)).astype(np.float32)
+    expected = np.concatenate([part.cumsum(0) for part in np.split(values, np.cumsum(lengths)[:-1])])
+    expected[:3] += 5
+    np.testing.assert_allclose(jax.jit(running_sum_in_segments)(values, within, np.full(2, 5.0)), expected, rtol=1e-5)
+
+
+def test_chunks_cover_rows_that_they_do_not_divide():
+    np.testing.assert_array_equal(map_chunks(lambda rows: rows * 2, jax.numpy.arange(11), 4), np.arange(11) * 2)
+
+
+def test_counts_do_not_drift_and_ignore_indices_out_of_range():
+    index = np.append(np.zeros(1_000_000, int), [-1, 2])
+    counts = weighted_counts(index, np.full(len(index), 0.1, np.float32), 2)
+    np.testing.assert_allclose(counts, [100_000, 0], rtol=1e-4)
+
+
+def test_bins_are_quantiles_in_order_and_know_their_extremes():
+    x = RNG.lognormal(size=(100_000, 3)).astype(np.float32)
+    x[:, 1] *= RNG.random(len(x)) < 0.05  # one value in most rows must not take most bins
+    x[:, 2] = np.where(RNG.random(len(x)) < 0.1, np.nan, RNG.integers(16, size=len(x)))
+    index, low, high = map(np.asarray, bins_of(x, 16))
+    np.testing.assert_allclose(np.bincount(index[:, 0]), len(x) / 16, rtol=0.1)
+    assert len(np.unique(index[:, 1])) >= 8
+    np.testing.assert_array_equal(index[:, 2], np.nan_to_num(x[:, 2], nan=16))
+    assert (high[:-1, 0] < low[1:, 0]).all()
+    assert low[:, 0].tolist() == [x[index[:, 0] == number, 0].min() for number in range(16)]

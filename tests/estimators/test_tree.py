@@ -1,0 +1,142 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+
+from jaxnb import TreeClassifier, tree
+from jaxnb.classifier import tree as host
+from jaxnb.tree.config import bins_for
+
+
+def grown(**options):
+    return TreeClassifier(prune=None, **options)
+
+
+def column(*values, dtype=None):
+    return np.array(values, dtype).reshape(-1, 1)
+
+
+def test_the_votes_give_a_small_tuned_tree(votes):
+    X, y = votes
+    model = TreeClassifier().fit(X, y)
+    assert 2 <= model.get_n_leaves() <= 12
+    assert model.feature_names_in_[model.feature_importances_.argmax()] == "physician-fee-freeze"
+    accuracy = model.cv_results_["mean_test_score"]
+    assert model.penalty_ == model.cv_results_["penalty"][accuracy == accuracy.max()].max()
+    assert accuracy.max() > 0.94
+    assert accuracy[-1] == pytest.approx(267 / 435)
+    assert TreeClassifier(penalty=model.penalty_).fit(X, y).to_text() == model.to_text()
+
+
+def test_text(penguins):
+    assert grown(max_depth=2).fit(*penguins).to_text().splitlines() == [
+        "all rows (344)",
+        "├─ flipper_length_mm ≤ 206 (214)",
+        "│  ├─ bill_length_mm ≤ 43.4 → Adelie (146 of 151)",
+        "│  └─ bill_length_mm > 43.4 → Chinstrap (58 of 63)",
+        "└─ flipper_length_mm > 206 (130)",
+        "   ├─ island = Biscoe → Gentoo (123 of 123)",
+        "   └─ island in {Dream, Torgersen} → Chinstrap (5 of 7)",
+    ]
+
+
+def test_same_tree_as_scikit_learn_where_nothing_ties():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 4)).astype(np.float32)
+    y = (X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=5000)) > 0
+    options, new = {"max_depth": 5, "min_samples_leaf": 40}, rng.normal(size=(70_000, 4)).astype(np.float32)
+    expected = DecisionTreeClassifier(**options).fit(X, y).predict_proba(new)
+    np.testing.assert_allclose(grown(**options).fit(X, y).predict_proba(new), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [
+        ((1, 1 + 2**-50, 1 + 2**-51, 1 + 3 * 2**-52), "float64"),
+        ((1e300, 3e300, 2e300, 2.000001e300), "float64"),
+        ((0, 4e-320, 2e-320, 3e-320), "float64"),
+        ((1, 2, 1.5, 1.5000001), "float32"),
+        ((2**62, 2**62 + 4, 2**62 + 2, 2**62 + 3), "int64"),
+        ((17 * 10**17, 17 * 10**17 + 4, 17 * 10**17 + 2, 17 * 10**17 + 3), "datetime64[ns]"),
+    ],
+)
+def test_a_threshold_lies_exactly_midway_and_a_value_on_it_goes_left(values, dtype):
+    X = column(*values, dtype=dtype)
+    assert grown().fit(X[:2], [0, 1]).predict(X).tolist() == [0, 1, 0, 1]
+
+
+def test_float32_rows_need_no_pass_even_after_training_on_float64():
+    model = grown().fit(column(0.1, 0.3, 0.8), [0, 1, 0])
+    X = column(0.19, 0.2, 0.56, dtype=np.float32)  # float32's 0.2 is just above the threshold
+    assert model._classifier.schema.encode(X) is X
+    assert model.predict(X).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "expected"),
+    [
+        (column(1, 2, 3), list("aaa"), list("aaa")),
+        (column(1), ["a"], ["a"]),
+        (column(5, 5, 5), list("abb"), list("bbb")),
+        (column(np.nan, np.nan, np.nan), list("abb"), list("bbb")),
+        (column(*range(20), *range(100, 103)), list("a" * 20 + "bbb"), list("a" * 20 + "bbb")),
+    ],
+    ids=["one class", "one row", "constant", "empty column", "class rarer than the folds"],
+)
+def test_degenerate_tables_just_work(X, y, expected):
+    model = TreeClassifier().fit(X, y)
+    assert model.predict(X).tolist() == expected
+    assert model.predict_proba(X[:0]).shape == (0, len(set(y)))
+    assert model.to_text().startswith("all rows")
+
+
+def test_weight_zero_is_an_absent_row_in_the_folds_too(penguins):
+    X, y = penguins
+    kept = np.arange(len(y)) % 7 > 0
+    assert TreeClassifier().fit(X, y, kept).to_text() == TreeClassifier().fit(X[kept], y[kept]).to_text()
+
+
+def test_class_weights_multiply_row_weights():
+    X, y = column(1, 1, 1, 1), list("aaab")
+    np.testing.assert_allclose(grown(class_weight="balanced").fit(X, y).predict_proba(X), 0.5)
+    np.testing.assert_allclose(grown(class_weight={"b": 2}).fit(X, y, [1, 1, 2, 6]).predict_proba(X)[0], [0.25, 0.75])
+
+
+def test_auto_bins_start_above_50000_rows():
+    assert [bins_for(tree.Config(), rows) for rows in (50_000, 50_001)] == [None, 256]
+    assert bins_for(tree.Config(max_bins=None), 10**6) is None
+    X = np.arange(50_000.0)[:, None]  # padding takes it past 50,000
+    assert grown(max_depth=1).fit(X, X[:, 0] > 1234).score(X, X[:, 0] > 1234) == 1
+
+
+def test_a_node_table_that_runs_out_is_enlarged(monkeypatch):
+    monkeypatch.setattr(host, "_FIRST_TABLE_BYTES", 2**14)
+    assert grown().fit(column(*range(200)), np.arange(200) % 2).get_n_leaves() == 200
+
+
+def test_warnings_explain_a_stunted_tree():
+    with pytest.warns(UserWarning, match="weights add up to 1, less than min_samples_split"):
+        grown().fit(column(1, 2), [0, 1], [0.5, 0.5])
+    with pytest.warns(UserWarning, match="max_nodes=3"):
+        grown(max_nodes=3).fit(column(1, 2, 3), [0, 1, 0])
+
+
+def test_an_id_column_is_refused_by_name():
+    with pytest.raises(ValueError, match="'id' has 10,001 levels"):
+        grown().fit(pd.DataFrame({"id": np.arange(10_001).astype(str)}), np.arange(10_001) % 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"prune": "cost_complexity"}, "did you mean 'cost-complexity'"),
+        ({"penalty": "auto"}, 'penalty, unless "cv"'),
+        ({"penalty": -1}, "at least 0"),
+        ({"cv": 1}, "cv must be"),
+        ({"class_weight": {"c": 2}}, "class_weight names 'c'"),
+        ({"random_state": "x"}, "random_state"),
+    ],
+)
+def test_bad_options_name_the_cause(options, message):
+    with pytest.raises(ValueError, match=message):
+        TreeClassifier(**options).fit(column(1, 2), list("ab"))

@@ -1,0 +1,77 @@
+"""The contract that every family's functional core keeps."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import chex
+import jax
+import numpy as np
+import pytest
+
+from jaxnb import Dataset, tree
+from tests import tables
+
+FAMILIES = {tree: (tree.Config(), "penalty")}
+each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
+KEY = jax.random.key(0)
+
+
+def fit_and_predict(family):
+    return lambda config, data: family.predict_proba(family.fit(config, data, KEY), data.x)
+
+
+@each_family
+def test_a_new_number_or_weight_does_not_retrace(family):
+    config, number = FAMILIES[family]
+    chex.clear_trace_counter()
+    run = jax.jit(chex.assert_max_traces(fit_and_predict(family), n=1))
+    results = [
+        run(replace(config, **{number: value}), tables.dataset(0).masked(np.arange(120) >= skip))
+        for value, skip in ((0.02, 0), (2, 0), (np.float32(0.02), 30))
+    ]
+    assert not np.allclose(results[0], results[1])
+    assert not np.allclose(results[0], results[2])
+
+
+@each_family
+def test_vmap_over_tables_equals_a_loop(family):
+    config, _ = FAMILIES[family]
+    each = [tables.dataset(seed) for seed in range(3)]
+    together = jax.jit(jax.vmap(fit_and_predict(family), (None, 0)))(
+        config, jax.tree.map(lambda *a: np.stack(a), *each)
+    )
+    np.testing.assert_allclose(together, [fit_and_predict(family)(config, data) for data in each], atol=1e-3)
+    np.testing.assert_allclose(together.sum(-1), 1, atol=1e-5)
+
+
+@each_family
+def test_fit_is_pure_and_traces_with_64_bit_numbers(family):
+    def run(x, y):
+        data = Dataset.from_arrays(x, y, n_classes=3, n_levels=(0, 3, 40))
+        return fit_and_predict(family)(FAMILIES[family][0], data)
+
+    with jax.enable_x64():
+        for rows in (100, 70_000):
+            assert "callback" not in str(jax.make_jaxpr(run)(np.zeros((rows, 3)), np.zeros(rows, int)))
+
+
+@each_family
+def test_the_wrong_width_is_refused(family):
+    model = family.fit(FAMILIES[family][0], tables.dataset(0), KEY)
+    with pytest.raises(ValueError, match=r"shape \(rows, 6\), not \(4, 5\)"):
+        family.predict_proba(model, np.zeros((4, 5)))
+
+
+def test_importing_the_core_is_light_and_changes_nothing():
+    code = f"""
+import sys, jaxnb
+assert "jax" not in sys.modules
+import jax
+before = dict(jax.config.values)
+import jaxnb.selection, {", ".join(family.__name__ for family in FAMILIES)}
+assert all(jax.config.values[name] == value for name, value in before.items())
+assert not jax.live_arrays()
+assert not {{"sklearn", "polars", "pandas", "matplotlib"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

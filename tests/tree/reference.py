@@ -1,0 +1,129 @@
+"""A tree grower that is slow and obviously right: float64, recursion, and every question tried in turn."""
+
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+
+TIE = 1e-9
+
+
+def impurity(counts, criterion):
+    p = counts[counts > 0] / counts.sum()
+    if criterion == "entropy":
+        return -(p * np.log2(p)).sum()
+    if criterion == "variance":
+        return sum(a * b for a, b in combinations(p, 2))
+    return 1 - p.max() if criterion == "misclassification" else 1 - (p**2).sum()
+
+
+@dataclass
+class Question:
+    column: int
+    threshold: float = None
+    branch_of_level: dict = None
+    flipped: bool = False
+    score: float = 0
+
+    def branches(self, x):
+        values = x[:, self.column]
+        if self.branch_of_level is not None:
+            return np.array([self.branch_of_level.get(value, -1) for value in values], int)
+        return np.where(np.isnan(values), -1, (values > self.threshold) ^ self.flipped)
+
+
+@dataclass
+class Node:
+    counts: np.ndarray
+    questions: list = field(default_factory=list)
+    majority: int = 0
+    children: list = field(default_factory=list)
+
+    def branches(self, x):
+        branch = np.full(len(x), -1)
+        for question in self.questions:
+            branch = np.where(branch < 0, question.branches(x), branch)
+        return np.where(branch < 0, self.majority, branch)
+
+    def shares(self, x):
+        shares = np.tile(self.counts / self.counts.sum(), (len(x), 1))
+        if self.children:
+            branch = self.branches(x)
+            for number, child in enumerate(self.children):
+                shares[branch == number] = child.shares(x[branch == number])
+        return shares
+
+    def breadth_first(self):
+        nodes = [self]
+        for node in nodes:
+            nodes.extend(node.children)
+        return nodes
+
+
+def questions_on(x, column, nominal):
+    values = np.unique(x[~np.isnan(x[:, column]), column])
+    if not nominal:
+        return [Question(column, threshold) for threshold in (values[:-1] + values[1:]) / 2]
+    subsets = (no for size in range(1, len(values)) for no in combinations(values[1:], size))
+    return [Question(column, branch_of_level={v: int(v in no) for v in values}) for no in subsets]
+
+
+def first_best(questions):
+    top = max((question.score for question in questions), default=0)
+    return next((question for question in questions if question.score >= top - TIE), None)
+
+
+def gain(question, x, y, w, n_classes, config):
+    branch = question.branches(x)
+    sides = [np.bincount(y[branch == b], w[branch == b], n_classes) for b in (0, 1)]
+    if min(side.sum() for side in sides) < config.min_samples_leaf - TIE:
+        return -np.inf
+    masses = [counts.sum() * impurity(counts, config.criterion) for counts in (sum(sides), *sides)]
+    return masses[0] - masses[1] - masses[2]
+
+
+def surrogate(x, w, branch, column, nominal, majority):
+    if nominal:
+        levels = np.unique(x[(branch >= 0) & ~np.isnan(x[:, column]), column])
+        votes = {v: [w[(x[:, column] == v) & (branch == b)].sum() for b in (0, 1)] for v in levels}
+        sides = {v: majority if abs(a - b) < TIE else int(b > a) for v, (a, b) in votes.items()}
+        candidates = [Question(column, branch_of_level=sides)]
+    else:
+        candidates = [
+            Question(column, question.threshold, flipped=flipped)
+            for question in questions_on(x, column, False)
+            if min(w[(branch >= 0) & (question.branches(x) == b)].sum() for b in (0, 1)) >= 2 - TIE
+            for flipped in (False, True)
+        ]
+    for candidate in candidates:
+        candidate.score = w[(branch >= 0) & (candidate.branches(x) == branch)].sum() / w[branch >= 0].sum()
+    return first_best(candidates)
+
+
+def grow(x, y, w, n_classes, n_levels, config, depth=0):
+    x, y, w = (array[w > 0] for array in (x.astype(float), y, w.astype(float)))
+    node = Node(np.bincount(y, w, n_classes))
+    if (
+        depth == config.max_depth
+        or w.sum() < config.min_samples_split - TIE
+        or impurity(node.counts, config.criterion) <= config.min_impurity
+    ):
+        return node
+    candidates = [question for column, levels in enumerate(n_levels) for question in questions_on(x, column, levels)]
+    for question in candidates:
+        question.score = gain(question, x, y, w, n_classes, config)
+    own = first_best(candidates)
+    if own is None or own.score < config.min_gain - TIE:
+        return node
+
+    branch = own.branches(x)
+    weights = np.array([w[branch == b].sum() for b in (0, 1)])
+    node.majority = int(weights[1] > weights[0] + TIE)
+    others = [surrogate(x, w, branch, c, n, node.majority) for c, n in enumerate(n_levels) if c != own.column]
+    others = [other for other in others if other and other.score > weights.max() / weights.sum() + TIE]
+    node.questions = [own, *sorted(others, key=lambda other: -round(other.score, 9))[: config.max_surrogates]]
+    branch = node.branches(x)
+    node.children = [
+        grow(x[branch == b], y[branch == b], w[branch == b], n_classes, n_levels, config, depth + 1) for b in (0, 1)
+    ]
+    return node
