@@ -1,0 +1,28 @@
+"""Every Python sample in the manual runs, in order, page by page."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+SAMPLES = {name: found for name, text in PAGES.items() if (found := re.findall(r"```python\n(.*?)```", text, re.S))}
+
+
+@pytest.mark.parametrize("page", SAMPLES)
+def test_samples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for table in ROOT.glob("jaxnb/data/*.csv"):
+        Path(table.name).write_bytes(table.read_bytes())
+    names = {}
+    for sample in SAMPLES[page]:
+        exec(sample, names)
+    assert "jaxnb" in names
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    folder = ROOT if page == "README.md" else ROOT / "docs"
+    links = re.findall(r"\]\(([^):#]+)[)#]", PAGES[page])
+    assert [link for link in links if not (folder / link).exists()] == []
