@@ -95,7 +95,12 @@ def tree_predict(scale: float) -> Contest:
 
     def predicting(model: Any) -> Callable[[], Callable[[], float]]:
         model.fit(X[:30_000], y[:30_000])
-        return lambda: lambda labels=model.predict(X): np.mean(labels == y)
+
+        def job() -> Callable[[], float]:
+            labels = model.predict(X)
+            return lambda: np.mean(labels == y)
+
+        return job
 
     ours, peer = jaxnb.TreeClassifier(max_depth=10, prune=None), DecisionTreeClassifier(max_depth=10)
     return Contest(predicting(ours), predicting(peer), "scikit-learn")
