@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import CategoricalNB
 from sklearn.tree import DecisionTreeClassifier
 
 import jaxnb
@@ -104,6 +105,19 @@ def tree_predict(scale: float) -> Contest:
 
     ours, peer = jaxnb.TreeClassifier(max_depth=10, prune=None), DecisionTreeClassifier(max_depth=10)
     return Contest(predicting(ours), predicting(peer), "scikit-learn")
+
+
+@case
+def naive_bayes_search(scale: float) -> Contest:
+    """200,000 × 100 nominal, 4 classes: our whole 10-fold search for λ, or one fit and predict of the peer."""
+    X, y = clusters(2e5 * scale, 100, 4)
+    X = np.clip(np.round(X + 3.5), 0, 7).astype(int)
+
+    def peer() -> Callable[[], float]:
+        labels = CategoricalNB().fit(X[TEST_ROWS:], y[TEST_ROWS:]).predict(X)
+        return lambda: np.mean(labels[:TEST_ROWS] == y[:TEST_ROWS])
+
+    return Contest(fitting(jaxnb.NaiveBayesClassifier(categorical=range(100)), X, y), peer, "scikit-learn")
 
 
 def timed(job: Callable[[], Callable[[], float]], repeats: int) -> tuple[float, Callable[[], float]]:

@@ -15,12 +15,10 @@ from jax.typing import ArrayLike
 
 from jaxnb.core.checks import check_integer, suggestion
 from jaxnb.core.dataset import Dataset
+from jaxnb.core.folds import Masks, best_candidate, check_masks, fold_masks
 from jaxnb.core.pytree import traced_fields
-from jaxnb.core.sorting import argsort_columns
 
 __all__ = ["Family", "SearchResult", "cross_validate", "fold_masks", "search"]
-
-Masks = Annotated[Array, "bool folds rows"]
 
 
 class Family(Protocol):
@@ -51,22 +49,6 @@ class SearchResult(NamedTuple):
     candidates: dict[str, Annotated[Array, "grid"]]
 
 
-@partial(jax.jit, static_argnames="n_folds")
-def fold_masks(key: Array, y: Annotated[ArrayLike, "int rows"], n_folds: int) -> Masks:
-    """Stratified folds: `masks[k]` marks the rows that fold k holds out.
-
-    Each class is shuffled and dealt round the folds, so a class with fewer rows than folds is simply absent from some.
-    """
-    y = jnp.asarray(y)
-    if y.ndim != 1:
-        raise ValueError(f"y must have one class number per row, not shape {y.shape}")
-    check_integer(f"n_folds, for {len(y)} rows,", n_folds, 2, len(y))
-    shuffled = argsort_columns(jax.random.uniform(key, (len(y), 1), jnp.float32))[:, 0]
-    dealt = shuffled[argsort_columns(y[shuffled, None].astype(jnp.float32))[:, 0]]
-    fold = jnp.zeros(len(y), jnp.int32).at[dealt].set(jnp.arange(len(y), dtype=jnp.int32) % n_folds)
-    return fold == jnp.arange(n_folds)[:, None]
-
-
 def cross_validate(
     family: Family, config: Any, data: Dataset, masks: Masks, key: Array | None = None, *, batch_size: int | None = None
 ) -> Annotated[Array, "folds"]:
@@ -92,9 +74,7 @@ def search(
     `grid` names traced fields of `config`; the last one varies fastest. Ties go to the larger penalty, then to the
     earlier combination. `batch_size` bounds memory: at most that many models exist at once. By default all do.
     """
-    masks = jnp.asarray(masks)
-    if masks.dtype != bool or masks.ndim != 2 or masks.shape[1] != len(data.y):
-        raise ValueError(f"masks must be bool[folds, {len(data.y)}], not {masks.dtype}{list(masks.shape)}")
+    masks = check_masks(masks, data)
     if batch_size is not None:
         check_integer("batch_size", batch_size, 1)
     candidates = _combinations(config, grid)
@@ -102,12 +82,6 @@ def search(
     winner = best_candidate(hits.sum(1), candidates.get("penalty", jnp.zeros(len(hits))))
     best = replace(config, **{name: values[winner] for name, values in candidates.items()})
     return SearchResult(hits / jnp.where(masks, data.weight, 0).sum(1), best, candidates)
-
-
-@jax.jit
-def best_candidate(hits: Annotated[Array, "grid"], penalties: Annotated[Array, "grid"]) -> Annotated[Array, "int32"]:
-    """The candidate with most hits, and of those the one with the largest penalty."""
-    return jnp.argmax(jnp.where(hits >= hits.max() * (1 - 2e-7), penalties, -jnp.inf))
 
 
 def _combinations(config: Any, grid: Mapping[str, ArrayLike]) -> dict[str, Annotated[Array, "grid"]]:

@@ -6,6 +6,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,31 +14,30 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxnb import tree
-from jaxnb.classifier.base import Classifier, Tuning
-from jaxnb.classifier.tree import FittedTree
+from jaxnb.classifier.base import Classifier
 from jaxnb.files import replacing
-from jaxnb.table.nominal import NominalColumn
-from jaxnb.table.numeric import NumericColumn
-from jaxnb.table.schema import Schema
-from jaxnb.tree.model import Nodes
-from jaxnb.tree.questions import Questions
 
 FORMAT, VERSION = "jaxnb", 1
 _DOCUMENT = "model.json"
 
 # The only types that a file can ask for. These names, and the types' field names, are part of the format.
-_RECORDS: dict[str, Any] = {
-    "schema": Schema,
-    "numeric-column": NumericColumn,
-    "nominal-column": NominalColumn,
-    "tuning": Tuning,
-    "tree": FittedTree,
-    "tree.model": tree.Model,
-    "tree.nodes": Nodes,
-    "tree.questions": Questions,
+_RECORDS = {
+    "schema": "table.schema:Schema",
+    "numeric-column": "table.numeric:NumericColumn",
+    "nominal-column": "table.nominal:NominalColumn",
+    "tuning": "classifier.training:Tuning",
+    "grid": "core.discretize:Grid",
+    "moments": "core.moments:Moments",
+    "tree": "classifier.tree:FittedTree",
+    "tree.model": "tree.model:Model",
+    "tree.nodes": "tree.model:Nodes",
+    "tree.questions": "tree.questions:Questions",
+    "naive-bayes": "classifier.naive_bayes:FittedNaiveBayes",
+    "naive-bayes.model": "naive_bayes.model:Model",
+    "naive-bayes.layout": "naive_bayes.layout:Layout",
+    "naive-bayes.statistics": "naive_bayes.statistics:Statistics",
 }
-_RECORD_NAMES = {kind: name for name, kind in _RECORDS.items()}
+_RECORD_NAMES = {f"jaxnb.{home}": name for name, home in _RECORDS.items()}
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -107,9 +107,9 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"float": str(value)}
     if value is None or isinstance(value, str | int | float):
         return value
-    if type(value) in _RECORD_NAMES:
+    if record := _RECORD_NAMES.get(f"{type(value).__module__}:{type(value).__name__}"):
         names = getattr(value, "_fields", None) or [field.name for field in dataclasses.fields(value)]
-        return {"record": _RECORD_NAMES[type(value)], "fields": {n: _pack(getattr(value, n), arrays) for n in names}}
+        return {"record": record, "fields": {n: _pack(getattr(value, n), arrays) for n in names}}
     if isinstance(value, np.ndarray) and value.dtype == object:
         return {"objects": _pack(value.tolist(), arrays)}
     if isinstance(value, np.ndarray | np.generic | jax.Array):
@@ -131,7 +131,10 @@ def _unpack(value: Any, array: Callable[[int], np.ndarray]) -> Any:
         case {"record": name} if name not in _RECORDS:
             raise _Refusal(f"holds a {name!r}, which this jaxnb does not know; upgrade jaxnb")
         case {"record": name, "fields": fields}:
-            return _RECORDS[name](**{field: _unpack(item, array) for field, item in fields.items()})
+            module, kind = _RECORDS[name].split(":")
+            return getattr(import_module(f"jaxnb.{module}"), kind)(
+                **{field: _unpack(item, array) for field, item in fields.items()}
+            )
         case {"array": number}:
             return array(number)[()]
         case {"objects": items}:

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnb import Dataset, tree
+from jaxnb import Dataset, naive_bayes, tree
 from tests import tables
 
-FAMILIES = {tree: (tree.Config(), "penalty")}
+FAMILIES = {tree: (tree.Config(), "penalty"), naive_bayes: (naive_bayes.Config(), "alpha")}
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 KEY = jax.random.key(0)
 

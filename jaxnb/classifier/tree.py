@@ -3,15 +3,19 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import jax
 import numpy as np
 
 from jaxnb import tree
-from jaxnb.classifier.base import Classifier, Training, is_tuned, pad, power_of_two
+from jaxnb.classifier.base import Classifier, is_tuned
+from jaxnb.classifier.padding import by_blocks, pad, power_of_two
+from jaxnb.classifier.training import Training, Tuning
 from jaxnb.core.binning import ALL_ROWS_SORTED
 from jaxnb.core.dataset import Dataset
+from jaxnb.core.folds import best_candidate
+from jaxnb.explain.tree_text import to_text
 from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Schema
 from jaxnb.table.workers import in_threads
@@ -29,8 +33,8 @@ _ROWS_WORTH_A_PROGRAM = 2**12  # below this, compiling a faster program takes lo
 
 @dataclass(frozen=True, eq=False)
 class FittedTree(Classifier):
-    family = "tree"
-    config_type = tree.Config
+    name = "tree"
+    family: ClassVar[Any] = tree
     host_options = Classifier.host_options | {"penalty": "cv", "cv": 10}
 
     @classmethod
@@ -50,7 +54,8 @@ class FittedTree(Classifier):
             return np.asarray(held_out_hits(config, grown, penalties, training.masked(held_out)))
 
         grown, *hits = in_threads(job, [None, *masks], worthwhile=len(masks) > 0)
-        tuning = training.tuning(penalties, np.transpose(hits), masks) if hits else None
+        best = int(best_candidate(np.sum(hits, 0, dtype=float), penalties)) if hits else 0
+        tuning = Tuning(penalties, np.transpose(hits), training.fold_weights(masks), penalties, best) if hits else None
         if choosing and tuning:
             config = replace(config, penalty=penalties[tuning.best])
         if grown.overflowed:
@@ -61,7 +66,7 @@ class FittedTree(Classifier):
     def apply(self, X: Any) -> Annotated[np.ndarray, "int32 rows"]:
         """The node number of each row's leaf."""
         model = self._on_device
-        return self._by_blocks(lambda x: tree.apply(model, x), X)
+        return by_blocks(lambda x: tree.apply(model, x), self.schema.encode(X))
 
     def predict_proba(self, X: Any) -> Annotated[np.ndarray, "rows classes"]:
         counts = self.model.nodes.counts.astype(float)
@@ -69,6 +74,13 @@ class FittedTree(Classifier):
 
     def predict(self, X: Any) -> Annotated[np.ndarray, "rows"]:
         return self.schema.classes[self.model.nodes.counts.argmax(1)][self.apply(X)]
+
+    def to_text(self) -> str:
+        return to_text(self.schema, self.model)
+
+    @property
+    def size(self) -> tuple[int, str]:
+        return int((self.model.nodes.n_children == 0).sum()), "leaves"
 
     def check(self) -> None:
         nodes = self.model.nodes

@@ -16,7 +16,7 @@ def fit(
     context: typer.Context,
     table: Annotated[Path, typer.Argument(help="A CSV file with a header.")],
     target: Annotated[str, Option(help="The column to predict.", metavar="COLUMN")],
-    model: Annotated[Literal["tree"], Option(help="The family of the model.")] = "tree",
+    model: Annotated[Literal["tree", "naive-bayes"], Option(help="The family of the model.")] = "tree",
     out: Annotated[Path | None, Option(help="Save the model to this file.")] = None,
     categorical: Annotated[
         list[str] | None, Option(help="A column of numbers that stand for categories; repeatable.", metavar="COLUMN")
@@ -34,13 +34,16 @@ def fit(
     min_gain: Annotated[float | None, Option(help="Tree: the least gain of a question.")] = None,
     max_surrogates: Annotated[int | None, Option(help="Tree: stand-in questions per node. [default: 5]")] = None,
     max_bins: Annotated[str | None, Option(help="Tree: auto, a number, or none for exact thresholds.")] = None,
+    estimate: Annotated[str | None, Option(help="Naive Bayes: bayes, map or mle.")] = None,
+    alpha: Annotated[float | None, Option(help="Naive Bayes: the Dirichlet prior. [default: 1]")] = None,
+    numeric: Annotated[str | None, Option(help="Naive Bayes: discretize or gaussian.")] = None,
+    selection: Annotated[str | None, Option(help="Naive Bayes: mdl, forward, average or none.")] = None,
 ) -> None:
     """Fit a model, and print it with its cross-validated accuracy."""
     from jaxnb import store
-    from jaxnb.classifier.tree import FittedTree
+    from jaxnb.classifier.families import classifier_type
     from jaxnb.cli.cache import use_compilation_cache
     from jaxnb.core.checks import suggestion
-    from jaxnb.explain.tree_text import to_text
     from jaxnb.files import check_writable
     from jaxnb.table.read import read_table
 
@@ -52,10 +55,12 @@ def fit(
     if frame.width == 1:
         raise ValueError(f"{table} has no column besides {target!r} to predict it from")
     use_compilation_cache()
-    fitted = FittedTree.fit(frame.drop(target), frame[target], validate=True, **_model_options(context.params))
+    fitted = classifier_type(model).fit(
+        frame.drop(target), frame[target], validate=True, **_model_options(context.params)
+    )
     if out:
         store.save(fitted, out)
-    print(to_text(fitted.schema, fitted.model), _summary(fitted), sep="\n\n")
+    print(fitted.to_text(), _summary(fitted), sep="\n\n")
     if out:
         notice(f"Saved to {out}")
 

@@ -1,11 +1,12 @@
 """Small array operations, in the forms that XLA runs fastest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Annotated, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -33,6 +34,13 @@ def flat_index(shape: tuple[int, ...], *index: Any) -> Annotated[Array, "int32 .
     return flat
 
 
+def select_columns(x: Annotated[Array, "rows columns"], columns: Sequence[int] | np.ndarray) -> Array:
+    """`x[:, columns]` for ascending columns, without a copy if that is all of them."""
+    if len(columns) in (0, x.shape[1]):
+        return x[:, : len(columns)]
+    return x[:, np.asarray(columns)]
+
+
 def as_floats(values: Any) -> Annotated[Array, "..."]:
     """An array of floats; floats keep their precision."""
     values = jnp.asarray(values)
@@ -53,6 +61,12 @@ def total(array: Annotated[Array, "terms ..."]) -> Annotated[Array, "..."]:
 def ratio(above: Annotated[Array, "..."], below: Annotated[Array, "..."]) -> Annotated[Array, "..."]:
     """`above / below`, taking 0 / 0 as 0, with finite gradients."""
     return above / jnp.where(below > 0, below, 1)
+
+
+def midpoint(lower: Annotated[Array, "..."], upper: Annotated[Array, "..."]) -> Annotated[Array, "..."]:
+    """A threshold that separates the two even if they are adjacent floats, huge or infinite."""
+    middle = lower / 2 + upper / 2
+    return jnp.where((lower <= middle) & (middle < upper), middle, lower)
 
 
 def first_best(
@@ -122,3 +136,23 @@ def map_chunks(function: Callable[[Array], Array], rows: Annotated[Array, "rows 
         return lax.dynamic_update_slice_in_dim(results, function(lax.dynamic_slice_in_dim(rows, start, size)), start, 0)
 
     return fold_chunks(step, jnp.zeros((len(rows), *one.shape[1:]), one.dtype), len(rows), chunk)
+
+
+def sum_chunks(function: Callable[..., T], weight: Annotated[Array, "rows"], *arrays: Array, chunk: int) -> T:
+    """`function(weight, *arrays)` for a function that is a weighted sum over rows, a chunk of rows at a time.
+
+    That bounds memory, and keeps rounding from building up.
+    """
+    if len(weight) <= chunk:
+        return function(weight, *arrays)
+    function = jax.jit(function)
+
+    def step(sums: T, number: Array) -> tuple[T, None]:
+        start = jnp.minimum(number * chunk, len(weight) - chunk)
+        weights, *parts = (lax.dynamic_slice_in_dim(array, start, chunk) for array in (weight, *arrays))
+        is_new = start + jnp.arange(chunk) >= number * chunk
+        return jax.tree.map(jnp.add, sums, function(jnp.where(is_new, weights, 0), *parts)), None
+
+    shapes = jax.eval_shape(function, *(array[:chunk] for array in (weight, *arrays)))
+    nothing = jax.tree.map(lambda one: jnp.zeros(one.shape, one.dtype), shapes)
+    return lax.scan(step, nothing, jnp.arange(-(-len(weight) // chunk)))[0]

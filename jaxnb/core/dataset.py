@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,8 @@ from jax.typing import ArrayLike
 
 from jaxnb.core.checks import check_integer
 from jaxnb.core.pytree import pytree, static
+
+T = TypeVar("T")
 
 
 @pytree
@@ -24,6 +26,7 @@ class Dataset:
         weight: 0 is an absent row and 3 is three copies.
         n_classes: How many classes there are, whether or not each has a row.
         n_levels: For each column, its number of levels, or 0 if it is numeric.
+        axis: Inside `shard_map`, the mesh axis that the rows are spread over. A fit then sums its counts over it.
     """
 
     x: Annotated[Array, "float32 rows columns"]
@@ -31,6 +34,7 @@ class Dataset:
     weight: Annotated[Array, "float32 rows"]
     n_classes: int = static()
     n_levels: tuple[int, ...] = static()
+    axis: str | None = static(default=None)
 
     @classmethod
     def from_arrays(
@@ -70,6 +74,10 @@ class Dataset:
     def masked(self, keep: Annotated[Array, "bool rows"]) -> "Dataset":
         """The same table with only the rows of `keep` present. Shapes stay as they are."""
         return replace(self, weight=jnp.where(keep, self.weight, 0))
+
+    def summed(self, sums: T) -> T:
+        """Sums over this device's rows, as sums over all rows."""
+        return sums if self.axis is None else jax.lax.psum(sums, self.axis)
 
 
 def _require(holds: Annotated[Array, "bool rows"], rule: str) -> Annotated[Array, "bool rows"]:

@@ -8,8 +8,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from jaxnb.classifier.base import Classifier
+from jaxnb.classifier.base import Classifier, Incremental
+from jaxnb.core.checks import listed
 from jaxnb.table.inputs import Table, as_table
+from jaxnb.table.targets import encode_labels, encode_weights
 
 
 class Estimator(ClassifierMixin, BaseEstimator):
@@ -30,6 +32,20 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """The probability of each of `classes_`, for each row."""
         return self._fitted().predict_proba(self._table(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of rows whose label is predicted."""
+        predicted = self.predict(X)
+        labels, index = encode_labels(y, len(predicted))
+        if (kinds := {labels.dtype.kind, self.classes_.dtype.kind}) & set("fiu") and "U" in kinds:
+            raise ValueError(f"y holds {listed(labels.tolist())}, but the classes are {listed(self.classes_.tolist())}")
+        return float(
+            np.average(predicted == labels[index], weights=encode_weights(sample_weight, len(index)).astype(float))
+        )
+
+    def to_text(self) -> str:
+        """The model as `jaxnb fit` prints it."""
+        return self._fitted().to_text()
+
     def _adopt(self, classifier: Classifier) -> Self:
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
@@ -41,6 +57,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             self.penalty_ = classifier.penalty
         if tuning := classifier.tuning:
             self.cv_results_ = {"penalty": tuning.penalties, "mean_test_score": tuning.accuracy}
+            self.cv_results_[f"n_{classifier.size[1]}"] = tuning.sizes
             self.cv_results_["std_test_score"] = tuning.scores.std(1)
             self.cv_results_ |= {f"split{fold}_test_score": scores for fold, scores in enumerate(tuning.scores.T)}
         return self
@@ -62,6 +79,21 @@ class Estimator(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+class IncrementalEstimator(Estimator):
+    """An estimator that can also learn from one chunk of rows after another."""
+
+    _classifier_type: ClassVar[type[Incremental]]
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more chunk. At the first call, `classes` lists every label, unless that chunk has them all."""
+        y, options = _as_vector(y), self.get_params(deep=False)
+        if not hasattr(self, "_classifier"):
+            return self._adopt(self._classifier_type.start(X, y, sample_weight, classes, **options))
+        if classes is not None and encode_labels(classes, len(classes))[0].tolist() != self.classes_.tolist():
+            raise ValueError(f"classes must stay as at the first call, {listed(self.classes_.tolist())}")
+        return self._adopt(self._classifier.resume(self._table(X), y, sample_weight, **options))
 
 
 def _as_vector(y: Any) -> Any:

@@ -6,9 +6,12 @@ from os import PathLike
 
 from jaxnb import store
 from jaxnb.estimators.base import Estimator
+from jaxnb.estimators.naive_bayes import NaiveBayesClassifier
 from jaxnb.estimators.tree import TreeClassifier
 
-_ESTIMATORS: dict[type, type[Estimator]] = {estimator._classifier_type: estimator for estimator in (TreeClassifier,)}
+_ESTIMATORS: dict[type, type[Estimator]] = {
+    estimator._classifier_type: estimator for estimator in (TreeClassifier, NaiveBayesClassifier)
+}
 
 
 def save(model: Estimator, path: str | PathLike[str]) -> None:

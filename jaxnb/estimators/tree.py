@@ -8,7 +8,6 @@ import numpy as np
 from jaxnb import tree
 from jaxnb.classifier.tree import FittedTree
 from jaxnb.estimators.base import Estimator
-from jaxnb.explain.tree_text import to_text
 from jaxnb.table.schema import Categorical
 
 
@@ -80,8 +79,3 @@ class TreeClassifier(Estimator):
     def feature_importances_(self) -> Annotated[np.ndarray, "columns"]:
         """Each column's share of the gain of the tree's questions; surrogates are not counted."""
         return np.asarray(tree.feature_importances(self._fitted().model), float)
-
-    def to_text(self) -> str:
-        """The tree, one node to a line."""
-        fitted = self._fitted()
-        return to_text(fitted.schema, fitted.model)

@@ -18,12 +18,16 @@ def level_text(level: Any) -> str:
     return text if plain else '"' + text.replace('"', '\\"') + '"'
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
 def weight_text(weight: float) -> str:
     return f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
 
 
 def threshold_text(column: NumericColumn, knot: int) -> str:
-    """The shortest number or date that divides the training rows as the threshold does."""
+    """The number or date near the threshold that has fewest digits and divides the training rows as it does."""
     assert column.gaps is not None
     (lower, upper), threshold = column.gaps[knot].tolist(), column.knots[knot].item()
     return _short_date(lower, upper, threshold, column.unit) if column.unit else _short_number(lower, upper, threshold)
@@ -39,11 +43,10 @@ def _short_number(lower: float, upper: float, threshold: float) -> str:
 
     middle = Decimal(repr(threshold))
     with localcontext(prec=40):
-        widest = Decimal(max(abs(lower), abs(upper))).adjusted() + 1
-        for place in range(widest, widest - 21, -1):
-            step = Decimal(1).scaleb(place)
+        for digits in range(21):
+            step = Decimal(1).scaleb(middle.adjusted() - digits)
             nearest = middle.quantize(step)
-            for number in (nearest, nearest - step, nearest + step):
+            for number in sorted((nearest, nearest - step, nearest + step), key=lambda number: abs(number - middle)):
                 if divides(number):
                     return _decimal_text(number)
     return _decimal_text(middle)

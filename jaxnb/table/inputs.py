@@ -61,7 +61,7 @@ def as_table(X: Any) -> Table:
         raise TypeError("a lazy frame holds no rows yet; call .collect() on it")
     if isinstance(frame, nw.DataFrame):
         keys = frame.columns
-        named = any(isinstance(key, str) for key in keys)
+        named = list(keys) != list(range(len(keys)))
         names = tuple(map(str, keys)) if named else _default_names(len(keys))
         return Table(names, len(frame), lambda i: _of_series(names[i], frame.get_column(keys[i])), named)
     return _of_array(_as_array(X))

@@ -1,6 +1,6 @@
 """Text, booleans and categories as the codes 0, 1, ... of their levels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,13 +13,17 @@ _SMALL_RANGE = 2**16
 
 @dataclass(frozen=True, eq=False)
 class NominalColumn:
-    """A column's levels, in ascending order: all text, all numbers or all booleans.
+    """A column's levels, all text, all numbers or all booleans. They ascend, except that `extended` appends.
 
     A column that was empty in training is a nominal one without levels.
+
+    Attributes:
+        ignored: Whether the model has no use for the column. It then has no levels, and never gets any.
     """
 
     name: str
     levels: tuple[Level, ...]
+    ignored: bool = False
 
     @classmethod
     def learn(cls, cells: Cells) -> tuple["NominalColumn", Annotated[np.ndarray, "float32 rows"]]:
@@ -32,8 +36,18 @@ class NominalColumn:
     def encode(self, cells: Cells) -> Annotated[np.ndarray, "float32 rows"]:
         """A level unseen in training becomes a hole. 1, 1.0 and "1" are one level."""
         found, index = distinct(cells)
-        like_ours = _as_text if self.levels and isinstance(self.levels[0], str) else _as_number
-        return self._codes([like_ours(level) for level in _as_levels(found)], index)
+        return self._codes(self._like_ours(found), index)
+
+    def extended(self, cells: Cells) -> "NominalColumn":
+        """With the new levels in `cells` after its own, so that their codes stay."""
+        if not self.levels:
+            return self if self.ignored else self.learn(cells)[0]
+        new = set(self._like_ours(distinct(cells)[0])) - set(self.levels)
+        return replace(self, levels=(*self.levels, *sorted(new, key=str)))
+
+    def _like_ours(self, found: np.ndarray) -> list[Any]:
+        convert = _as_text if self.levels and isinstance(self.levels[0], str) else _as_number
+        return [convert(level) for level in _as_levels(found)]
 
     def _codes(self, levels: list[Any], index: np.ndarray) -> Annotated[np.ndarray, "float32 rows"]:
         code = {level: number for number, level in enumerate(self.levels)}

@@ -1,7 +1,7 @@
 """The Schema: what the host remembers of a training table, so that any later table is encoded in the same way."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Annotated, Any
 
@@ -11,17 +11,14 @@ import numpy as np
 from jaxnb.core.checks import listed, suggestion
 from jaxnb.core.dataset import Dataset
 from jaxnb.table.inputs import Cells, Table, as_table
+from jaxnb.table.matrix import aligned_matrix, copy_as_float32, copy_ready_columns
 from jaxnb.table.nominal import NominalColumn
-from jaxnb.table.numeric import NumericColumn, held_by_float32
+from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.targets import encode_labels, encode_weights
-from jaxnb.table.workers import in_threads
+from jaxnb.table.workers import CELLS_WORTH_THREADS, in_threads
 
 Column = NumericColumn | NominalColumn
 Categorical = Iterable[str | int] | str | int | None
-
-_ALIGNMENT = 64  # bytes; JAX uses an array so aligned without copying it
-_CELLS_PER_BLOCK = 2**16
-_CELLS_WORTH_THREADS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +53,42 @@ class Schema:
             if all(plain) and matrix.dtype == np.float32:
                 return matrix
             pending = np.flatnonzero(np.logical_not(plain)).tolist()
-        x = _aligned_matrix(table.n_rows, len(self.columns))
+        x = aligned_matrix(table.n_rows, len(self.columns))
         if matrix is not None and len(pending) < len(self.columns):
-            _copy_as_float32(matrix, x)
+            copy_as_float32(matrix, x)
 
         def fill(i: int) -> None:
             x[:, i] = self.columns[i].encode(table.column(sources[i]))
 
-        in_threads(fill, pending, worthwhile=x.size > _CELLS_WORTH_THREADS)
+        in_threads(fill, pending, worthwhile=x.size > CELLS_WORTH_THREADS)
         return x
+
+    def encode_labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """More labelled rows, as a Dataset in NumPy arrays."""
+        x: Any = self.encode(X)
+        if not len(x):
+            raise ValueError("the table is empty: it has no rows")
+        rest: Any = encode_labels(y, len(x), self.classes)[1], encode_weights(sample_weight, len(x))
+        return Dataset(x, rest[0], rest[1], len(self.classes), self.n_levels)
+
+    def extended(self, table: Table, categorical: Categorical) -> "Schema":
+        """With the levels that are new in `table`. A column that was empty so far may turn out to be numeric."""
+        declared, columns = _positions(categorical, self.names), list(self.columns)
+        for i, (column, source) in enumerate(zip(self.columns, self._sources(table), strict=True)):
+            if isinstance(column, NominalColumn):
+                cells = table.column(source)._replace(name=column.name)
+                is_numeric = not (column.levels or column.ignored or i in declared or _is_nominal(cells))
+                columns[i] = NumericColumn.learn(cells)[0] if is_numeric else column.extended(cells)
+        return replace(self, columns=tuple(columns))
+
+    def ignoring(self, numbers: Collection[int]) -> "Schema":
+        columns = (NominalColumn(c.name, (), ignored=True) if i in numbers else c for i, c in enumerate(self.columns))
+        return replace(self, columns=tuple(columns))
+
+    def without_knots(self) -> "Schema":
+        """For a model that compares nothing with a threshold, and so need not remember the training values."""
+        columns = (replace(c, knots=c.knots[:0].copy()) if isinstance(c, NumericColumn) else c for c in self.columns)
+        return replace(self, columns=tuple(columns))
 
     def _sources(self, table: Table) -> list[int]:
         """Where each of our columns is in `table`."""
@@ -87,29 +111,32 @@ def encode(X: Any, y: Any, sample_weight: Any = None, categorical: Categorical =
     return schema, jax.device_put(data)
 
 
-def encode_on_host(X: Any, y: Any, sample_weight: Any, categorical: Categorical) -> tuple[Schema, Any]:
-    """`encode`, with the Dataset still in NumPy arrays."""
+def encode_on_host(
+    X: Any, y: Any, sample_weight: Any, categorical: Categorical, classes: Any = None
+) -> tuple[Schema, Any]:
+    """`encode`, with the Dataset still in NumPy arrays. `classes` may list labels that y lacks."""
     table = as_table(X)
     shape = table.n_rows, len(table.names)
     if not shape[0]:
         raise ValueError("the table is empty: it has no rows")
     if not shape[1]:
         raise ValueError(f"the table is empty: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-    classes, labels = encode_labels(y, table.n_rows)
+    if classes is not None:
+        classes = encode_labels(classes, len(classes))[0]
+    classes, labels = encode_labels(y, table.n_rows, classes)
     weight = encode_weights(sample_weight, table.n_rows)
-    declared = _positions(categorical, table)
-    x, plain = _aligned_matrix(*shape), np.zeros(shape[1], bool)
-    if table.matrix is not None and len(declared) < shape[1]:
-        plain = _copy_if_held(table.matrix, x)
+    declared = _positions(categorical, table.names)
+    x = aligned_matrix(*shape)
+    ready = {} if table.matrix is None else copy_ready_columns(table, declared, x)
 
     def learn(i: int) -> Column:
-        if plain[i] and i not in declared:
-            return NumericColumn(table.names[i])
+        if i in ready:
+            return ready[i]
         cells = table.column(i)
         column, x[:, i] = (NominalColumn if i in declared or _is_nominal(cells) else NumericColumn).learn(cells)
         return column
 
-    columns = in_threads(learn, range(shape[1]), worthwhile=x.size > _CELLS_WORTH_THREADS)
+    columns = in_threads(learn, range(shape[1]), worthwhile=x.size > CELLS_WORTH_THREADS)
     schema = Schema(tuple(columns), classes, table.named)
     arrays: Any = x, labels, weight
     return schema, Dataset(arrays[0], arrays[1], arrays[2], len(classes), schema.n_levels)
@@ -119,55 +146,29 @@ def _is_nominal(cells: Cells) -> bool:
     return cells.categorical or cells.values.dtype.kind in "Ob" or bool(cells.missing.all())
 
 
-def _positions(categorical: Categorical, table: Table) -> set[int]:
+def _positions(categorical: Categorical, names: tuple[str, ...]) -> set[int]:
     if categorical is None:
         return set()
     wanted = (
         list(categorical) if isinstance(categorical, Iterable) and not isinstance(categorical, str) else [categorical]
     )
-    width = len(table.names)
+    width = len(names)
     if wanted and all(isinstance(item, bool | np.bool_) for item in wanted):
         if len(wanted) != width:
             raise ValueError(f"categorical is a mask of {len(wanted)} columns, but the table has {width}")
         return {i for i, flag in enumerate(wanted) if flag}
 
     def position(item: Any) -> int:
+        if isinstance(item, Integral) and str(item) in names:  # pandas lets numbers be names
+            if 0 <= int(item) < width and names[int(item)] != str(item):
+                raise ValueError(f"categorical={item} could be a position or a name; give the name as {str(item)!r}")
+            return names.index(str(item))
         if isinstance(item, Integral):
             if not -width <= int(item) < width:
                 raise ValueError(f"categorical asks for column {item}, but the table has {width}")
             return int(item) % width
-        if item not in table.names:
-            raise ValueError(f"categorical names {item!r}, which is no column; {suggestion(item, table.names)}")
-        return table.names.index(item)
+        if item not in names:
+            raise ValueError(f"categorical names {item!r}, which is no column; {suggestion(item, names)}")
+        return names.index(item)
 
     return set(map(position, wanted))
-
-
-def _aligned_matrix(rows: int, columns: int) -> Annotated[np.ndarray, "float32 rows columns"]:
-    memory = np.empty(rows * columns + _ALIGNMENT, np.float32)
-    skip = -memory.ctypes.data % _ALIGNMENT // memory.itemsize
-    return memory[skip : skip + rows * columns].reshape(rows, columns)
-
-
-def _copy_as_float32(matrix: np.ndarray, x: np.ndarray) -> None:
-    with np.errstate(over="ignore", under="ignore"):
-        x[:] = matrix
-
-
-def _copy_if_held(matrix: np.ndarray, x: np.ndarray) -> Annotated[np.ndarray, "bool columns"]:
-    """Copy `matrix` to `x`, and tell which columns lost nothing. In blocks, so that it is read from memory once."""
-    step = max(1, _CELLS_PER_BLOCK // matrix.shape[1])
-
-    def copy(starts: np.ndarray) -> np.ndarray:
-        held = np.ones(matrix.shape[1], bool)
-        for start in starts:
-            block = matrix[start : start + step]
-            _copy_as_float32(block, x[start : start + step])
-            if not (cells := held_by_float32(block)).all():
-                held &= cells.all(0)
-            if not held.any():
-                break
-        return held
-
-    parts = np.array_split(np.arange(0, len(matrix), step), 8)
-    return np.all(in_threads(copy, parts, worthwhile=x.size > _CELLS_WORTH_THREADS), axis=0)

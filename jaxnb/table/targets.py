@@ -12,8 +12,23 @@ from jaxnb.table.nominal import distinct
 _WEIGHT_RANGE = 1e-15, 1e15  # squares of sums of weights must fit in float32
 
 
-def encode_labels(y: Any, n_rows: int) -> tuple[Annotated[np.ndarray, "classes"], Annotated[np.ndarray, "int32 rows"]]:
-    """The classes in ascending order, and each row's class number."""
+def encode_labels(
+    y: Any, n_rows: int, classes: Annotated[np.ndarray, "classes"] | None = None
+) -> tuple[Annotated[np.ndarray, "classes"], Annotated[np.ndarray, "int32 rows"]]:
+    """The classes in ascending order, and each row's class number. Given `classes`, y may hold no others."""
+    found, index = _classes_in(y, n_rows)
+    if classes is None:
+        return found, index
+    number = {label: number for number, label in enumerate(classes.tolist())}
+    if unknown := [label for label in found.tolist() if label not in number]:
+        raise ValueError(
+            f"y holds {listed(unknown)}, but the classes are {listed(number)}; "
+            "partial_fit needs every label in classes= at its first call"
+        )
+    return classes, np.array([number[label] for label in found.tolist()], np.int32)[index]
+
+
+def _classes_in(y: Any, n_rows: int) -> tuple[Annotated[np.ndarray, "classes"], Annotated[np.ndarray, "int32 rows"]]:
     if y is None:
         raise ValueError("fitting requires y to be passed, but the target y is None")
     cells = as_cells("y", y)
@@ -64,10 +79,10 @@ def encode_weights(sample_weight: Any, n_rows: int) -> Annotated[np.ndarray, "fl
 def class_factors(
     class_weight: Mapping[Any, float] | str | None,
     classes: Annotated[np.ndarray, "classes"],
-    totals: Annotated[np.ndarray, "classes"],
+    totals: Annotated[np.ndarray, "classes"] | None,
 ) -> Annotated[np.ndarray, "classes"]:
     """What each class's row weights are multiplied by. "balanced" gives every class the same total."""
-    if class_weight is None:
+    if class_weight is None or totals is None:
         return np.ones(len(classes))
     if isinstance(class_weight, str) and class_weight == "balanced":
         return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+CELLS_WORTH_THREADS = 2**20
 _MOST_THREADS = 4  # each job has working memory of its own
 
 

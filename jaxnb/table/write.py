@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 _STARTS_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_HARMLESS = r"^([+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-])$"  # a number, or a lone sign
 
 
 def to_csv(columns: Mapping[str, Annotated[np.ndarray, "rows"]]) -> bytes:
@@ -20,4 +20,4 @@ def to_csv(columns: Mapping[str, Annotated[np.ndarray, "rows"]]) -> bytes:
 def _defused(values: pl.Series) -> pl.Series:
     if values.dtype != pl.String:
         return values
-    return ("'" + values).zip_with(values.str.contains(_STARTS_FORMULA) & ~values.str.contains(_NUMBER), values)
+    return ("'" + values).zip_with(values.str.contains(_STARTS_FORMULA) & ~values.str.contains(_HARMLESS), values)

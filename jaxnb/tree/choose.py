@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxnb.core.arrays import first_best, take
+from jaxnb.core.arrays import first_best, midpoint, take
 from jaxnb.core.dataset import Dataset
 from jaxnb.tree.columns import Columns
 from jaxnb.tree.goals import Candidates, Goal, at_least, tolerance_for
-from jaxnb.tree.questions import Questions, midpoint, words_for
+from jaxnb.tree.questions import Questions, words_for
 from jaxnb.tree.rows import Batch
 from jaxnb.tree.sorted_search import SortedColumns, search_sorted
 from jaxnb.tree.subsets import search_subsets, subset_candidates

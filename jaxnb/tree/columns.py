@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxnb.core.arrays import select_columns
 from jaxnb.core.binning import quantile_bins
 from jaxnb.core.dataset import Dataset, level_codes
 from jaxnb.core.sorting import argsort_columns
@@ -55,9 +56,7 @@ def strides_for(data: Dataset, columns: Columns) -> Strides:
 
 @partial(jax.jit, static_argnums=(1, 2))
 def prepare(x: Annotated[Array, "rows columns"], n_levels: tuple[int, ...], n_bins: int | None) -> Columns:
-    def select(columns: tuple[int, ...]) -> Array:
-        return x if len(columns) == x.shape[1] else x[:, np.array(columns)]
-
+    select = partial(select_columns, x)
     nominal = []
     for columns in _nominal_groups(n_levels):
         levels = np.take(n_levels, columns)

@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable
 from typing import Annotated
 
-import jax.numpy as jnp
 from jax import Array
 
+from jaxnb.core import information
 from jaxnb.core.arrays import as_floats, ratio, sum_over, total
 
 Impurity = Callable[[Annotated[Array, "classes"]], Annotated[Array, ""]]
@@ -17,10 +17,7 @@ Impurity = Callable[[Annotated[Array, "classes"]], Annotated[Array, ""]]
 
 def entropy(counts: Annotated[Array, "classes"]) -> Annotated[Array, ""]:
     """−Σ p log2 p"""
-    counts = as_floats(counts)
-    weight = total(counts)
-    # log1p keeps the precision of the term of a class that has nearly all the weight.
-    return ratio(sum_over(lambda n: n * jnp.log1p(ratio(weight - n, n)), counts), weight * math.log(2))
+    return information.entropy(counts) / math.log(2)
 
 
 def gini(counts: Annotated[Array, "classes"]) -> Annotated[Array, ""]:

@@ -53,12 +53,6 @@ def pack_levels(member: Annotated[Array, "bool levels ..."], words: int) -> Anno
     return (bits << jnp.arange(WORD_BITS, dtype=jnp.uint32)).sum(-1, dtype=jnp.uint32)
 
 
-def midpoint(lower: Annotated[Array, "..."], upper: Annotated[Array, "..."]) -> Annotated[Array, "..."]:
-    """A threshold that separates the two even if they are adjacent floats, huge or infinite."""
-    middle = lower / 2 + upper / 2
-    return jnp.where((lower <= middle) & (middle < upper), middle, lower)
-
-
 def answer(
     questions: Questions,
     which: tuple[Annotated[Array, "int32 ..."] | int, ...],

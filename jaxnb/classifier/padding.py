@@ -1,0 +1,39 @@
+"""Each new shape compiles again, so arrays are padded to a few sizes."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import jax
+import numpy as np
+
+from jaxnb.table.workers import in_threads
+
+_LEAST_PADDED, _MOST_PADDED = 2**8, 2**16
+_CELLS_PER_CALL = 2**21
+
+
+def power_of_two(at_least: int) -> int:
+    return 1 << max(int(at_least) - 1, 0).bit_length()
+
+
+def padded_size(rows: int) -> int:
+    """Beyond 65,536 rows, compiling is a small part of the work, and padding would cost more than it saves."""
+    return max(_LEAST_PADDED, power_of_two(rows)) if rows <= _MOST_PADDED else rows
+
+
+def pad(array: Annotated[np.ndarray, "rows ..."], size: int, value: float = 0) -> Annotated[np.ndarray, "size ..."]:
+    if len(array) == size:
+        return array
+    return np.concatenate([array, np.full((size - len(array), *array.shape[1:]), value, array.dtype)])
+
+
+def by_blocks(function: Callable[[np.ndarray], Any], x: Annotated[np.ndarray, "rows columns"], fill: float = 0) -> Any:
+    """`function(x)` in NumPy arrays, for a function that treats each row alone; called on blocks of a few sizes."""
+    size = min(padded_size(len(x)), power_of_two(_CELLS_PER_CALL // x.shape[1]), _MOST_PADDED)
+
+    def run(start: int) -> Any:
+        block = x[start : start + size]
+        return jax.tree.map(lambda array: np.asarray(array)[: len(block)], function(pad(block, size, fill)))
+
+    results = in_threads(run, range(0, max(len(x), 1), size), worthwhile=len(x) > size)
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *results)

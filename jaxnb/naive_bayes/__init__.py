@@ -1,0 +1,26 @@
+"""Naive Bayes on mixed columns with holes, with its columns selected by description length."""
+
+from jaxnb.core.information import entropy, mutual_information
+from jaxnb.naive_bayes.config import Config
+from jaxnb.naive_bayes.description import column_gain, description_length, ranking
+from jaxnb.naive_bayes.fitting import PenaltySearch, fit, penalty_hits, search_penalty, update
+from jaxnb.naive_bayes.model import Model
+from jaxnb.naive_bayes.predict import contributions, log_odds, predict_proba
+
+__all__ = [
+    "Config",
+    "Model",
+    "PenaltySearch",
+    "column_gain",
+    "contributions",
+    "description_length",
+    "entropy",
+    "fit",
+    "log_odds",
+    "mutual_information",
+    "penalty_hits",
+    "predict_proba",
+    "ranking",
+    "search_penalty",
+    "update",
+]

@@ -1,0 +1,94 @@
+from dataclasses import replace
+from itertools import product
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import gammaln, softmax, xlogy
+
+from jaxnb import Dataset
+from jaxnb import naive_bayes as nb
+from tests import tables
+
+LEVELS = (3, 2, 5, 4, 2, 3)
+SUBSETS = np.array(list(product([False, True], repeat=6)))
+
+
+def nominal(seed, **options):
+    data = tables.dataset(seed, n_levels=LEVELS, **options)
+    x, y, weight = (np.asarray(array, float) for array in (data.x, data.y, data.weight))
+    counts = np.einsum("r,rdv,rc->dvc", weight, x[..., None] == np.arange(5), y[:, None] == np.arange(3))
+    return data, counts
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_prefix_is_the_best_of_all_subsets(seed):
+    data, counts = nominal(seed)
+    with_class = xlogy(counts, counts / counts.sum(1, keepdims=True)).sum((1, 2))
+    without = xlogy(counts.sum(2), counts.sum(2) / counts.sum((1, 2))[:, None]).sum(1)
+    for penalty in (0.1, 2, 5, 10, 100):
+        lengths = -np.where(SUBSETS, with_class - penalty, without).sum(1)
+        ours = jax.vmap(nb.description_length, (None, 0, None))(counts, SUBSETS, penalty)
+        np.testing.assert_allclose(ours, lengths, rtol=1e-5)
+        model, best = nb.fit(nb.Config(penalty=penalty), data), SUBSETS[lengths.argmin()]
+        np.testing.assert_array_equal(model.inclusion, best)
+        assert set(nb.ranking(model.gain)[: best.sum()].tolist()) == set(np.flatnonzero(best))
+
+
+@pytest.mark.parametrize("alpha", [0.5, 2])
+def test_averaging_equals_the_sum_over_all_subsets(alpha):
+    data, counts = nominal(1, holes=0)
+    joint, posterior = 0, []
+    for subset in SUBSETS:
+        log_weight, factors = -0.7 * subset.sum(), np.bincount(data.y, data.weight)
+        for used, table, codes in zip(subset, counts, np.asarray(data.x, int).T, strict=True):
+            seen = table.sum(1) > 0
+            n = table if used else table.sum(1, keepdims=True)
+            total = n.sum(0) + seen.sum() * alpha
+            log_weight += (gammaln(n + alpha) - gammaln(alpha)).sum()
+            log_weight -= (gammaln(total) - gammaln(seen.sum() * alpha)).sum()
+            factors = factors * np.where(seen[:, None], (n + alpha) / total, 1)[codes]
+        posterior.append(log_weight)
+        joint = joint + np.exp(log_weight + 700) * factors
+    model = nb.fit(nb.Config(selection="average", penalty=0.7, alpha=alpha), data)
+    np.testing.assert_allclose(model.inclusion, softmax(posterior) @ SUBSETS, atol=1e-4)
+    np.testing.assert_allclose(nb.predict_proba(model, data.x), joint / joint.sum(1, keepdims=True), atol=1e-4)
+
+
+def test_log_odds_are_linear_and_xor_is_not_learnt():
+    x = np.array(list(product([0, 1], repeat=2)))
+    xor = nb.fit(nb.Config(selection=None), Dataset.from_arrays(x, [0, 1, 1, 0], n_classes=2, n_levels=(2, 2)))
+    np.testing.assert_allclose(nb.predict_proba(xor, x), 0.5, atol=1e-6)
+    data = Dataset.from_arrays(x, [0, 1, 1, 1], [5, 2, 3, 1], n_classes=2, n_levels=(2, 2))
+    model = nb.fit(nb.Config(selection=None), data)
+    bias, theta = nb.log_odds(model)
+    np.testing.assert_allclose(theta, np.log([(5 / 3) / (1 / 6), (4 / 4) / (1 / 6)]), rtol=1e-5)
+    np.testing.assert_allclose(jax.nn.sigmoid(bias + x @ theta), nb.predict_proba(model, x)[:, 1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"numeric": "gaussian", "selection": "average"}], ids=str)
+def test_the_slope_in_alpha_equals_a_finite_difference(options):
+    data = tables.dataset(0)
+
+    @jax.jit
+    def loss(alpha):
+        return nb.predict_proba(nb.fit(nb.Config(alpha=alpha, **options), data), data.x)[:, 0].var()
+
+    assert jax.grad(loss)(1.0) == pytest.approx(float(loss(1.05) - loss(0.95)) / 0.1, rel=0.03)
+
+
+@pytest.mark.parametrize("numeric", ["discretize", "gaussian"])
+def test_never_nan(numeric):
+    data = tables.dataset(0)
+    x = data.x.at[:, 0].set(0.1).at[:, 2].set(data.y.astype(float)).at[:, 4].set(np.nan).at[:, 1].set(data.y * 1.0)
+    rows = np.vstack([x, np.full(6, np.inf), np.full(6, -3e38), [0.1, 0, 2, 9, 1, 1]])
+    for keep in (data.y >= 0, data.y != 1, data.y < 0):
+        model = nb.fit(nb.Config(estimate="mle", numeric=numeric), replace(data, x=x).masked(keep))
+        np.testing.assert_allclose(nb.predict_proba(model, rows).sum(1), 1, atol=1e-5)
+        assert np.isfinite(model.gain).all()
+        assert model.gain[0] == model.gain[4] == 0
+
+
+def test_map_needs_a_mode():
+    with pytest.raises(ValueError, match=r"at least 1.*no mode"):
+        nb.Config(estimate="map", alpha=0.5)
