@@ -18,9 +18,11 @@ import jax
 import numpy as np
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import CategoricalNB
+from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import jaxnb
+from jaxnb import mlp
 
 TEST_ROWS = 10_000
 
@@ -118,6 +120,53 @@ def naive_bayes_search(scale: float) -> Contest:
         return lambda: np.mean(labels[:TEST_ROWS] == y[:TEST_ROWS])
 
     return Contest(fitting(jaxnb.NaiveBayesClassifier(categorical=range(100)), X, y), peer, "scikit-learn")
+
+
+@case
+def mlp_stochastic(scale: float) -> Contest:
+    """16,000 rows, a 16-64-26 network, one update per pattern, 3 epochs."""
+    table, shared = clusters(16e3 * scale, 16, 26), {"hidden_layer_sizes": (64,), "activation": "tanh"}
+    ours = jaxnb.MLPClassifier(**shared, protocol="stochastic", optimizer="sgd", max_epochs=3, early_stopping=False)
+    peer = MLPClassifier(**shared, solver="sgd", batch_size=1, momentum=0, learning_rate_init=0.01, max_iter=3)
+    return Contest(fitting(ours, *table), fitting(peer, *table), "scikit-learn")
+
+
+@case
+def mlp_minibatch(scale: float) -> Contest:
+    """60,000 rows, a 784-128-10 network, Adam on batches of 128, 5 epochs."""
+    table, shared = clusters(6e4 * scale, 784, 10), {"hidden_layer_sizes": (128,), "batch_size": 128}
+    ours = jaxnb.MLPClassifier(**shared, learning_rate=1e-3, max_epochs=5, early_stopping=False)
+    return Contest(fitting(ours, *table), fitting(MLPClassifier(**shared, max_iter=5), *table), "scikit-learn")
+
+
+@case
+def mlp_sweep(scale: float) -> Contest:
+    """64 networks of 8-16-2, from 16 learning rates and 4 seeds, on 2,000 rows: one program, or the peer's loop."""
+    X, y = clusters(2e3 * scale, 8)
+    test, train = slice(TEST_ROWS), slice(TEST_ROWS, None)
+    rates, seeds = np.repeat(np.geomspace(1e-4, 0.1, 16), 4), np.arange(64)
+    shared = {"hidden_layer_sizes": (16,), "batch_size": 32}
+
+    @jax.jit
+    def sweep(data: jaxnb.Dataset) -> mlp.Model:
+        def one(rate: jax.Array, seed: jax.Array) -> mlp.Model:
+            config = mlp.Config(**shared, learning_rate=rate, max_epochs=20, early_stopping=False, flag_holes=False)
+            return mlp.fit(config, data, jax.random.key(seed))
+
+        return jax.vmap(one)(rates, seeds)
+
+    def ours() -> Callable[[], float]:
+        models = jax.block_until_ready(sweep(jaxnb.encode(X[train], y[train])[1]))
+        return lambda: np.mean(jax.vmap(mlp.predict_proba, (0, None))(models, X[test]).argmax(-1) == y[test])
+
+    def peer() -> Callable[[], float]:
+        models = [
+            MLPClassifier(**shared, learning_rate_init=rate, max_iter=20, random_state=seed).fit(X[train], y[train])
+            for rate, seed in zip(rates, seeds, strict=True)
+        ]
+        return lambda: np.mean([model.score(X[test], y[test]) for model in models])
+
+    return Contest(ours, peer, "scikit-learn")
 
 
 def timed(job: Callable[[], Callable[[], float]], repeats: int) -> tuple[float, Callable[[], float]]:

@@ -36,6 +36,10 @@ _RECORDS = {
     "naive-bayes.model": "naive_bayes.model:Model",
     "naive-bayes.layout": "naive_bayes.layout:Layout",
     "naive-bayes.statistics": "naive_bayes.statistics:Statistics",
+    "mlp": "classifier.mlp:FittedMLP",
+    "mlp.model": "mlp.model:Model",
+    "mlp.layer": "mlp.network:Layer",
+    "mlp.inputs": "mlp.inputs:Inputs",
 }
 _RECORD_NAMES = {f"jaxnb.{home}": name for name, home in _RECORDS.items()}
 _DAMAGE = (

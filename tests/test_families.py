@@ -9,10 +9,14 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnb import Dataset, naive_bayes, tree
+from jaxnb import Dataset, mlp, naive_bayes, tree
 from tests import tables
 
-FAMILIES = {tree: (tree.Config(), "penalty"), naive_bayes: (naive_bayes.Config(), "alpha")}
+FAMILIES = {
+    tree: (tree.Config(), "penalty"),
+    naive_bayes: (naive_bayes.Config(), "alpha"),
+    mlp: (mlp.Config((8,), max_epochs=5), "learning_rate"),
+}
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 KEY = jax.random.key(0)
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxnb.classifier.padding import by_blocks
-from jaxnb.classifier.training import Training, Tuning
+from jaxnb.classifier.training import Training, Tuning, Validation
 from jaxnb.core.checks import check_integer, check_number, suggestion
 from jaxnb.table.inputs import Table
 from jaxnb.table.schema import Schema, encode_on_host
@@ -57,10 +57,19 @@ class Classifier(ABC):
         return options, cls.family.Config(**core | ({"penalty": 0.0} if is_tuned(options) else {}))
 
     @classmethod
-    def fit(cls, X: Any, y: Any, sample_weight: Any = None, *, validate: bool = False, **given: Any) -> Self:
-        """With `validate`, a model that has a penalty is cross-validated even if the penalty is given."""
+    def fit(
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        validation: Validation = (None,) * 3,
+        validate: bool = False,
+        **given: Any,
+    ) -> Self:
+        """With `validate`, the model is cross-validated even if there is nothing to choose."""
         options, config = cls.settings(given)
-        training = Training.of(*encode_on_host(X, y, sample_weight, options["categorical"]), options)
+        training = Training.of(*encode_on_host(X, y, sample_weight, options["categorical"]), options, validation)
         return cls._fit(training, config, options, validate)
 
     @classmethod
@@ -89,9 +98,13 @@ class Classifier(ABC):
         if jax.eval_shape(self.family.predict_proba, self.model, one_row).shape != (1, len(self.schema.classes)):
             raise ValueError("its arrays do not fit its classes")
 
+    def _for_predicting(self) -> Any:
+        """The model in a form that shares its compiled programs with others."""
+        return self.model
+
     @cached_property
     def _on_device(self) -> Any:
-        return jax.device_put(self.model)
+        return jax.device_put(self._for_predicting())
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

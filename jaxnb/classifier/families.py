@@ -7,6 +7,7 @@ from jaxnb.classifier.base import Classifier
 FAMILIES = {
     "tree": ("tree", "FittedTree"),
     "naive-bayes": ("naive_bayes", "FittedNaiveBayes"),
+    "mlp": ("mlp", "FittedMLP"),
 }
 
 

@@ -9,15 +9,13 @@ import numpy as np
 from jaxnb import naive_bayes
 from jaxnb.classifier.base import Classifier, Incremental, is_tuned
 from jaxnb.classifier.edges import with_exact_edges
-from jaxnb.classifier.padding import by_blocks, power_of_two
+from jaxnb.classifier.padding import by_blocks
 from jaxnb.classifier.training import Training, Tuning
 from jaxnb.explain.naive_bayes_text import to_text
 from jaxnb.table.inputs import Table
 from jaxnb.table.schema import Schema
 
-_FEWEST_LEVELS_OF_A_SUSPECT = 10
 _ROWS_PER_LEVEL_OF_A_SUSPECT = 10
-_ROWS_PER_LEVEL_OF_AN_ID = 1.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +29,9 @@ class FittedNaiveBayes(Incremental):
         if not (is_tuned(options) and config.selection == "mdl"):
             return cls._start(training, config, options, validate)
         # A column with a level for every few rows ranks first by chance alone, and so is in every prefix.
-        training = _without(training, _thinly_spread(training, _ROWS_PER_LEVEL_OF_AN_ID))
-        suspects = _thinly_spread(training, _ROWS_PER_LEVEL_OF_A_SUSPECT)
-        rivals = [_without(training, suspects), training] if suspects else [training]
+        training = training.without_ids()
+        suspects = training.thinly_spread(_ROWS_PER_LEVEL_OF_A_SUSPECT)
+        rivals = [training.without(suspects), training] if suspects else [training]
         fitted = [cls._start(rival, config, options) for rival in rivals]
         return max(fitted, key=lambda one: one.tuning.accuracy.max() if one.tuning else 0)
 
@@ -62,9 +60,7 @@ class FittedNaiveBayes(Incremental):
         self._check_unchanged(options, "numeric", "max_bins")
         if is_tuned(options):
             config = replace(config, penalty=self.penalty or 0.0)
-        # Spare levels change nothing, and with them a stream of new levels seldom compiles a new program.
-        pairs = zip(self.model.layout.n_levels, training.data.n_levels, strict=True)
-        n_levels = tuple(room if 0 < needed <= room else needed and power_of_two(needed) for room, needed in pairs)
+        n_levels = training.n_levels_within(self.model.layout.n_levels)
         data, model = replace(training.data, n_levels=n_levels), self.model
         if n_levels != model.layout.n_levels:
             blank = naive_bayes.fit(replace(config, selection=None), data.masked(data.weight < 0))
@@ -104,25 +100,6 @@ class FittedNaiveBayes(Incremental):
 
     def to_text(self) -> str:
         return to_text(self.schema, self.model)
-
-
-def _thinly_spread(training: Training, rows_per_level: float) -> list[int]:
-    """The nominal columns with many levels and few rows in each."""
-    return [
-        column
-        for column, levels in enumerate(training.schema.n_levels)
-        if levels >= _FEWEST_LEVELS_OF_A_SUSPECT
-        and levels * rows_per_level > np.count_nonzero(~np.isnan(training.host.x[:, column]))
-    ]
-
-
-def _without(training: Training, columns: list[int]) -> Training:
-    if not columns:
-        return training
-    schema, x = training.schema.ignoring(columns), training.host.x.copy()
-    x[:, columns] = np.nan
-    host = replace(training.host, x=x, n_levels=schema.n_levels)
-    return replace(training, schema=schema, host=host, data=jax.device_put(host))
 
 
 def _carried_over(old: Any, blank: Any) -> naive_bayes.Model:

@@ -1,17 +1,25 @@
 """The rows to fit on, and how penalties did on their folds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
-from jaxnb.classifier.padding import pad, padded_size
+from jaxnb.classifier.padding import by_blocks, pad, padded_size, power_of_two
 from jaxnb.core.checks import check_integer
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import fold_masks
 from jaxnb.table.schema import Schema
 from jaxnb.table.targets import class_factors, encode_weights
+
+Validation = tuple[Any, Any, Any]  # X, y and sample_weight
+
+MOST_LEVELS = 10_000
+_FEWEST_LEVELS_OF_AN_ID = 10
+_ROWS_PER_LEVEL_OF_AN_ID = 1.1
+_ROWS_ENOUGH_FOR_ONE_FOLD = 20_000
 
 
 class Tuning(NamedTuple):
@@ -46,7 +54,7 @@ class Training:
     Attributes:
         rows: How many rows of `data` are real. They come first, and all have weight.
         host: `data` in NumPy arrays.
-        class_factors: What `class_weight` multiplied each class's weights by.
+        validation: The user's own held-out rows, encoded and weighted in the same way.
     """
 
     schema: Schema
@@ -54,18 +62,71 @@ class Training:
     host: Any
     rows: int
     key: jax.Array
-    class_factors: Annotated[np.ndarray, "classes"]
+    validation: Dataset | None = None
 
     @classmethod
-    def of(cls, schema: Schema, host: Any, options: dict[str, Any]) -> Self:
+    def of(cls, schema: Schema, host: Any, options: dict[str, Any], validation: Validation = (None,) * 3) -> Self:
         totals = np.bincount(host.y, host.weight, host.n_classes) if options["class_weight"] is not None else None
         factors = class_factors(options["class_weight"], schema.classes, totals)
         host, rows = _padded(host, factors)
-        return cls(schema, jax.device_put(host), host, rows, key_for(options["random_state"]), factors)
+        if (validation[0] is None) != (validation[1] is None):
+            raise ValueError("validation rows need both X_val and y_val")
+        held_out = None if validation[0] is None else _padded(schema.encode_labelled(*validation), factors)[0]
+        data, held_out = jax.device_put((host, held_out))
+        return cls(schema, data, host, rows, key_for(options["random_state"]), held_out)
 
-    def like(self, X: Any, y: Any, sample_weight: Any = None) -> Dataset:
-        """Other rows, such as the user's own validation set, encoded and weighted as the training rows are."""
-        return jax.device_put(_padded(self.schema.encode_labelled(X, y, sample_weight), self.class_factors)[0])
+    def check_levels(self, model: str) -> None:
+        for name, levels in zip(self.schema.names, self.schema.n_levels, strict=True):
+            if levels > MOST_LEVELS:
+                raise ValueError(
+                    f"column {name!r} has {levels:,} levels, and a {model} takes at most {MOST_LEVELS:,}; "
+                    "if it is an id or free text, leave it out"
+                )
+
+    def thinly_spread(self, rows_per_level: float) -> list[int]:
+        """The nominal columns with many levels and fewer rows than this to a level."""
+        return [
+            column
+            for column, levels in enumerate(self.schema.n_levels)
+            if levels >= _FEWEST_LEVELS_OF_AN_ID
+            and levels * rows_per_level > np.count_nonzero(~np.isnan(self.host.x[:, column]))
+        ]
+
+    def without_ids(self) -> Self:
+        return self.without(self.thinly_spread(_ROWS_PER_LEVEL_OF_AN_ID))
+
+    def without(self, columns: list[int]) -> Self:
+        """With these columns emptied."""
+        if not columns:
+            return self
+        schema = self.schema.ignoring(columns)
+
+        def emptied(data: Any) -> Any:
+            x = np.array(data.x)
+            x[:, columns] = np.nan
+            return replace(data, x=x, n_levels=schema.n_levels)
+
+        host = emptied(self.host)
+        data, validation = jax.device_put((host, self.validation and emptied(self.validation)))
+        return replace(self, schema=schema, host=host, data=data, validation=validation)
+
+    def n_levels_within(self, room: tuple[int, ...]) -> tuple[int, ...]:
+        """`n_levels` with some to spare, so that a stream of new levels seldom compiles a new program."""
+        pairs = zip(room, self.data.n_levels, strict=True)
+        return tuple(have if 0 < needed <= have else needed and power_of_two(needed) for have, needed in pairs)
+
+    def validated(self, fit: Callable[[Dataset], Any], predict_proba: Callable[..., Any]) -> Tuning | None:
+        """The accuracy on five folds of a model that has no penalty to choose; on one of them if the table is large."""
+        if self.rows < 2:
+            return None
+        masks = self.fold_masks(5)[: 1 if self.rows > _ROWS_ENOUGH_FOR_ONE_FOLD else None]
+
+        def hits(held_out: np.ndarray) -> float:
+            model = fit(self.masked(~held_out))
+            labels = by_blocks(lambda x: predict_proba(model, x), self.host.x[held_out]).argmax(1)
+            return self.host.weight[held_out] @ (labels == self.host.y[held_out]).astype(float)
+
+        return Tuning(np.zeros(1), np.array([list(map(hits, masks))]), self.fold_weights(masks), np.zeros(1), 0)
 
     def fold_masks(self, n_folds: int) -> Annotated[np.ndarray, "bool folds rows"]:
         """Stratified folds, none of them empty; fewer than `n_folds` if there are fewer rows."""

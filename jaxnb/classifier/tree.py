@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
 import jax
@@ -24,7 +23,6 @@ from jaxnb.tree.config import bins_for, capacity_for
 from jaxnb.tree.fitting import columns_of, held_out_hits, unpruned
 from jaxnb.tree.questions import words_for
 
-MOST_LEVELS = 10_000
 _N_PENALTIES = 48
 _FIRST_TABLE_BYTES = 2**28
 _LEAST_ENTRIES = 2**10
@@ -96,18 +94,12 @@ class FittedTree(Classifier):
         if not sound:
             raise ValueError("its nodes do not form a tree")
 
-    @cached_property
-    def _on_device(self) -> tree.Model:
+    def _for_predicting(self) -> tree.Model:
         return _resized(self.model)
 
 
 def _check_table(training: Training, config: tree.Config) -> None:
-    for name, levels in zip(training.schema.names, training.schema.n_levels, strict=True):
-        if levels > MOST_LEVELS:
-            raise ValueError(
-                f"column {name!r} has {levels:,} levels, and a tree takes at most {MOST_LEVELS:,}; "
-                "if it is an id or free text, leave it out"
-            )
+    training.check_levels("tree")
     weight = training.host.weight.sum(dtype=float)
     if weight < np.asarray(config.min_samples_split) <= training.rows:
         warnings.warn(

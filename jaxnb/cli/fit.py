@@ -16,7 +16,7 @@ def fit(
     context: typer.Context,
     table: Annotated[Path, typer.Argument(help="A CSV file with a header.")],
     target: Annotated[str, Option(help="The column to predict.", metavar="COLUMN")],
-    model: Annotated[Literal["tree", "naive-bayes"], Option(help="The family of the model.")] = "tree",
+    model: Annotated[Literal["tree", "naive-bayes", "mlp"], Option(help="The family of the model.")] = "tree",
     out: Annotated[Path | None, Option(help="Save the model to this file.")] = None,
     categorical: Annotated[
         list[str] | None, Option(help="A column of numbers that stand for categories; repeatable.", metavar="COLUMN")
@@ -38,6 +38,19 @@ def fit(
     alpha: Annotated[float | None, Option(help="Naive Bayes: the Dirichlet prior. [default: 1]")] = None,
     numeric: Annotated[str | None, Option(help="Naive Bayes: discretize or gaussian.")] = None,
     selection: Annotated[str | None, Option(help="Naive Bayes: mdl, forward, average or none.")] = None,
+    hidden_layer_sizes: Annotated[str | None, Option(help="MLP: such as 64,32, or none. [default: 128]")] = None,
+    activation: Annotated[str | None, Option(help="MLP: relu, tanh or sigmoid.")] = None,
+    loss: Annotated[str | None, Option(help="MLP: cross-entropy or squared.")] = None,
+    protocol: Annotated[str | None, Option(help="MLP: minibatch, stochastic, batch or online.")] = None,
+    optimizer: Annotated[str | None, Option(help="MLP: adam or sgd.")] = None,
+    learning_rate: Annotated[float | None, Option(help="MLP: by default, one that suits the optimizer.")] = None,
+    momentum: Annotated[float | None, Option(help="MLP: for sgd. [default: 0]")] = None,
+    weight_decay: Annotated[float | None, Option(help="MLP: the pull of each weight to zero.")] = None,
+    batch_size: Annotated[str | None, Option(help="MLP: auto or a number.")] = None,
+    max_epochs: Annotated[int | None, Option(help="MLP: the most passes over the rows. [default: 200]")] = None,
+    early_stopping: Annotated[bool | None, Option(help="MLP: by default, from 1,000 rows.", show_default=False)] = None,
+    validation_fraction: Annotated[float | None, Option(help="The share of the rows that is held out.")] = None,
+    patience: Annotated[int | None, Option(help="MLP: stop after this many epochs without gain.")] = None,
 ) -> None:
     """Fit a model, and print it with its cross-validated accuracy."""
     from jaxnb import store
@@ -68,7 +81,12 @@ def fit(
 def _model_options(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, as the estimator's options."""
     others = ("table", "target", "model", "out")
-    return {name: _parsed(value) for name, value in flags.items() if name not in others and value not in (None, (), [])}
+    given = {name: value for name, value in flags.items() if name not in others and value not in (None, (), [])}
+    options = {name: _parsed(value) for name, value in given.items()}
+    if "hidden_layer_sizes" in given:
+        sizes = map(_parsed, given["hidden_layer_sizes"].replace(",", " ").split())
+        options["hidden_layer_sizes"] = tuple(size for size in sizes if size)
+    return options
 
 
 def _parsed(value: Any) -> Any:
@@ -86,6 +104,8 @@ def _summary(fitted: "Classifier") -> str:
     if not (tuning := fitted.tuning):
         return "Too few rows to cross-validate."
     scores = tuning.scores[best := tuning.best]
+    if len(scores) == 1:
+        return f"Accuracy on a held-out fifth of the rows: {scores[0]:.1%}"
     chosen = (
         f"Penalty {fitted.penalty:.3g}, the best of {len(tuning.penalties)} tried.\n" if len(tuning.hits) > 1 else ""
     )

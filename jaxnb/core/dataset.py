@@ -79,6 +79,18 @@ class Dataset:
         """Sums over this device's rows, as sums over all rows."""
         return sums if self.axis is None else jax.lax.psum(sums, self.axis)
 
+    def gathered(self, rows: T) -> T:
+        """This device's rows of some arrays, as all devices' rows."""
+        return rows if self.axis is None else jax.lax.all_gather(rows, self.axis, tiled=True)
+
+    def own_key(self, key: Array) -> Array:
+        """A key that differs between the devices."""
+        return key if self.axis is None else jax.random.fold_in(key, jax.lax.axis_index(self.axis))
+
+    @property
+    def n_devices(self) -> int:
+        return 1 if self.axis is None else jax.lax.axis_size(self.axis)
+
 
 def _require(holds: Annotated[Array, "bool rows"], rule: str) -> Annotated[Array, "bool rows"]:
     if not isinstance(holds, jax.core.Tracer) and not np.all(np.asarray(holds)):

@@ -9,6 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from jaxnb.classifier.base import Classifier, Incremental
+from jaxnb.classifier.training import Validation
 from jaxnb.core.checks import listed
 from jaxnb.table.inputs import Table, as_table
 from jaxnb.table.targets import encode_labels, encode_weights
@@ -22,7 +23,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from the table `X` and its labels `y`. A weight of 3 counts as three copies of its row."""
-        return self._adopt(self._classifier_type.fit(X, _as_vector(y), sample_weight, **self.get_params(deep=False)))
+        return self._fit(X, y, sample_weight)
 
     def predict(self, X: Any) -> Annotated[np.ndarray, "rows"]:
         """The label of each row."""
@@ -46,6 +47,10 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """The model as `jaxnb fit` prints it."""
         return self._fitted().to_text()
 
+    def _fit(self, X: Any, y: Any, sample_weight: Any, validation: Validation = (None,) * 3) -> Self:
+        options = self.get_params(deep=False)
+        return self._adopt(self._classifier_type.fit(X, _as_vector(y), sample_weight, validation=validation, **options))
+
     def _adopt(self, classifier: Classifier) -> Self:
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
@@ -55,7 +60,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
             self.feature_names_in_ = np.array(schema.names, object)
         if "penalty" in classifier.options:
             self.penalty_ = classifier.penalty
-        if tuning := classifier.tuning:
+        if "penalty" in classifier.options and (tuning := classifier.tuning):
             self.cv_results_ = {"penalty": tuning.penalties, "mean_test_score": tuning.accuracy}
             self.cv_results_[f"n_{classifier.size[1]}"] = tuning.sizes
             self.cv_results_["std_test_score"] = tuning.scores.std(1)

@@ -6,11 +6,12 @@ from os import PathLike
 
 from jaxnb import store
 from jaxnb.estimators.base import Estimator
+from jaxnb.estimators.mlp import MLPClassifier
 from jaxnb.estimators.naive_bayes import NaiveBayesClassifier
 from jaxnb.estimators.tree import TreeClassifier
 
 _ESTIMATORS: dict[type, type[Estimator]] = {
-    estimator._classifier_type: estimator for estimator in (TreeClassifier, NaiveBayesClassifier)
+    estimator._classifier_type: estimator for estimator in (TreeClassifier, NaiveBayesClassifier, MLPClassifier)
 }
 
 
@@ -21,6 +22,8 @@ def save(model: Estimator, path: str | PathLike[str]) -> None:
     classifier = model._fitted()
     if not isinstance(classifier.options["random_state"], Integral):  # a generator's state has moved on
         classifier = replace(classifier, options=classifier.options | {"random_state": None})
+    if not isinstance(classifier.options.get("optimizer", ""), str):  # code cannot go in a model file
+        classifier = replace(classifier, options=classifier.options | {"optimizer": "custom"})
     store.save(classifier, path)
 
 

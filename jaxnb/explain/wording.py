@@ -19,7 +19,7 @@ def level_text(level: Any) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
 def weight_text(weight: float) -> str:

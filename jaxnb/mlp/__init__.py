@@ -1,0 +1,8 @@
+"""Multilayer perceptrons, trained by backpropagation that is written out by hand."""
+
+from jaxnb.mlp.config import Config
+from jaxnb.mlp.fitting import fit, update
+from jaxnb.mlp.model import Model, predict_proba
+from jaxnb.mlp.network import Layer, backprop, forward, init, loss
+
+__all__ = ["Config", "Layer", "Model", "backprop", "fit", "forward", "init", "loss", "predict_proba", "update"]

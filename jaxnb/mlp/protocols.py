@@ -1,0 +1,149 @@
+"""One epoch under each training protocol. They differ only in which patterns each update sees."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from jaxnb.core.arrays import ratio, sum_chunks, take
+from jaxnb.core.binning import count_below
+from jaxnb.core.dataset import Dataset
+from jaxnb.core.folds import listed_rows
+from jaxnb.core.sorting import argsort_columns
+from jaxnb.mlp.config import Config, batch_size_for, learning_rate_for
+from jaxnb.mlp.inputs import Inputs
+from jaxnb.mlp.model import rows_at_once
+from jaxnb.mlp.network import Layer, Params, backprop, loss
+
+_PATTERNS_DRAWN_AT_ONCE = 256
+
+
+class Learner(NamedTuple):
+    """What training changes. `loss` is the weighted sum of J over the patterns of this epoch so far."""
+
+    params: Params
+    optimizer_state: Any
+    inputs: Inputs
+    loss: Annotated[Array, ""]
+
+
+def optimizer_for(config: Config) -> optax.GradientTransformation:
+    rate: Any = learning_rate_for(config)
+    if config.optimizer == "sgd":
+        return optax.sgd(rate, momentum=config.momentum)
+    if config.optimizer == "adam":
+        return optax.adam(rate)
+    return config.optimizer(rate) if callable(config.optimizer) else config.optimizer
+
+
+def mean_loss(config: Config, learner: Learner, data: Dataset) -> Annotated[Array, ""]:
+    """NaN if no row has weight."""
+
+    def of_chunk(weight: Array, x: Array, y: Array) -> Array:
+        x, t = learner.inputs.encode(x), _targets(y, data)
+        return loss(learner.params, x, t, config.activation, config.loss, weight)
+
+    total = sum_chunks(of_chunk, data.weight, data.x, data.y, chunk=rows_at_once(learner.params))
+    return data.summed(total) / data.summed(data.weight.sum())
+
+
+def _targets(y: Annotated[Array, "int32 ..."], data: Dataset) -> Annotated[Array, "... classes"]:
+    return jax.nn.one_hot(y, data.n_classes, dtype=jnp.float32)
+
+
+def _slope(config: Config, params: Params, x: Array, t: Array, weight: Any) -> tuple[Params, Annotated[Array, ""]]:
+    """∂J/∂w and J. XLA computes the forward pass that they share only once."""
+    arguments = params, x, t, config.activation, config.loss, weight
+    return backprop(*arguments), loss(*arguments)
+
+
+def _descend(config: Config, learner: Learner, gradient: Params, total: Annotated[Array, ""] | None = None) -> Learner:
+    decayed = tuple(
+        Layer(slope.weights + config.weight_decay * layer.weights, slope.bias)
+        for slope, layer in zip(gradient, learner.params, strict=True)
+    )
+    change, state = optimizer_for(config).update(decayed, learner.optimizer_state, learner.params)
+    params: Any = optax.apply_updates(learner.params, change)
+    return Learner(params, state, learner.inputs, learner.loss if total is None else learner.loss + total)
+
+
+def _batch(config: Config, learner: Learner, data: Dataset, key: Array) -> Learner:
+    """One update from all patterns, divided by their total weight."""
+
+    def of_chunk(share: Array, x: Array, y: Array) -> tuple[Params, Array]:
+        return _slope(config, learner.params, learner.inputs.encode(x), _targets(y, data), share)
+
+    weight = data.summed(data.weight.sum())
+    shares, chunk = ratio(data.weight, weight), rows_at_once(learner.params)
+    gradient, mean = data.summed(sum_chunks(of_chunk, shares, data.x, data.y, chunk=chunk))
+    return _descend(config, learner, gradient, mean * weight)
+
+
+def _minibatch(config: Config, learner: Learner, data: Dataset, key: Array) -> Learner:
+    """The patterns in a fresh random order, one update for each batch. Devices each bring their share of a batch."""
+    present, rows = data.weight > 0, len(data.y)
+    size = min(-(-batch_size_for(config, rows * data.n_devices) // data.n_devices), rows)
+    shuffled = argsort_columns(jnp.where(present, jax.random.uniform(key, (rows,), jnp.float32), jnp.nan)[:, None])[
+        :, 0
+    ]
+    n_present, all_present = present.sum(), data.gathered(present.sum()[None])
+    mean_weight = ratio(data.summed(data.weight.sum()), all_present.sum().astype(jnp.float32))
+
+    def step(number: Array, learner: Learner) -> Learner:
+        place = number * size + jnp.arange(size)
+        row = take(shuffled, jnp.minimum(place, rows - 1))
+        # Dividing by the batch's expected weight, not its actual one, keeps weighted rows from biasing the step.
+        weight = jnp.clip(all_present - number * size, 0, size).sum() * mean_weight
+        shares = jnp.where(place < n_present, take(data.weight, row) / weight, 0)
+        x, t = learner.inputs.encode(take(data.x, row)), _targets(take(data.y, row), data)
+        gradient, mean = data.summed(_slope(config, learner.params, x, t, shares))
+        return _descend(config, learner, gradient, mean * weight)
+
+    return lax.fori_loop(0, (all_present.max() + size - 1) // size, step, learner)
+
+
+def _stochastic(config: Config, learner: Learner, data: Dataset, key: Array) -> Learner:
+    """Draw a pattern in proportion to its weight, update, and repeat as many times as there are patterns."""
+    n_present, size = (data.weight > 0).sum(), _PATTERNS_DRAWN_AT_ONCE
+    so_far = jnp.cumsum(data.weight)
+    edges = lax.cummax(jnp.where(data.weight > 0, so_far, 0))
+
+    def some_steps(number: Array, learner: Learner) -> Learner:
+        drawn = (1 - jax.random.uniform(jax.random.fold_in(key, number), (size, 1), jnp.float32)) * edges[-1]
+        row = count_below(edges[:, None], drawn)[:, 0]
+        x, t = learner.inputs.encode(take(data.x, row)), _targets(take(data.y, row), data)
+
+        def step(i: Array, learner: Learner) -> Learner:
+            return _descend(config, learner, backprop(learner.params, x[i], t[i], config.activation, config.loss))
+
+        # Measuring J for all of these patterns at once takes a fifth off every step.
+        n_steps = jnp.minimum(size, n_present - number * size)
+        total = loss(learner.params, x, t, config.activation, config.loss, jnp.arange(size) < n_steps)
+        return lax.fori_loop(0, n_steps, step, learner._replace(loss=learner.loss + total))
+
+    learner = lax.fori_loop(0, (n_present + size - 1) // size, some_steps, learner)
+    return learner._replace(loss=learner.loss * ratio(edges[-1], n_present.astype(jnp.float32)))
+
+
+def _online(config: Config, learner: Learner, data: Dataset, key: Array) -> Learner:
+    """Each pattern once, in order, standardised by those seen so far: so it cannot matter where chunks end."""
+    (listed,), (n_present,) = listed_rows((data.weight > 0)[None], len(data.y))
+
+    def step(i: Array, learner: Learner) -> Learner:
+        x, y, weight = (take(array, listed[i]) for array in (data.x, data.y, data.weight))
+        learner = learner._replace(inputs=learner.inputs.having_seen_one(x, weight))
+        x, t = learner.inputs.encode(x[None])[0], _targets(y, data)
+        return _descend(config, learner, *_slope(config, learner.params, x, t, weight))
+
+    return lax.fori_loop(0, n_present, step, learner)
+
+
+PROTOCOLS: dict[str, Callable[[Config, Learner, Dataset, Array], Learner]] = {
+    "minibatch": _minibatch,
+    "stochastic": _stochastic,
+    "batch": _batch,
+    "online": _online,
+}
