@@ -25,7 +25,8 @@ class Family(Protocol):
     """What selection needs of a family.
 
     A family may also offer `penalty_hits(config, penalties, data, masks, key)`, the held-out weight classified right
-    [penalties, folds], if it can sweep its penalty faster than by predicting once for each.
+    [penalties, folds], if it can sweep its penalty faster than by predicting once for each; and
+    `predict(model, x)`, if its class is not always the likeliest one.
     """
 
     def fit(self, config: Any, data: Dataset, key: Array | None = None) -> Any: ...
@@ -117,7 +118,8 @@ def _hits(
 
     def one_fit(held_out: Array, values: dict[str, Array]) -> Array:
         model = family.fit(replace(config, **values), data.masked(~held_out), key)
-        right = family.predict_proba(model, data.x).argmax(1) == data.y
+        own_rule = getattr(family, "predict", None)
+        right = (own_rule(model, data.x) if own_rule else family.predict_proba(model, data.x).argmax(1)) == data.y
         return jnp.where(held_out & right, data.weight, 0).sum()
 
     def one_fold(held_out: Array) -> Array:

@@ -11,7 +11,7 @@ from jaxnb.classifier.base import Classifier, Incremental, is_tuned
 from jaxnb.classifier.edges import with_exact_edges
 from jaxnb.classifier.padding import by_blocks
 from jaxnb.classifier.training import Training, Tuning
-from jaxnb.explain.naive_bayes_text import to_text
+from jaxnb.explain.naive_bayes_text import ranked_columns, to_text
 from jaxnb.table.inputs import Table
 from jaxnb.table.schema import Schema
 
@@ -77,6 +77,10 @@ class FittedNaiveBayes(Incremental):
     @property
     def support(self) -> Annotated[np.ndarray, "bool columns"]:
         return self.model.inclusion > 0.5
+
+    @property
+    def ranking(self) -> Annotated[np.ndarray, "int columns"]:
+        return ranked_columns(self.model)
 
     @property
     def size(self) -> tuple[int, str]:

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
 import jax
@@ -12,15 +13,20 @@ from jaxnb.classifier.base import Classifier, is_tuned
 from jaxnb.classifier.padding import by_blocks, pad, power_of_two
 from jaxnb.classifier.training import Training, Tuning
 from jaxnb.core.binning import ALL_ROWS_SORTED
+from jaxnb.core.checks import check_integer
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.folds import best_candidate
-from jaxnb.explain.tree_text import to_text
+from jaxnb.explain import sql, tree_dict, tree_text
+from jaxnb.explain.nodes import Node, nodes_of
+from jaxnb.explain.rules import Rule, Step, path_of, rules_of
 from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Schema
 from jaxnb.table.workers import in_threads
 from jaxnb.tree.columns import Columns
-from jaxnb.tree.config import bins_for, capacity_for
-from jaxnb.tree.fitting import columns_of, held_out_hits, unpruned
+from jaxnb.tree.config import bins_for, branches_for, capacity_for
+from jaxnb.tree.descend import every_answer
+from jaxnb.tree.fitting import columns_of, growing_and_pruning_rows, unpruned
+from jaxnb.tree.model import node_labels
+from jaxnb.tree.pruning import Sweep, sweep
 from jaxnb.tree.questions import words_for
 
 _N_PENALTIES = 48
@@ -33,33 +39,43 @@ _ROWS_WORTH_A_PROGRAM = 2**12  # below this, compiling a faster program takes lo
 class FittedTree(Classifier):
     name = "tree"
     family: ClassVar[Any] = tree
-    host_options = Classifier.host_options | {"penalty": "cv", "cv": 10}
+    host_options = Classifier.host_options | {
+        "penalty": "cv",
+        "cv": 10,
+        "one_standard_error": False,
+        "merge_leaves": False,
+    }
 
     @classmethod
     def _fit(cls, training: Training, config: tree.Config, options: dict[str, Any], validate: bool) -> Self:
         _check_table(training, config)
         config = replace(config, max_bins=_bins(training, config))
-        columns = columns_of(config, training.data)
-        choosing = is_tuned(options) and config.prune is not None
-        penalties = _penalties(training) if choosing else np.array([config.penalty], np.float32)
+        columns, has_penalty = columns_of(config, training.data), config.prune in ("cost-complexity", "mdl")
+        choosing = is_tuned(options) and has_penalty
+        penalties = _penalties(training, config) if choosing else np.array([config.penalty], np.float32)
         masks = training.fold_masks(options["cv"]) if (choosing or validate) and training.rows > 1 else np.zeros((0, 0))
         fold_config = config if _folds_need_surrogates(training) else replace(config, max_surrogates=0)
 
-        def job(held_out: np.ndarray | None) -> Any:
-            if held_out is None:
-                return _grown(config, training.data, columns)
-            grown = _grown(fold_config, training.masked(~held_out), columns)
-            return np.asarray(held_out_hits(config, grown, penalties, training.masked(held_out)))
+        def job(held_out: np.ndarray | None) -> tuple[Any, Any]:
+            data = training.data if held_out is None else training.masked(~held_out)
+            data, validation = growing_and_pruning_rows(config, data, training.key, training.validation)
+            model = _grown(config if held_out is None else fold_config, data, columns)
+            if config.prune == "reduced-error":
+                model = tree.prune(config, model, validation)
+            rows = training.data if held_out is None else training.masked(held_out)
+            swept = jax.device_get(sweep(config.prune, model, penalties, rows)) if len(masks) else None
+            return (model if held_out is None else None), swept
 
-        grown, *hits = in_threads(job, [None, *masks], worthwhile=len(masks) > 0)
-        best = int(best_candidate(np.sum(hits, 0, dtype=float), penalties)) if hits else 0
-        tuning = Tuning(penalties, np.transpose(hits), training.fold_weights(masks), penalties, best) if hits else None
+        (model, whole), *folds = in_threads(job, [None, *masks], worthwhile=len(masks) > 0)
+        tuning = _tuning(penalties, whole, [fold[1] for fold in folds], training.fold_weights(masks), options)
         if choosing and tuning:
             config = replace(config, penalty=penalties[tuning.best])
-        if grown.overflowed:
-            warnings.warn(f"the tree stopped growing at max_nodes={config.max_nodes}", stacklevel=4)
-        schema, model = _with_exact_thresholds(training.schema, tree.compact(tree.prune(config, grown)))
-        return cls(schema, model, options, float(np.asarray(config.penalty)) if config.prune else None, tuning)
+        if model.overflowed:
+            warnings.warn(f"the tree stopped growing at max_nodes={config.max_nodes}", stacklevel=5)
+        model = tree.prune(config, model) if has_penalty else model
+        model = tree.merge_leaves(model) if options["merge_leaves"] else tree.compact(model)
+        penalty = float(np.asarray(config.penalty)) if has_penalty else None
+        return cls(*_with_exact_thresholds(training.schema, model), options, penalty, tuning)
 
     def apply(self, X: Any) -> Annotated[np.ndarray, "int32 rows"]:
         """The node number of each row's leaf."""
@@ -71,10 +87,35 @@ class FittedTree(Classifier):
         return (counts / counts.sum(1, keepdims=True))[self.apply(X)]
 
     def predict(self, X: Any) -> Annotated[np.ndarray, "rows"]:
-        return self.schema.classes[self.model.nodes.counts.argmax(1)][self.apply(X)]
+        return self.schema.classes[node_labels(self.model)][self.apply(X)]
 
-    def to_text(self) -> str:
-        return to_text(self.schema, self.model)
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return nodes_of(self.schema, self.model)
+
+    @property
+    def importances(self) -> Annotated[np.ndarray, "columns"]:
+        return np.asarray(jax.jit(tree.feature_importances)(self._on_device), float)
+
+    def to_text(self, surrogates: bool = False) -> str:
+        return tree_text.to_text(self.nodes, surrogates)
+
+    def to_dot(self) -> str:
+        return tree_text.to_dot(self.nodes)
+
+    def to_sql(self) -> str:
+        return sql.to_sql(self.nodes)
+
+    def to_dict(self) -> dict[str, Any]:
+        return tree_dict.to_dict(self.schema, self.nodes)
+
+    def rules(self) -> list[Rule]:
+        return rules_of(self.nodes)
+
+    def path(self, X: Any, row: int) -> list[Step]:
+        x = self.schema.encode(X)
+        check_integer("row", row, -len(x), len(x) - 1)
+        return path_of(self.nodes, np.asarray(every_answer(self._on_device, x[row])))
 
     @property
     def size(self) -> tuple[int, str]:
@@ -100,6 +141,8 @@ class FittedTree(Classifier):
 
 def _check_table(training: Training, config: tree.Config) -> None:
     training.check_levels("tree")
+    if training.validation is not None and config.prune != "reduced-error":
+        raise ValueError(f'only prune="reduced-error" uses validation rows, and prune is {config.prune!r}')
     weight = training.host.weight.sum(dtype=float)
     if weight < np.asarray(config.min_samples_split) <= training.rows:
         warnings.warn(
@@ -130,17 +173,40 @@ def _folds_need_surrogates(training: Training) -> bool:
     return bool(np.isnan(training.host.x[: training.rows]).any())
 
 
-def _penalties(training: Training) -> Annotated[np.ndarray, "float32 penalties"]:
-    """0, then evenly in log from a quarter of an average row to a penalty that leaves only the root."""
-    totals = np.bincount(training.host.y, training.host.weight)
-    least, root_error = 0.25 / training.rows, 1 - totals.max() / totals.sum()
-    return np.append(0, np.geomspace(least, max(root_error, 2 * least), _N_PENALTIES - 1)).astype(np.float32)
+def _penalties(training: Training, config: tree.Config) -> Annotated[np.ndarray, "float32 penalties"]:
+    """0, then evenly in log: from a quarter of a row to what leaves only the root; or for MDL, on either side of 1."""
+    if config.prune == "mdl":
+        return np.append(0, 2 ** ((np.arange(_N_PENALTIES - 1) - 24) / 4)).astype(np.float32)
+    shares = np.bincount(training.host.y, training.host.weight, training.host.n_classes)
+    losses = 1 - np.eye(len(shares)) if config.loss_matrix is None else np.asarray(config.loss_matrix)
+    if losses.shape != (len(shares),) * 2:
+        raise ValueError(f"with {len(shares)} classes, loss_matrix must be {len(shares)} × {len(shares)}")
+    least = 0.25 / training.rows * (losses[losses > 0].min() if losses.any() else 1)
+    at_root = (shares @ losses).min() / shares.sum()
+    return np.append(0, np.geomspace(least, max(at_root, 2 * least), _N_PENALTIES - 1)).astype(np.float32)
+
+
+def _tuning(
+    penalties: np.ndarray, whole: Any, folds: list[Sweep], weight: np.ndarray, options: dict[str, Any]
+) -> Tuning | None:
+    """The least held-out loss wins, and the larger penalty on a tie; or the largest within one standard error of it."""
+    if not folds:
+        return None
+    hits, loss, _ = np.array(folds, float).transpose(1, 2, 0)
+    total = loss.sum(1)
+    slack = 1e-6 * total.min()
+    if options["one_standard_error"]:
+        slack += (loss[total.argmin()] / weight).std(ddof=1) / np.sqrt(len(weight)) * weight.sum()
+    return Tuning(
+        penalties, hits, weight, whole.n_leaves.astype(int), int(np.flatnonzero(total <= total.min() + slack)[-1])
+    )
 
 
 def _grown(config: tree.Config, data: Dataset, columns: Columns) -> tree.Model:
     """Room for the largest possible tree can take gigabytes, so start with less, and grow again if it runs out."""
     node_bytes = 4 * data.n_classes + (1 + config.max_surrogates) * (25 + 8 * words_for(data.n_levels))
-    needed, room = capacity_for(config, len(data.y)), power_of_two(_FIRST_TABLE_BYTES // node_bytes)
+    node_bytes += 2 * branches_for(config, data.n_levels)
+    needed, room = capacity_for(config, len(data.y), data.n_levels), power_of_two(_FIRST_TABLE_BYTES // node_bytes)
     while True:
         model = unpruned(replace(config, max_nodes=min(room, needed)), data, columns)
         if room >= needed or not model.overflowed:
@@ -161,9 +227,10 @@ def _resized(model: tree.Model) -> tree.Model:
 def _with_exact_thresholds(schema: Schema, model: tree.Model) -> tuple[Schema, tree.Model]:
     questions: Any = model.nodes.questions
     threshold, columns = questions.threshold.copy(), list(schema.columns)
+    about_values = True if questions.about_holes is None else ~questions.about_holes
     for number, column in enumerate(columns):
         if isinstance(column, NumericColumn):
-            asked = np.nonzero(questions.column == number)
+            asked = np.nonzero((questions.column == number) & about_values)
             columns[number], threshold[asked] = column.with_thresholds(questions.lower[asked], questions.upper[asked])
     nodes = replace(model.nodes, questions=questions._replace(threshold=threshold))
     return replace(schema, columns=tuple(columns)), replace(model, nodes=nodes)

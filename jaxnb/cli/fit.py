@@ -25,8 +25,18 @@ def fit(
     random_state: Annotated[int | None, Option(help="The seed. [default: 0]")] = None,
     penalty: Annotated[str | None, Option(help="A number, or cv to choose it on folds. [default: cv]")] = None,
     cv: Annotated[int | None, Option(help="The number of folds. [default: 10]")] = None,
-    criterion: Annotated[str | None, Option(help="Tree: gini, entropy, variance or misclassification.")] = None,
-    prune: Annotated[str | None, Option(help="Tree: cost-complexity or none.")] = None,
+    criterion: Annotated[
+        str | None, Option(help="Tree: gini, entropy, variance, misclassification, gain-ratio.")
+    ] = None,
+    prune: Annotated[str | None, Option(help="Tree: cost-complexity, mdl, reduced-error or none.")] = None,
+    splits: Annotated[str | None, Option(help="Tree: binary, or multiway for a branch per level.")] = None,
+    one_standard_error: Annotated[
+        bool | None, Option("--one-standard-error", help="Tree: the smallest that is nearly as accurate as the best.")
+    ] = None,
+    merge_leaves: Annotated[bool | None, Option("--merge-leaves", help="Tree: merge leaves with one label.")] = None,
+    significance: Annotated[float | None, Option(help="Tree: split only if the χ² p-value is below this.")] = None,
+    missing: Annotated[str | None, Option(help="Tree: surrogate, or informative to ask about holes.")] = None,
+    loss_matrix: Annotated[str | None, Option(help="Tree: a row per true class, in sorted order, as 0,1;5,0.")] = None,
     max_depth: Annotated[int | None, Option(help="Tree: the most questions on a path.")] = None,
     min_samples_split: Annotated[float | None, Option(help="Tree: the fewest rows in a node that is split.")] = None,
     min_samples_leaf: Annotated[float | None, Option(help="Tree: the fewest rows in a leaf.")] = None,
@@ -86,6 +96,8 @@ def _model_options(flags: dict[str, Any]) -> dict[str, Any]:
     if "hidden_layer_sizes" in given:
         sizes = map(_parsed, given["hidden_layer_sizes"].replace(",", " ").split())
         options["hidden_layer_sizes"] = tuple(size for size in sizes if size)
+    if "loss_matrix" in given:
+        options["loss_matrix"] = [list(map(_parsed, row.split(","))) for row in given["loss_matrix"].split(";")]
     return options
 
 

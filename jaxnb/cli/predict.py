@@ -24,10 +24,10 @@ def predict(
         check_writable(out, inputs=[model, table])
     classifier = store.load(model)
     use_compilation_cache()
-    probabilities = classifier.predict_proba(read_for(classifier.schema, table))
-    classes = classifier.schema.classes
-    columns = {"prediction": classes[probabilities.argmax(1)]}
+    rows = read_for(classifier.schema, table)
+    columns = {"prediction": classifier.predict(rows)}
     if proba:
+        classes, probabilities = classifier.schema.classes, classifier.predict_proba(rows)
         columns |= {f"P({label})": column.round(6) for label, column in zip(classes, probabilities.T, strict=True)}
     if out:
         with replacing(out) as file:

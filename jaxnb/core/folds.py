@@ -34,6 +34,7 @@ def folds_of(key: Array, data: Dataset, n_folds: int) -> Masks:
     return (_turns(key, _absent_last(data)) % n_folds == jnp.arange(n_folds)[:, None]) & (data.weight > 0)
 
 
+@jax.jit
 def held_out_share(key: Array, data: Dataset, share: ArrayLike) -> Annotated[Array, "bool rows"]:
     """A stratified share of the rows that are present. A class's only row is never held out."""
     classes = _absent_last(data)

@@ -1,7 +1,7 @@
 """What the estimators have in common."""
 
 import warnings
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,6 +13,9 @@ from jaxnb.classifier.training import Validation
 from jaxnb.core.checks import listed
 from jaxnb.table.inputs import Table, as_table
 from jaxnb.table.targets import encode_labels, encode_weights
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Estimator(ClassifierMixin, BaseEstimator):
@@ -46,6 +49,17 @@ class Estimator(ClassifierMixin, BaseEstimator):
     def to_text(self) -> str:
         """The model as `jaxnb fit` prints it."""
         return self._fitted().to_text()
+
+    def plot(self, kind: str | None = None, **options: Any) -> "Figure":
+        """Draw the model on a new pyplot figure, and return it.
+
+        A tree's kinds are "tree", which takes `max_leaves` and `max_depth`, "pruning" and "importances". Naive Bayes
+        has "columns" and "penalty".
+        """
+        from jaxnb.report import plots
+
+        with plots.pyplot_figure() as figure:
+            return plots.plot(self._fitted(), kind, figure, **options)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, validation: Validation = (None,) * 3) -> Self:
         options = self.get_params(deep=False)

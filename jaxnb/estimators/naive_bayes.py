@@ -7,7 +7,6 @@ import numpy as np
 
 from jaxnb.classifier.naive_bayes import FittedNaiveBayes
 from jaxnb.estimators.base import IncrementalEstimator
-from jaxnb.explain.naive_bayes_text import ranked_columns
 from jaxnb.table.schema import Categorical
 
 
@@ -67,7 +66,7 @@ class NaiveBayesClassifier(IncrementalEstimator):
     @property
     def ranking_(self) -> Annotated[np.ndarray, "int columns"]:
         """The columns' numbers, from the best down."""
-        return ranked_columns(self._fitted().model)
+        return self._fitted().ranking
 
     @property
     def class_log_prior_(self) -> Annotated[np.ndarray, "classes"]:

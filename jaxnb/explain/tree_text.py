@@ -1,46 +1,52 @@
-"""A tree as indented text."""
+"""A tree as indented text, and as a Graphviz graph."""
 
-from typing import Any
+from collections.abc import Sequence
 
-import numpy as np
-
+from jaxnb.explain.nodes import Node, Question
 from jaxnb.explain.printable import printable
-from jaxnb.explain.wording import level_text, threshold_text, weight_text
-from jaxnb.table.nominal import NominalColumn
-from jaxnb.table.schema import Schema
+from jaxnb.explain.wording import weight_text
 
 
-def to_text(schema: Schema, model: Any) -> str:
+def to_text(nodes: Sequence[Node], surrogates: bool = False) -> str:
     """One line per node: the condition that leads to it, and at a leaf its label, weight and purity."""
-    nodes, lines = model.nodes, []
-    pending = [(0, "all rows", "")]  # a stack, since trees can be deeper than Python's recursion
+    lines, pending = [], [(nodes[0], "all rows", "")]  # a stack, since trees can be deeper than Python's recursion
     while pending:
         node, start, indent = pending.pop()
-        n_children = nodes.n_children[node]
-        lines.append(
-            start + (f" ({weight_text(nodes.counts[node].sum())})" if n_children else _leaf(schema, nodes, node))
-        )
-        for branch in reversed(range(n_children)):
-            fork, stem = ("└─ ", "   ") if branch == n_children - 1 else ("├─ ", "│  ")
-            condition = _condition(schema, nodes.questions, node, branch)
-            pending.append((nodes.first_child[node] + branch, indent + fork + condition, indent + stem))
+        if not node.children:
+            lines.append(f"{start} → {printable(node.label)} ({node.tally})")
+            continue
+        lines.append(f"{start} ({weight_text(node.weight)})")
+        if surrogates:
+            lines += [f"{indent}│ ~ {surrogate_text(node, question)}" for question in node.questions[1:]]
+            lines.append(f"{indent}│ ~ otherwise as {node.questions[0].condition(node.majority)}")
+        for branch, child in reversed(list(enumerate(node.children))):
+            fork, stem = ("└─ ", "   ") if child == node.children[-1] else ("├─ ", "│  ")
+            pending.append((nodes[child], indent + fork + node.questions[0].condition(branch), indent + stem))
     return "\n".join(lines)
 
 
-def _leaf(schema: Schema, nodes: Any, node: int) -> str:
-    counts = nodes.counts[node]
-    label = printable(schema.classes[counts.argmax()])
-    return f" → {label} ({weight_text(counts.max())} of {weight_text(counts.sum())})"
+def surrogate_text(node: Node, surrogate: Question) -> str:
+    branches = sorted(set(surrogate.branches))
+    shown = branches if len(node.children) > 2 else branches[:1]
+    ways = "; ".join(f"{surrogate.condition(branch)} as {node.questions[0].condition(branch)}" for branch in shown)
+    return f"{ways} ({surrogate.score:.1%} agreement)"
 
 
-def _condition(schema: Schema, questions: Any, node: int, branch: int) -> str:
-    column, yes = schema.columns[questions.column[node, 0]], branch == 0
-    if isinstance(column, NominalColumn):
-        words = questions.yes_levels[node, 0] ^ (0 if yes else questions.seen_levels[node, 0])
-        codes = np.flatnonzero(np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little"))
-        levels = ", ".join(level_text(column.levels[code]) for code in codes)
-        return (
-            f"{printable(column.name)} = {levels}" if len(codes) == 1 else f"{printable(column.name)} in {{{levels}}}"
-        )
-    knot = column.knot_number(questions.threshold[node, :1])[0]
-    return f"{printable(column.name)} {'≤' if yes else '>'} {threshold_text(column, knot)}"
+def to_dot(nodes: Sequence[Node]) -> str:
+    lines = [
+        "digraph tree {",
+        '  node [shape=box, style=rounded, fontname="Helvetica"];',
+        '  edge [fontname="Helvetica"];',
+    ]
+    for node in nodes:
+        text = (weight_text(node.weight),) if node.children else (printable(node.label), node.tally)
+        lines.append(f"  {node.number} [label={dot_string(*text)}];")
+        for branch, child in enumerate(node.children):
+            lines.append(f"  {node.number} -> {child} [label={dot_string(node.questions[0].condition(branch))}];")
+    return "\n".join([*lines, "}"])
+
+
+def dot_string(*lines: str) -> str:
+    """Quoted for DOT, which would otherwise act on backslashes, quotes and HTML entities."""
+    escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
+    return '"' + "\\n".join(escaped) + '"'

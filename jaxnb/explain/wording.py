@@ -1,5 +1,6 @@
 """Users' names, levels and numbers as short, safe text."""
 
+from collections.abc import Sequence
 from decimal import Decimal, localcontext
 from typing import Any
 
@@ -18,8 +19,19 @@ def level_text(level: Any) -> str:
     return text if plain else '"' + text.replace('"', '\\"') + '"'
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def levels_text(levels: Sequence[Any]) -> str:
+    listing = ", ".join(map(level_text, levels))
+    return f"= {listing}" if len(levels) == 1 else f"in {{{listing}}}"
+
+
+def plain(value: Any) -> str | int | float | bool:
+    """A label or threshold as a value that JSON has. Dates become ISO 8601 text."""
+    value = value.item() if isinstance(value, np.generic) and value.dtype.kind != "M" else value
+    return value if isinstance(value, str | int | float) else str(value)
 
 
 def weight_text(weight: float) -> str:

@@ -34,8 +34,9 @@ class Config:
             rate; or a function, such as `optax.rmsprop`, that makes one from the learning rate.
         learning_rate: η. None picks one to suit the protocol and the optimizer.
         momentum: For "sgd", the share of the last update that is repeated. None is 0, but faster, as it is not traced.
-        weight_decay: This much of each weight, but not of the biases, is added to its gradient. None takes 4 / rows,
-            a prior that more rows outweigh, up to 0.008; and 0.0001 where more rows may come.
+        weight_decay: This much of each weight, but not of the biases, is added to its gradient. None takes
+            8 / (classes · rows), counting at least 500 rows: a prior that more rows outweigh. Where more rows may
+            come, it takes 0.0001.
         batch_size: The patterns in a minibatch; "auto" takes from 16 to 512, as the table grows.
         max_epochs: The most passes over the rows. Online training makes one.
         early_stopping: Whether to stop when the validation loss has not fallen for `patience` epochs, and restore the
@@ -92,11 +93,11 @@ def learning_rate_for(config: Config) -> ArrayLike:
     return _LEARNING_RATES[config.protocol]["sgd" if config.optimizer == "sgd" else "adam"]
 
 
-def weight_decay_for(config: Config, rows: ArrayLike | None) -> ArrayLike:
+def weight_decay_for(config: Config, rows: ArrayLike | None = None, n_classes: int = 2) -> ArrayLike:
     """`rows` is None if more may come."""
     if config.weight_decay is not None:
         return config.weight_decay
-    return 1e-4 if rows is None or config.protocol == "online" else jnp.float32(4) / jnp.maximum(rows, 500)
+    return 1e-4 if rows is None or config.protocol == "online" else jnp.float32(8 / n_classes) / jnp.maximum(rows, 500)
 
 
 def batch_size_for(config: Config, rows: int) -> int:

@@ -61,8 +61,9 @@ def _slope(config: Config, params: Params, x: Array, t: Array, weight: Any) -> t
 
 
 def _descend(config: Config, learner: Learner, gradient: Params, total: Annotated[Array, ""] | None = None) -> Learner:
+    decay: Any = config.weight_decay
     decayed = tuple(
-        Layer(slope.weights + config.weight_decay * layer.weights, slope.bias)
+        Layer(slope.weights + decay * layer.weights, slope.bias)
         for slope, layer in zip(gradient, learner.params, strict=True)
     )
     change, state = optimizer_for(config).update(decayed, learner.optimizer_state, learner.params)

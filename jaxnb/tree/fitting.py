@@ -4,20 +4,34 @@ from dataclasses import replace
 from typing import Annotated
 
 import jax
+import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
 from jaxnb.core.dataset import Dataset
+from jaxnb.core.folds import Masks, held_out_share
 from jaxnb.tree.columns import Columns, prepare
 from jaxnb.tree.config import Config, bins_for
 from jaxnb.tree.grow import grow
 from jaxnb.tree.model import Model
-from jaxnb.tree.pruning import prune_cost_complexity, pruned_hits
+from jaxnb.tree.pruning import prune, sweep
 
 
-def fit(config: Config, data: Dataset, key: Array | None = None) -> Model:
-    """Grow a tree and prune it. A pure function, for `jit` and `vmap`; it draws nothing at random."""
-    return prune(config, unpruned(config, data, columns_of(config, data)))
+def fit(config: Config, data: Dataset, key: Array | None = None, validation: Dataset | None = None) -> Model:
+    """Grow a tree and prune it. A pure function, for `jit` and `vmap`.
+
+    Only reduced-error pruning uses `validation`; or, without that, `key`, to draw a share of the rows.
+    """
+    data, validation = growing_and_pruning_rows(config, data, key, validation)
+    return prune(config, unpruned(config, data, columns_of(config, data)), validation)
+
+
+def growing_and_pruning_rows(
+    config: Config, data: Dataset, key: Array | None, validation: Dataset | None
+) -> tuple[Dataset, Dataset | None]:
+    if config.prune != "reduced-error" or validation is not None:
+        return data, validation
+    held_out = held_out_share(jax.random.key(0) if key is None else key, data, config.validation_fraction)
+    return data.masked(~held_out), data.masked(held_out)
 
 
 def columns_of(config: Config, data: Dataset) -> Columns:
@@ -25,35 +39,25 @@ def columns_of(config: Config, data: Dataset) -> Columns:
 
 
 def unpruned(config: Config, data: Dataset, columns: Columns) -> Model:
+    losses = None if config.loss_matrix is None else jnp.asarray(config.loss_matrix, jnp.float32)
+    if losses is not None and losses.shape != (size := data.n_classes, size):
+        raise ValueError(f"with {size} classes, loss_matrix must have shape ({size}, {size}), not {losses.shape}")
     # Without the options that growing ignores, a vmap over penalties grows one tree, and rules share one program.
-    return grow(replace(config, prune=None, penalty=0.0, max_bins=None), data, columns)
-
-
-def prune(config: Config, model: Model) -> Model:
-    """Prune by the rule and penalty of `config`."""
-    return model if config.prune is None else prune_cost_complexity(model, config.penalty)
+    growing = replace(config, prune=None, penalty=0.0, validation_fraction=0.5, loss_matrix=None, max_bins=None)
+    return replace(grow(growing, data, columns), loss_matrix=losses)
 
 
 def penalty_hits(
-    config: Config,
-    penalties: Annotated[Array, "penalties"],
-    data: Dataset,
-    masks: Annotated[Array, "bool folds rows"],
-    key: Array | None = None,
+    config: Config, penalties: Annotated[Array, "penalties"], data: Dataset, masks: Masks, key: Array | None = None
 ) -> Annotated[Array, "penalties folds"]:
     """The weight of each fold that is classified right with each penalty, from one tree per fold."""
     columns = columns_of(config, data)
 
     def one_fold(held_out: Array) -> Array:
-        return held_out_hits(
-            config, unpruned(config, data.masked(~held_out), columns), penalties, data.masked(held_out)
-        )
+        growing, validation = growing_and_pruning_rows(config, data.masked(~held_out), key, None)
+        model = unpruned(config, growing, columns)
+        if validation is not None:
+            model = prune(config, model, validation)
+        return sweep(config.prune, model, penalties, data.masked(held_out)).hits
 
     return jax.vmap(one_fold, out_axes=1)(masks)
-
-
-def held_out_hits(
-    config: Config, model: Model, penalties: Annotated[ArrayLike, "penalties"], held_out: Dataset
-) -> Annotated[Array, "penalties"]:
-    # A penalty of 0 prunes only splits that change no label.
-    return pruned_hits(model, 0 * penalties if config.prune is None else penalties, held_out)

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnb.core.arrays import total
+from jaxnb.core.arrays import ratio, total
 from jaxnb.tree.config import Config
-from jaxnb.tree.impurity import IMPURITIES, mass
+from jaxnb.tree.impurity import IMPURITIES, entropy, gain, gain_ratio, mass
 
 Judge = Callable[[Annotated[Array, "labels ..."], Annotated[Array, "labels ..."]], Annotated[Array, "..."]]
 
@@ -42,9 +42,14 @@ class Goal(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """The best question that each node can ask about each column; its score is −∞ if there is none."""
+    """The best question that each node can ask about each column; its score is −∞ if there is none.
+
+    Attributes:
+        bits: What it takes to name the question among those that the node could ask about the column.
+    """
 
     score: Annotated[Array, "slots columns"]
+    bits: Annotated[Array, "slots columns"]
     yes_counts: Annotated[Array, "slots columns labels"]
     present_counts: Annotated[Array, "slots columns labels"]
     lower: Annotated[Array, "slots columns"]
@@ -63,10 +68,24 @@ def gain_judge(config: Config) -> Judge:
 
     def judge(yes: Array, present: Array) -> Array:
         no = jnp.maximum(present - yes, 0)
-        gain = mass(present, impurity) - (mass(yes, impurity) + mass(no, impurity))
-        return jnp.where(at_least(jnp.minimum(total(yes), total(no)), config.min_samples_leaf), gain, -jnp.inf)
+        score = mass(present, impurity) - (mass(yes, impurity) + mass(no, impurity))
+        if config.criterion == "gain-ratio":
+            score = ratio(score, entropy(jnp.stack([total(yes), total(no)])))
+        return jnp.where(at_least(jnp.minimum(total(yes), total(no)), config.min_samples_leaf), score, -jnp.inf)
 
     return judge
+
+
+def multiway_score(config: Config, branches: Annotated[Array, "branches labels ..."]) -> Annotated[Array, "..."]:
+    """What `gain_judge` gives for two branches, for any number of them. Empty ones do not count."""
+    score = gain_ratio(branches) if config.criterion == "gain-ratio" else gain(branches, IMPURITIES[config.criterion])
+    sizes = branches.sum(1)
+    allowed = ((sizes > 0).sum(0) > 1) & ((sizes == 0) | at_least(sizes, config.min_samples_leaf)).all(0)
+    return jnp.where(allowed, score, -jnp.inf)
+
+
+def bits_to_choose(n_choices: Annotated[Array, "..."]) -> Annotated[Array, "..."]:
+    return jnp.log2(jnp.maximum(n_choices, 1).astype(jnp.float32))
 
 
 def tolerance_for(largest: Annotated[Array, "slots"], weight: Annotated[Array, "slots"]) -> Annotated[Array, "slots"]:

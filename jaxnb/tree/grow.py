@@ -12,13 +12,13 @@ from jaxnb.core.arrays import DROP, first_best
 from jaxnb.core.counts import weighted_counts
 from jaxnb.core.dataset import Dataset
 from jaxnb.tree import route
-from jaxnb.tree.choose import best_question, best_surrogates
+from jaxnb.tree.choose import MOST_TARGETS, best_question, best_surrogates
 from jaxnb.tree.columns import Columns, Strides, strides_for
-from jaxnb.tree.config import Config, capacity_for
+from jaxnb.tree.config import Config, branches_for, capacity_for
 from jaxnb.tree.goals import Goal, at_least, gain_judge, tolerance_for
-from jaxnb.tree.impurity import IMPURITIES, mass
+from jaxnb.tree.impurity import IMPURITIES, chi_square_p, entropy, gain, mass
 from jaxnb.tree.model import Model, empty_nodes
-from jaxnb.tree.questions import Questions, words_for
+from jaxnb.tree.questions import Questions, no_questions
 from jaxnb.tree.queue import Front, Queue
 from jaxnb.tree.rows import Batch, child_starts, partition, root_order, small_cumsum
 from jaxnb.tree.siblings import ParentTables, count_bins, no_parent_tables
@@ -63,15 +63,15 @@ def _grow(strides: Strides, config: Config, data: Dataset, columns: Columns) -> 
 
 def _root(strides: Strides, config: Config, data: Dataset, columns: Columns) -> _State:
     rows, n_columns = data.x.shape
-    capacity, zero, present = capacity_for(config, rows), jnp.int32(0), data.weight > 0
+    capacity, zero, present = capacity_for(config, rows, data.n_levels), jnp.int32(0), data.weight > 0
     counts = weighted_counts(data.y, data.weight, data.n_classes)
     n_questions = 1 + min(config.max_surrogates, n_columns - 1)
-    nodes = empty_nodes(capacity, data.n_classes, n_questions, words_for(data.n_levels))
+    nodes = empty_nodes(data.n_classes, no_questions(config, capacity, n_questions, data.n_levels))
     nodes = replace(nodes, counts=nodes.counts.at[0].set(counts), in_use=nodes.in_use.at[0].set(True))
     queue = Queue.empty(capacity, strides.slots)
     queue = queue.push(_is_open(config, counts, zero), zero, zero, present.sum(dtype=jnp.int32))
     return _State(
-        Model(nodes, zero + 1, jnp.bool(False), n_columns),
+        Model(nodes, zero + 1, jnp.bool(False), None, n_columns),
         *queue.pop(strides.slots, nodes),
         root_order(columns.order, present),
         jnp.zeros(rows, jnp.int16),
@@ -87,7 +87,7 @@ def _is_open(config: Config, counts: Annotated[Array, "classes"], depth: Annotat
 
 
 def _split_batch(strides: Strides, config: Config, data: Dataset, columns: Columns, state: _State) -> _State:
-    model, front, n_branches = state.model, state.front, 2
+    model, front, n_branches = state.model, state.front, branches_for(config, data.n_levels)
     capacity, n_questions = model.nodes.questions.column.shape
     batch = Batch(state.order, front.start, front.size, strides.chunk_sizes)
 
@@ -96,29 +96,42 @@ def _split_batch(strides: Strides, config: Config, data: Dataset, columns: Colum
     tolerance = tolerance_for(largest_gain, front.counts.sum(1))
     goal = Goal(data.y, data.weight, data.n_classes, gain_judge(config), tolerance)
     bin_table, parent_tables = count_bins(columns, batch, goal, front.twin, state.parent_tables)
-    questions = best_question(data, columns, batch, goal, bin_table)
-    column, gain = questions.column[:, 0], questions.score[:, 0]
+    questions = best_question(config, data, columns, batch, goal, bin_table, front.counts)
 
-    # Make room for the children of those that gain enough.
-    wanted = jnp.where((column >= 0) & (gain >= config.min_gain - tolerance), n_branches, 0).astype(jnp.int32)
+    # Route the rows that can answer, and make room for the children of the nodes that pass the tests.
+    routes = route.by_own_question(data, batch.only(questions.column[:, 0] >= 0), questions, state.branch, n_branches)
+    answers = routes.counts[:, :-1]
+    if config.criterion == "gain-ratio":
+        questions = questions._replace(
+            score=jnp.maximum(jax.vmap(partial(gain, impurity=entropy))(answers), 0)[:, None]
+        )
+    wanted = answers.any(2).sum(1, dtype=jnp.int32)
+    passes = (wanted > 1) & (questions.score[:, 0] >= config.min_gain - tolerance)
+    if config.significance is not None:
+        passes &= jax.vmap(chi_square_p)(answers) < config.significance
+    wanted *= passes
     first_child = model.n_entries + small_cumsum(wanted) - wanted
     n_children = jnp.where(first_child + wanted <= capacity, wanted, 0)
     batch = batch.only(n_children > 0)
 
-    # Route the rows that can answer, learn surrogates from them, and route the rest.
-    routes = route.by_own_question(data, batch, questions, state.branch, n_branches)
-    branch_weight = routes.counts[:, :-1].sum(2)
+    # Learn surrogates from those rows, and route the rest.
+    branch_weight = answers.sum(2)
     majority = first_best(branch_weight.T, tolerance_for(branch_weight.sum(1), branch_weight.sum(1)))
     if n_questions > 1:
-        surrogates = best_surrogates(data, columns, batch, column, routes.branch, branch_weight, n_questions - 1)
-        questions = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=1), questions, surrogates)
-    routes = route.by_any_question(data, batch, questions, majority, routes)
+        questions, labels = best_surrogates(
+            data, columns, batch, questions, routes.branch, branch_weight, n_questions - 1
+        )
+        routes = routes._replace(branch=labels)
+    routes = route.by_any_question(
+        data, batch, questions, majority, routes, n_questions > 1 and n_branches > MOST_TARGETS
+    )
     splits = _Splits(n_children, first_child, questions, majority, routes.counts[:, :-1])
     model = _record(replace(model, overflowed=model.overflowed | (n_children < wanted).any()), front, splits)
 
     # Queue the children that may be split in turn.
     branch, sizes = jnp.arange(n_branches, dtype=jnp.int32), routes.sizes[:, :-1]
     is_open = jax.vmap(jax.vmap(partial(_is_open, config), (0, None)))(splits.child_counts, front.depth + 1)
+    is_open &= branch < n_children[:, None]
     starts = child_starts(batch, sizes)
     order = partition(batch.only(is_open.any(1)), routes.branch, starts)
     queue = state.queue.push(is_open, first_child[:, None] + branch, starts, sizes)

@@ -7,7 +7,9 @@ import math
 from collections.abc import Callable
 from typing import Annotated
 
+import jax.numpy as jnp
 from jax import Array
+from jax.scipy.special import gammaincc
 
 from jaxnb.core import information
 from jaxnb.core.arrays import as_floats, ratio, sum_over, total
@@ -44,6 +46,7 @@ IMPURITIES: dict[str, Impurity] = {
     "entropy": entropy,
     "variance": variance,
     "misclassification": misclassification,
+    "gain-ratio": entropy,
 }
 
 
@@ -55,4 +58,19 @@ def mass(counts: Annotated[Array, "classes"], impurity: Impurity) -> Annotated[A
 def gain(branches: Annotated[Array, "branches classes"], impurity: Impurity = gini) -> Annotated[Array, ""]:
     """W · i(node) − Σ_b W_b · i(branch b), from each branch's class counts."""
     branches = as_floats(branches)
-    return mass(branches.sum(0), impurity) - sum(mass(branch, impurity) for branch in branches)
+    return mass(branches.sum(0), impurity) - mass(branches.swapaxes(0, 1), impurity).sum(0)
+
+
+def gain_ratio(branches: Annotated[Array, "branches classes"]) -> Annotated[Array, ""]:
+    """The gain in entropy, over the entropy of the branches' sizes."""
+    return ratio(gain(branches, entropy), entropy(as_floats(branches).sum(1)))
+
+
+def chi_square_p(branches: Annotated[Array, "branches classes"]) -> Annotated[Array, ""]:
+    """The p-value of Pearson's χ² test that branch and class are independent; empty rows and columns do not count."""
+    branches = as_floats(branches)
+    of_branch, of_class = branches.sum(1), branches.sum(0)
+    expected = jnp.outer(of_branch, ratio(of_class, of_class.sum()))
+    statistic = ratio((branches - expected) ** 2, expected).sum()
+    freedom = ((of_branch > 0).sum() - 1) * ((of_class > 0).sum() - 1)
+    return jnp.where(freedom > 0, gammaincc(jnp.maximum(freedom, 1).astype(statistic.dtype) / 2, statistic / 2), 1)

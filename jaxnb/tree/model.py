@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxnb.core.pytree import pytree, static
-from jaxnb.tree.questions import Questions, no_questions
+from jaxnb.tree.questions import Questions
 
 
 @pytree
@@ -44,19 +44,38 @@ class Model:
         nodes: The node table, which has a fixed size and so is partly empty.
         n_entries: How much of the table growing filled.
         overflowed: Whether growing stopped short because `Config.max_nodes` was reached.
+        loss_matrix: As in the Config.
         n_columns: The width of the table that it was fitted on.
     """
 
     nodes: Nodes
     n_entries: Annotated[Array, "int32"]
     overflowed: Annotated[Array, "bool"]
+    loss_matrix: Annotated[Array, "classes classes"] | None
     n_columns: int = static()
 
 
-def empty_nodes(capacity: int, n_classes: int, n_questions: int, words: int) -> Nodes:
+def empty_nodes(n_classes: int, questions: Annotated[Questions, "nodes 1+surrogates"]) -> Nodes:
+    capacity = len(questions.column)
     zero = jnp.zeros(capacity, jnp.int32)
     counts, in_use = jnp.zeros((capacity, n_classes), jnp.float32), jnp.zeros(capacity, bool)
-    return Nodes(counts, zero, zero, zero, zero, zero, in_use, no_questions((capacity, n_questions), words))
+    return Nodes(counts, zero, zero, zero, zero, zero, in_use, questions)
+
+
+def node_labels(model: Model) -> Annotated[Array, "int nodes"]:
+    """Each node's largest class; or, given a loss matrix, the one with the least expected loss."""
+    counts = model.nodes.counts
+    if model.loss_matrix is None:
+        return counts.argmax(1)
+    return (counts[:, :, None] * model.loss_matrix).sum(1).argmin(1)
+
+
+def losses(model: Model, counts: Annotated[Array, "nodes classes"]) -> Annotated[Array, "nodes"]:
+    """What each node's label costs on rows with these counts: without a loss matrix, the weight that it gets wrong."""
+    label = node_labels(model)
+    if model.loss_matrix is None:
+        return jnp.where(jnp.arange(counts.shape[1]) == label[:, None], 0, counts).sum(1)
+    return (counts * model.loss_matrix.T[label]).sum(1)
 
 
 def n_leaves(model: Model) -> Annotated[Array, "int32"]:

@@ -1,8 +1,10 @@
 """Pruning. Every rule gives each node a cost as a leaf and a cost as a split; one bottom-up pass finds the optimum."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated
+from functools import partial
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +13,10 @@ from jax.typing import ArrayLike
 
 from jaxnb.core.arrays import DROP, take
 from jaxnb.core.dataset import Dataset
-from jaxnb.tree.model import Model
-from jaxnb.tree.predict import apply
+from jaxnb.tree.config import Config
+from jaxnb.tree.descend import apply
+from jaxnb.tree.impurity import entropy, mass
+from jaxnb.tree.model import Model, losses, node_labels
 
 PerNode = Annotated[Array, "nodes"]
 
@@ -20,25 +24,47 @@ _NODES_AT_ONCE = 128
 _ROUNDING = 1e-6
 
 
-@jax.jit
-def prune_cost_complexity(model: Model, penalty: Annotated[ArrayLike, ""]) -> Model:
-    """The smallest subtree with the least `misclassified share of the training weight + penalty · leaves`."""
-    return keep_splits(model, _worth_splitting(model, penalty))
+class Sweep(NamedTuple):
+    """Of a pruned tree: the held-out weight that it classifies right, its held-out loss, and its size."""
+
+    hits: Annotated[Array, "..."]
+    loss: Annotated[Array, "..."]
+    n_leaves: Annotated[Array, "..."]
 
 
 @jax.jit
-def pruned_hits(
-    model: Model, penalties: Annotated[Array, "penalties"], held_out: Dataset
-) -> Annotated[Array, "penalties"]:
-    """The held-out weight that the tree classifies right when pruned with each penalty. Rows go down it only once."""
-    label = model.nodes.counts.argmax(1)
-    hits_as_leaf = take(class_counts(model, held_out), jnp.arange(len(label)), label)
+def prune(config: Config, model: Model, validation: Dataset | None = None) -> Model:
+    """Prune a grown tree by the rule and penalty of `config`. Reduced-error pruning needs `validation` rows."""
+    if config.prune is None:
+        return model
+    if config.prune != "reduced-error":
+        return keep_splits(model, _worth_splitting(config.prune, model, config.penalty))
+    if validation is None:
+        raise ValueError("reduced-error pruning needs validation rows")
+    errors = losses(model, class_counts(model, validation))
+    return keep_splits(model, cheapest_splits(model, errors, jnp.zeros_like(errors)))
 
-    def hits(penalty: Array) -> Array:
-        splits = _worth_splitting(model, penalty)
-        return _gather_up(model, lambda node, below: jnp.where(take(splits, node), below, take(hits_as_leaf, node)))[0]
 
-    return lax.map(hits, penalties, batch_size=max(1, 2**24 // len(label)))
+@partial(jax.jit, static_argnums=0)
+def sweep(
+    rule: str | None, model: Model, penalties: Annotated[Array, "penalties"], held_out: Dataset
+) -> Annotated[Sweep, "penalties"]:
+    """How the tree does when `rule` prunes it with each penalty. Rows go down it only once."""
+    counts = class_counts(model, held_out)
+    hits = take(counts, jnp.arange(len(counts)), node_labels(model))
+    as_leaf = jnp.stack([hits, losses(model, counts), jnp.ones_like(hits)], axis=1)
+
+    def over_leaves(penalty: Array) -> Array:
+        splits = _worth_splitting(rule, model, penalty)[:, None]
+        return _gather_up(model, lambda node, below: jnp.where(take(splits, node), below, take(as_leaf, node)), (3,))[0]
+
+    return Sweep(*lax.map(over_leaves, penalties, batch_size=max(1, 2**23 // len(counts))).T)
+
+
+def description_length(model: Model, penalty: ArrayLike = 1.0) -> Annotated[Array, ""]:
+    """−log2 P(training labels | tree) + penalty · |tree|, in bits."""
+    as_leaf, as_split = _bits(model, penalty)
+    return jnp.where(model.nodes.in_use, jnp.where(model.nodes.n_children > 0, as_split, as_leaf), 0).sum()
 
 
 def class_counts(model: Model, data: Dataset) -> Annotated[Array, "nodes classes"]:
@@ -61,11 +87,20 @@ def keep_splits(model: Model, splits: Annotated[Array, "bool nodes"]) -> Model:
     return replace(model, nodes=replace(nodes, in_use=in_use, n_children=nodes.n_children * (in_use & splits)))
 
 
-def _worth_splitting(model: Model, penalty: ArrayLike) -> Annotated[Array, "bool nodes"]:
+def _worth_splitting(rule: str | None, model: Model, penalty: ArrayLike) -> Annotated[Array, "bool nodes"]:
     counts = model.nodes.counts
-    is_label = jnp.arange(counts.shape[1]) == counts.argmax(1)[:, None]
-    errors = jnp.where(is_label, 0, counts).sum(1)
-    return cheapest_splits(model, errors + penalty * counts[0].sum(), jnp.zeros_like(errors))
+    if rule == "cost-complexity":
+        errors = losses(model, counts)
+        return cheapest_splits(model, errors + penalty * counts[0].sum(), jnp.zeros_like(errors))
+    return cheapest_splits(model, *_bits(model, penalty)) if rule == "mdl" else model.nodes.n_children > 0
+
+
+def _bits(model: Model, penalty: ArrayLike) -> tuple[PerNode, PerNode]:
+    """Each node's share of the description length, as a leaf and as a split."""
+    counts = model.nodes.counts
+    shares = (counts.shape[1] - 1) / 2 * jnp.log2(jnp.maximum(counts.sum(1), 1))
+    question = math.log2(model.n_columns) + model.nodes.questions.bits[:, 0]
+    return mass(counts.T, entropy) + penalty * (1 + shares), (1 + question) * penalty
 
 
 def cheapest_splits(model: Model, leaf_cost: PerNode, split_cost: PerNode) -> Annotated[Array, "bool nodes"]:

@@ -3,10 +3,12 @@
 from typing import Annotated, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxnb.core.arrays import take
 from jaxnb.core.dataset import level_codes
+from jaxnb.tree.config import Config, branches_for
 
 NO_ANSWER = -1
 WORD_BITS = 32
@@ -23,6 +25,10 @@ class Questions(NamedTuple):
         seen_levels: A bit for each level that can answer at all.
         branches: The branch taken on a yes, and the one taken on a no.
         score: The gain of a node's own question; the agreement of a surrogate.
+        bits: What it takes to name the question among those that its node could ask about the column.
+        about_holes: Whether it asks, in place of all that, if the column is missing. None if the tree never does.
+        branch_of_level: In a multiway tree, what a node's own question on a nominal column goes by; −1 for a level
+            that cannot answer. Surrogates are binary, and have no entry here. None in a binary tree.
     """
 
     column: Annotated[Array, "int32 ..."]
@@ -34,12 +40,22 @@ class Questions(NamedTuple):
     seen_levels: Annotated[Array, "uint32 ... words"]
     branches: Annotated[Array, "int16 ... 2"]
     score: Annotated[Array, "..."]
+    bits: Annotated[Array, "..."]
+    about_holes: Annotated[Array, "bool ..."] | None
+    branch_of_level: Annotated[Array, "int16 nodes 1 levels"] | None
 
 
-def no_questions(shape: tuple[int, ...], words: int) -> Questions:
-    zero, levels = jnp.zeros(shape, jnp.float32), jnp.zeros((*shape, words), jnp.uint32)
-    column, branches = jnp.full(shape, -1, jnp.int32), jnp.zeros((*shape, 2), jnp.int16)
-    return Questions(column, jnp.zeros(shape, bool), zero, zero, zero, levels, levels, branches, zero)
+def no_questions(config: Config, nodes: int, slots: int, n_levels: tuple[int, ...]) -> Questions:
+    shape = nodes, slots
+    zero, levels = jnp.zeros(shape, jnp.float32), jnp.zeros((*shape, words_for(n_levels)), jnp.uint32)
+    column, branches, no = jnp.full(shape, -1, jnp.int32), jnp.zeros((*shape, 2), jnp.int16), jnp.zeros(shape, bool)
+    about_holes = no if config.missing == "informative" else None
+    by_level = jnp.zeros((nodes, 1, max(n_levels)), jnp.int16) if is_multiway(config, n_levels) else None
+    return Questions(column, no, zero, zero, zero, levels, levels, branches, zero, zero, about_holes, by_level)
+
+
+def is_multiway(config: Config, n_levels: tuple[int, ...]) -> bool:
+    return branches_for(config, n_levels) > 2
 
 
 def words_for(n_levels: tuple[int, ...]) -> int:
@@ -53,9 +69,14 @@ def pack_levels(member: Annotated[Array, "bool levels ..."], words: int) -> Anno
     return (bits << jnp.arange(WORD_BITS, dtype=jnp.uint32)).sum(-1, dtype=jnp.uint32)
 
 
+def unpack_levels(words: Annotated[Array, "uint32 ... words"], n_levels: int) -> Annotated[Array, "bool ... levels"]:
+    bits = (words[..., None] >> np.arange(WORD_BITS, dtype=np.uint32)) & 1
+    return bits.reshape(*words.shape[:-1], words.shape[-1] * WORD_BITS)[..., :n_levels] == 1
+
+
 def answer(
-    questions: Questions,
-    which: tuple[Annotated[Array, "int32 ..."] | int, ...],
+    questions: Annotated[Questions, "nodes slots"],
+    which: tuple[Annotated[Array, "int32 ..."], Annotated[Array, "int32 ..."] | int],
     x: Annotated[Array, "rows columns"],
     row: Annotated[Array, "int32 ..."],
 ) -> Annotated[Array, "int32 ..."]:
@@ -74,6 +95,12 @@ def answer(
         yes = jnp.where(nominal, among(questions.yes_levels), yes)
         answered = jnp.where(nominal, among(questions.seen_levels), answered)
     branch = take(questions.branches, *which, (~yes).astype(jnp.int32))
+    if (table := questions.branch_of_level) is not None:
+        by_level = take(table, which[0], 0, jnp.clip(level, 0, table.shape[-1] - 1))
+        branch = jnp.where(nominal & (which[1] == 0), by_level, branch)
+    if questions.about_holes is not None:
+        about_holes = take(questions.about_holes, *which)
+        branch, answered = jnp.where(about_holes, ~jnp.isnan(value), branch), answered | about_holes
     return jnp.where(answered & (column >= 0), branch, NO_ANSWER).astype(jnp.int32)
 
 

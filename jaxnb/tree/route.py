@@ -36,9 +36,13 @@ def by_any_question(
     questions: Annotated[Questions, "slots 1+surrogates"],
     majority: Annotated[Array, "int32 slots"],
     routes: Routes,
+    relabelled: bool,
 ) -> Routes:
-    """Route afresh, with surrogates and the majority, the nodes in which some row has no branch yet."""
-    unfinished = routes.sizes[:, -1] > 0
+    """Route afresh, with surrogates and the majority, the nodes in which some row has no branch yet.
+
+    If the rows were `relabelled`, that is all nodes.
+    """
+    unfinished = (routes.sizes[:, -1] > 0) | relabelled
 
     def choose(slot: Array, row: Array) -> Array:
         return first_answer(questions, majority, slot, data.x, row)
@@ -46,6 +50,15 @@ def by_any_question(
     again = _route(data, batch.only(unfinished), choose, routes.branch, routes.sizes.shape[1] - 1)
     counts = jnp.where(unfinished[:, None, None], again.counts, routes.counts)
     return Routes(again.branch, counts, jnp.where(unfinished[:, None], again.sizes, routes.sizes))
+
+
+def relabel(batch: Batch, branch: Array, label_of_branch: Annotated[Array, "slots branches+1"]) -> Array:
+    def step(branch: Array, chunk: Chunk) -> Array:
+        row = batch.rows(chunk)
+        label = take(label_of_branch, chunk.slot, take(branch, row)).astype(branch.dtype)
+        return branch.at[jnp.where(chunk.valid, row, len(branch))].set(label, **DROP)
+
+    return batch.stream(step, branch)
 
 
 def _route(

@@ -15,6 +15,7 @@ from jaxnb.core.pytree import pytree, static
 from jaxnb.core.sorting import take_places
 
 T = TypeVar("T")
+_FEW = 256
 
 
 class Chunk(NamedTuple):
@@ -74,6 +75,8 @@ class Batch:
 
 def small_cumsum(values: Annotated[Array, "few"]) -> Annotated[Array, "int32 few"]:
     """One small kernel, where `jnp.cumsum` compiles to several."""
+    if len(values) > _FEW:
+        return jnp.cumsum(values, dtype=jnp.int32)
     index = jnp.arange(len(values))
     return jnp.where(index[:, None] <= index, values[:, None], 0).sum(0, dtype=jnp.int32)
 

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxnb.core.arrays import IN_BOUNDS, running_sum_in_segments, take
 from jaxnb.core.pytree import pytree, static
-from jaxnb.tree.goals import Candidates, Goal
+from jaxnb.tree.goals import Candidates, Goal, bits_to_choose
 from jaxnb.tree.rows import Batch, Chunk
 
 
@@ -32,6 +32,7 @@ class _Sweep(NamedTuple):
     best: _Best
     counts_so_far: Annotated[Array, "labels lanes"]
     last_value: Annotated[Array, "lanes"]
+    n_thresholds: Annotated[Array, "slots lanes"]
 
 
 def search_sorted(group: SortedColumns, batch: Batch, goal: Goal, words: int) -> Candidates:
@@ -50,13 +51,15 @@ def search_sorted(group: SortedColumns, batch: Batch, goal: Goal, words: int) ->
         rises = (chunk.valid & (chunk.within_node > 0))[:, None] & (previous < value)
         score = goal.scores(before, take(present, chunk.slot), rises)
         best = _improve(state.best, _Best(score, before, previous, value), chunk.slot, goal.tolerance[:, None])
-        return _Sweep(best, before[-1], value[-1])
+        n_thresholds = state.n_thresholds.at[chunk.slot].add(rises.astype(jnp.float32), **IN_BOUNDS)
+        return _Sweep(best, before[-1], value[-1], n_thresholds)
 
     zero = jnp.zeros((slots, lanes), jnp.float32)
     nothing = _Best(zero - jnp.inf, jnp.zeros_like(present), zero, zero)
-    best = batch.stream(sweep, _Sweep(nothing, jnp.zeros_like(present[0]), zero[0])).best
+    best, *_, n_thresholds = batch.stream(sweep, _Sweep(nothing, jnp.zeros_like(present[0]), zero[0], zero))
+    bits = bits_to_choose(n_thresholds)
     no_levels = jnp.zeros((slots, lanes, words), jnp.uint32)
-    return Candidates(best.score, best.yes_counts.mT, present.mT, best.lower, best.upper, no_levels, no_levels)
+    return Candidates(best.score, bits, best.yes_counts.mT, present.mT, best.lower, best.upper, no_levels, no_levels)
 
 
 def _present_counts(group: SortedColumns, batch: Batch, goal: Goal) -> Annotated[Array, "slots labels lanes"]:

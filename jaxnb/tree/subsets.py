@@ -1,4 +1,4 @@
-"""The best question `x ∈ A` on nominal columns."""
+"""The best question on each nominal column."""
 
 from typing import Annotated
 
@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnb.core.arrays import first_best, ratio, running_sum, sum_over, take, total
-from jaxnb.tree.goals import Candidates, Goal
+from jaxnb.tree.config import Config
+from jaxnb.tree.goals import Candidates, Goal, multiway_score
 from jaxnb.tree.questions import pack_levels
 from jaxnb.tree.tables import Table, best_prefix, by_node, lane_tolerance, occupied_bins
 
@@ -31,13 +32,22 @@ def search_subsets(table: Table, goal: Goal, words: int) -> Candidates:
     return subset_candidates(table, score, yes == first_says_yes, seen, goal, words)
 
 
+def score_levels(config: Config, table: Table, goal: Goal, words: int) -> Candidates:
+    """The one multiway question on each column: a branch for each of the node's levels."""
+    seen = occupied_bins(table)
+    found = subset_candidates(table, multiway_score(config, table), seen, seen, goal, words)
+    return found._replace(bits=jnp.zeros_like(found.bits))
+
+
 def subset_candidates(
     table: Table, score: Annotated[Array, "lanes"], yes: Levels, seen: Levels, goal: Goal, words: int
 ) -> Candidates:
     yes &= seen
     yes_counts, zero = jnp.where(yes[:, None], table, 0).sum(0), jnp.zeros_like(score)
+    bits = jnp.maximum(seen.sum(0) - 1, 1).astype(jnp.float32)
+    bits += jnp.log2(1 - 2**-bits)  # k levels divide in 2^(k − 1) − 1 ways
     found = Candidates(
-        score, yes_counts.T, table.sum(0).T, zero, zero, pack_levels(yes, words), pack_levels(seen, words)
+        score, bits, yes_counts.T, table.sum(0).T, zero, zero, pack_levels(yes, words), pack_levels(seen, words)
     )
     return by_node(found, goal)
 

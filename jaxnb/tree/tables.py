@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxnb.core.arrays import DROP, first_best, running_sum, take
 from jaxnb.core.pytree import pytree, static
-from jaxnb.tree.goals import Candidates, Goal
+from jaxnb.tree.goals import Candidates, Goal, bits_to_choose
 from jaxnb.tree.rows import Batch, Chunk
 
 Table = Annotated[Array, "bins labels lanes"]
@@ -79,8 +79,9 @@ def search_bins(group: BinnedColumns, table: Table, goal: Goal, words: int) -> C
     score, last, following, yes_counts, present_counts = best_prefix(table, goal)
     column = jnp.arange(len(score)) % len(group.columns)
     no_levels = jnp.zeros((len(score), words), jnp.uint32)
+    bits = bits_to_choose(occupied_bins(table).sum(0) - 1)
     lower, upper = take(group.high, last, column), take(group.low, following, column)
-    return by_node(Candidates(score, yes_counts.T, present_counts.T, lower, upper, no_levels, no_levels), goal)
+    return by_node(Candidates(score, bits, yes_counts.T, present_counts.T, lower, upper, no_levels, no_levels), goal)
 
 
 def by_node(found: Annotated[Candidates, "lanes"], goal: Goal) -> Annotated[Candidates, "slots columns"]:

@@ -1,4 +1,5 @@
 import io
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -64,3 +65,18 @@ def test_help_does_not_import_jax():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--target" in done.stdout
     assert not {"jax", "polars", "sklearn"} & {line.split()[-1] for line in done.stderr.splitlines()}
+
+
+def test_show_offers_every_form(run):
+    run("fit penguins.csv --target species --splits multiway --loss-matrix 0,1,1;1,0,1;2,2,0 --out m")
+    model = jaxnb.load("m")
+    assert run("show m").out == model.to_text() + "\n"
+    assert run("show m --format sql").out == model.to_sql() + "\n"
+    assert run("show m --format dot").out == model.to_dot() + "\n"
+    assert json.loads(run("show m --format json").out) == model.to_dict()
+    assert run("show m --format rules").out.splitlines() == list(map(str, model.rules()))
+    assert "agreement" in run("show m --format surrogates").out
+    assert "by the surrogate island" in run("show m --path penguins.csv --row 4").out
+    run("show m --plot p.png --kind pruning")
+    assert Path("p.png").read_bytes().startswith(b"\x89PNG")
+    assert "picture format" in run("show m --plot p.doc", 1).err

@@ -140,3 +140,39 @@ def test_an_id_column_is_refused_by_name():
 def test_bad_options_name_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         TreeClassifier(**options).fit(column(1, 2), list("ab"))
+
+
+def test_a_loss_matrix_moves_labels_and_keeps_the_splits_that_matter_to_it():
+    X, y = np.repeat([0, 1], 100)[:, None], np.r_[np.zeros(100, int), np.arange(100) % 4 == 0]
+    assert TreeClassifier().fit(X, y).get_n_leaves() == 1
+    model = TreeClassifier(loss_matrix=[[0, 1], [5, 0]]).fit(X, y)
+    assert model.predict([[0], [1]]).tolist() == [0, 1]
+    assert model.predict_proba([[1]]).tolist() == [[0.75, 0.25]]
+    with pytest.raises(ValueError, match="2 classes, loss_matrix"):
+        TreeClassifier(loss_matrix=np.ones((3, 3))).fit(X, y)
+
+
+def test_the_one_standard_error_rule_takes_the_largest_penalty_near_the_best(penguins):
+    best, simple = (TreeClassifier(one_standard_error=flag).fit(*penguins) for flag in (False, True))
+    curve = pd.DataFrame(simple.cv_results_)
+    top = curve.loc[curve["mean_test_score"].idxmax()]
+    near = curve[curve["mean_test_score"] >= top["mean_test_score"] - top["std_test_score"] / 3]
+    assert best.penalty_ < simple.penalty_ == near["penalty"].max()
+    assert simple.get_n_leaves() == near["n_leaves"].min()
+
+
+@pytest.mark.parametrize(
+    "options", [{"prune": "mdl"}, {"prune": "mdl", "penalty": 1}, {"prune": "reduced-error"}], ids=str
+)
+def test_other_pruning_rules_find_a_small_tree_in_the_votes(options, votes):
+    model, grown = TreeClassifier(**options).fit(*votes), TreeClassifier(prune=None).fit(*votes)
+    assert 2 <= model.get_n_leaves() < grown.get_n_leaves() / 2
+    assert model.score(*votes) > 0.95
+    assert options["prune"] != "mdl" or model.description_length() < grown.description_length()
+
+
+def test_reduced_error_prunes_on_the_users_rows(votes):
+    X, y = votes
+    model = TreeClassifier(prune="reduced-error")
+    assert model.fit(X, y, X_val=X, y_val=y).score(X, y) == TreeClassifier(prune=None).fit(X, y).score(X, y)
+    assert model.fit(X, y, X_val=X, y_val=["democrat"] * len(y)).get_n_leaves() == 1

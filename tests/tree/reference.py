@@ -1,16 +1,17 @@
 """A tree grower that is slow and obviously right: float64, recursion, and every question tried in turn."""
 
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
+from scipy.stats import chi2_contingency
 
 TIE = 1e-9
 
 
 def impurity(counts, criterion):
     p = counts[counts > 0] / counts.sum()
-    if criterion == "entropy":
+    if criterion in ("entropy", "gain-ratio"):
         return -(p * np.log2(p)).sum()
     if criterion == "variance":
         return sum(a * b for a, b in combinations(p, 2))
@@ -22,14 +23,17 @@ class Question:
     column: int
     threshold: float = None
     branch_of_level: dict = None
-    flipped: bool = False
+    targets: tuple = (0, 1)
+    about_holes: bool = False
     score: float = 0
 
     def branches(self, x):
         values = x[:, self.column]
+        if self.about_holes:
+            return (~np.isnan(values)).astype(int)
         if self.branch_of_level is not None:
             return np.array([self.branch_of_level.get(value, -1) for value in values], int)
-        return np.where(np.isnan(values), -1, (values > self.threshold) ^ self.flipped)
+        return np.where(np.isnan(values), -1, np.where(values > self.threshold, *self.targets[::-1]))
 
 
 @dataclass
@@ -68,32 +72,52 @@ def questions_on(x, column, nominal):
     return [Question(column, branch_of_level={v: int(v in no) for v in values}) for no in subsets]
 
 
+def own_questions(x, column, nominal, config):
+    if nominal and config.splits == "multiway":
+        levels = np.unique(x[~np.isnan(x[:, column]), column])
+        questions = [Question(column, branch_of_level={v: b for b, v in enumerate(levels)})][: len(levels) > 1]
+    else:
+        questions = questions_on(x, column, nominal)
+    can_ask = config.missing == "informative" and len(set(np.isnan(x[:, column]))) == 2
+    return questions + [Question(column, about_holes=True)] * can_ask
+
+
 def first_best(questions):
     top = max((question.score for question in questions), default=0)
     return next((question for question in questions if question.score >= top - TIE), None)
 
 
-def gain(question, x, y, w, n_classes, config):
+def table_of(question, x, y, w, n_classes):
     branch = question.branches(x)
-    sides = [np.bincount(y[branch == b], w[branch == b], n_classes) for b in (0, 1)]
-    if min(side.sum() for side in sides) < config.min_samples_leaf - TIE:
+    return np.array([np.bincount(y[branch == b], w[branch == b], n_classes) for b in range(branch.max() + 1)])
+
+
+def gain(table, config):
+    if table.sum(1).min() < config.min_samples_leaf - TIE:
         return -np.inf
-    masses = [counts.sum() * impurity(counts, config.criterion) for counts in (sum(sides), *sides)]
-    return masses[0] - masses[1] - masses[2]
+    masses = [counts.sum() * impurity(counts, config.criterion) for counts in (table.sum(0), *table)]
+    return masses[0] - sum(masses[1:])
 
 
-def surrogate(x, w, branch, column, nominal, majority):
+def p_value(table):
+    return chi2_contingency(table[:, table.any(0)], correction=False).pvalue
+
+
+def surrogate(x, w, branch, column, nominal, weights):
     if nominal:
-        levels = np.unique(x[(branch >= 0) & ~np.isnan(x[:, column]), column])
-        votes = {v: [w[(x[:, column] == v) & (branch == b)].sum() for b in (0, 1)] for v in levels}
-        sides = {v: majority if abs(a - b) < TIE else int(b > a) for v, (a, b) in votes.items()}
-        candidates = [Question(column, branch_of_level=sides)]
+        candidates = []
+        for pair in combinations(range(len(weights)), 2):
+            levels = np.unique(x[(branch >= 0) & ~np.isnan(x[:, column]), column])
+            votes = {v: [w[(x[:, column] == v) & (branch == b)].sum() for b in pair] for v in levels}
+            heavier = int(weights[pair[1]] > weights[pair[0]] + TIE)
+            sides = {v: pair[heavier if abs(a - b) < TIE else int(b > a)] for v, (a, b) in votes.items()}
+            candidates.append(Question(column, branch_of_level=sides))
     else:
         candidates = [
-            Question(column, question.threshold, flipped=flipped)
+            Question(column, question.threshold, targets=targets)
             for question in questions_on(x, column, False)
             if min(w[(branch >= 0) & (question.branches(x) == b)].sum() for b in (0, 1)) >= 2 - TIE
-            for flipped in (False, True)
+            for targets in permutations(range(len(weights)), 2)
         ]
     for candidate in candidates:
         candidate.score = w[(branch >= 0) & (candidate.branches(x) == branch)].sum() / w[branch >= 0].sum()
@@ -109,21 +133,25 @@ def grow(x, y, w, n_classes, n_levels, config, depth=0):
         or impurity(node.counts, config.criterion) <= config.min_impurity
     ):
         return node
-    candidates = [question for column, levels in enumerate(n_levels) for question in questions_on(x, column, levels)]
+    candidates = [question for c, levels in enumerate(n_levels) for question in own_questions(x, c, levels, config)]
     for question in candidates:
-        question.score = gain(question, x, y, w, n_classes, config)
-    own = first_best(candidates)
-    if own is None or own.score < config.min_gain - TIE:
+        table = table_of(question, x, y, w, n_classes)
+        question.score = gain(table, config) / (impurity(table.sum(1), "entropy") if "ratio" in config.criterion else 1)
+    if (own := first_best(candidates)) is None:
+        return node
+    table = table_of(own, x, y, w, n_classes)
+    own.score = gain(table, config)
+    if own.score < config.min_gain - TIE or (config.significance and p_value(table) >= config.significance):
         return node
 
-    branch = own.branches(x)
-    weights = np.array([w[branch == b].sum() for b in (0, 1)])
-    node.majority = int(weights[1] > weights[0] + TIE)
-    others = [surrogate(x, w, branch, c, n, node.majority) for c, n in enumerate(n_levels) if c != own.column]
+    branch, weights = own.branches(x), table.sum(1)
+    node.majority = int(np.argmax(weights >= weights.max() - TIE))
+    others = [surrogate(x, w, branch, c, n, weights) for c, n in enumerate(n_levels) if c != own.column]
     others = [other for other in others if other and other.score > weights.max() / weights.sum() + TIE]
     node.questions = [own, *sorted(others, key=lambda other: -round(other.score, 9))[: config.max_surrogates]]
     branch = node.branches(x)
     node.children = [
-        grow(x[branch == b], y[branch == b], w[branch == b], n_classes, n_levels, config, depth + 1) for b in (0, 1)
+        grow(x[branch == b], y[branch == b], w[branch == b], n_classes, n_levels, config, depth + 1)
+        for b in range(len(weights))
     ]
     return node

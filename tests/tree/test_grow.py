@@ -33,6 +33,30 @@ def test_agrees_with_the_reference_on_holes_levels_and_fractional_weights(criter
         assert_same_as_reference(config, tables.dataset(seed))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"splits": "multiway", "criterion": "entropy"},
+        {"splits": "multiway", "criterion": "gain-ratio", "missing": "informative", "significance": 0.3},
+        {"criterion": "gain-ratio", "missing": "informative"},
+    ],
+    ids=str,
+)
+def test_every_variant_agrees_with_the_reference(options):
+    for seed in range(6):
+        assert_same_as_reference(replace(GROWN, min_samples_leaf=1 + seed % 3, **options), tables.dataset(seed))
+
+
+def test_surrogates_of_many_branches_lead_to_the_heaviest():
+    level = np.repeat(np.arange(40), np.arange(40) + 2)
+    x = np.c_[np.where(np.arange(len(level)) % 9, level, np.nan), level >= 39]
+    data = Dataset.from_arrays(x, level % 3, n_classes=3, n_levels=(40, 0))
+    model = tree.fit(replace(GROWN, splits="multiway", max_depth=1), data)
+    np.testing.assert_array_equal(tree.apply(model, [[7, 1], [np.nan, 1]]), [8, 40])
+    assert model.nodes.questions.branches[0, 1, 0] in (37, 38)
+    np.testing.assert_array_equal(np.bincount(tree.apply(model, x))[1:], model.nodes.counts[1:41].sum(1))
+
+
 @pytest.mark.parametrize("options", [{"min_gain": 0.8}, {"min_impurity": 0.35}, {"min_samples_leaf": 12}])
 def test_stopping_rules(options):
     assert_same_as_reference(replace(GROWN, **options), tables.dataset(0))

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from scipy.stats import chi2_contingency
 
 from jaxnb import tree
 
@@ -21,3 +22,12 @@ def test_a_nearly_pure_node_keeps_its_precision():
 
 def test_gain_of_the_outlook_in_quinlans_weather_table():
     assert tree.gain([[2, 3], [4, 0], [3, 2]], tree.entropy) / 14 == pytest.approx(0.2467, abs=1e-4)
+
+
+@pytest.mark.parametrize(("shape", "scale"), [((2, 2), 5), ((4, 3), 2), ((300, 7), 40), ((2, 3), 1e5)])
+def test_chi_square_p_equals_scipys(shape, scale):
+    for seed in range(5):
+        table = np.random.default_rng(seed).poisson(scale, shape) + np.eye(*shape) * seed * scale**0.5 + 1
+        expected = chi2_contingency(table, correction=False).pvalue
+        assert float(tree.chi_square_p(np.pad(table, 1))) == pytest.approx(expected, rel=5e-3)
+    assert tree.chi_square_p(np.array([[3, 0], [5, 0]])) == 1

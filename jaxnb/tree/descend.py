@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxnb.core.arrays import map_chunks, take
 from jaxnb.core.dataset import as_rows
-from jaxnb.tree.model import Model
+from jaxnb.tree.model import Model, node_labels
 from jaxnb.tree.questions import NO_ANSWER, answer, first_answer
 
 _ROWS_AT_ONCE = 512
@@ -40,8 +40,21 @@ def apply(model: Model, x: Annotated[ArrayLike, "rows columns"]) -> Annotated[Ar
 
 
 @jax.jit
+def predict(model: Model, x: Annotated[ArrayLike, "rows columns"]) -> Annotated[Array, "int rows"]:
+    """Each row's class: the likeliest, or given a loss matrix the one with the least expected loss."""
+    return take(node_labels(model), apply(model, x))
+
+
+@jax.jit
 def predict_proba(model: Model, x: Annotated[ArrayLike, "rows columns"]) -> Annotated[Array, "rows classes"]:
     """The class shares of each row's leaf; equal shares if the tree had no rows at all."""
     counts = take(model.nodes.counts, apply(model, x))
     counts = jnp.where(counts.any(1, keepdims=True), counts, 1)
     return counts / counts.sum(1, keepdims=True)
+
+
+@jax.jit
+def every_answer(model: Model, row: Annotated[Array, "columns"]) -> Annotated[Array, "int32 nodes slots"]:
+    """One row's answer to every question in the tree."""
+    nodes, slots = model.nodes.questions.column.shape
+    return answer(model.nodes.questions, (jnp.arange(nodes)[:, None], jnp.arange(slots)), row[None], jnp.int32(0))

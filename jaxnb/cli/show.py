@@ -1,0 +1,72 @@
+"""`jaxnb show`"""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+from jaxnb.cli.terminal import notice
+
+if TYPE_CHECKING:
+    from jaxnb.classifier.base import Classifier
+
+Format = Literal["text", "rules", "surrogates", "sql", "json", "dot"]
+
+
+def show(
+    model: Annotated[Path, typer.Argument(help="A model file.")],
+    format: Annotated[Format | None, Option(help="What to print. [default: text]")] = None,
+    plot: Annotated[Path | None, Option(help="Draw the model to a PNG, SVG or PDF file.")] = None,
+    kind: Annotated[
+        str | None, Option(help="Another picture: pruning or importances, or naive Bayes's penalty.")
+    ] = None,
+    path: Annotated[Path | None, Option(help="Tree: follow a row of this table to its leaf.", metavar="TABLE")] = None,
+    row: Annotated[int, Option(help="Which row, counted from 1.", min=1)] = 1,
+) -> None:
+    """Print or draw a saved model."""
+    from jaxnb import store
+    from jaxnb.cli.cache import use_compilation_cache
+    from jaxnb.files import check_writable
+
+    if kind and not plot:
+        raise ValueError("--kind chooses the picture for --plot FILE; give that too")
+    if plot:
+        check_writable(plot, inputs=[model])
+    use_compilation_cache()
+    classifier = store.load(model)
+    if format or not (plot or path):
+        print(_exported(classifier, format or "text"))
+    if path:
+        print(_path(classifier, path, row))
+    if plot:
+        from jaxnb.report import plots
+
+        plots.save_figure(plots.plot(classifier, kind), plot)
+        notice(f"Drawn to {plot}")
+
+
+def _exported(classifier: Any, format: Format) -> str:
+    method = {"rules": "rules", "surrogates": "rules", "json": "to_dict"}.get(format, f"to_{format}")
+    if not hasattr(classifier, method):
+        raise ValueError(f"a {classifier.name} model has no {format} form; try --format text or --plot FILE")
+    if format == "surrogates":
+        return classifier.to_text(surrogates=True)
+    result = getattr(classifier, method)()
+    if format == "rules":
+        return "\n".join(map(str, result))
+    return json.dumps(result, indent=1) if format == "json" else result
+
+
+def _path(classifier: "Classifier", table: Path, row: int) -> str:
+    from jaxnb.explain.printable import printable
+    from jaxnb.table.read import read_for
+
+    if not hasattr(classifier, "path"):
+        raise ValueError(f"only a tree has paths, and this is a {classifier.name} model")
+    rows = read_for(classifier.schema, table)
+    if row > len(rows):
+        raise ValueError(f"{table} has only {len(rows):,} rows")
+    chosen = rows[row - 1 : row]
+    return "\n".join([*map(str, classifier.path(chosen, 0)), f"→ {printable(classifier.predict(chosen)[0])}"])
