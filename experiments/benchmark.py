@@ -12,10 +12,12 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import polars
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.neural_network import MLPClassifier
@@ -167,6 +169,44 @@ def mlp_sweep(scale: float) -> Contest:
         return lambda: np.mean([model.score(X[test], y[test]) for model in models])
 
     return Contest(ours, peer, "scikit-learn")
+
+
+@case
+def network_batch(scale: float) -> Contest:
+    """Every posterior of a random network of 40 variables, for 5,000 rows with 70% of the values unobserved."""
+    import pyagrum
+
+    net = random_network(40)
+    truth = net.sample(max(1, int(5000 * scale)))
+    hidden = np.random.default_rng(0).random(truth.shape) < 0.7
+    rows = {name: np.where(hidden[:, i], None, truth[name].to_numpy()) for i, name in enumerate(truth.columns)}
+    with TemporaryDirectory() as folder:
+        net.write(path := f"{folder}/network.bif")
+        engine = pyagrum.LazyPropagation(pyagrum.loadBN(path))
+
+    def accuracy(shares: Any) -> Callable[[], float]:
+        return lambda: np.mean(np.array(net.states["v0"])[np.argmax(shares, axis=1)] == truth["v0"].to_numpy())
+
+    def by_peer(row: int) -> np.ndarray:
+        engine.setEvidence({name: values[row] for name, values in rows.items() if values[row]})
+        return {name: engine.posterior(name) for name in rows}["v0"].toarray()
+
+    table = polars.DataFrame({name: values.tolist() for name, values in rows.items()})
+    return Contest(
+        lambda: accuracy(net.query_many(table)["v0"]),
+        lambda: accuracy(list(map(by_peer, range(len(truth))))),
+        "pyAgrum",
+    )
+
+
+def random_network(size: int) -> jaxnb.BayesNet:
+    """Three states to a variable, and up to two parents among the six before it."""
+    rng = np.random.default_rng(0)
+    edges = [
+        (f"v{parent}", f"v{child}") for child in range(1, size) for parent in rng.integers(max(0, child - 6), child, 2)
+    ]
+    table = {f"v{variable}": rng.choice(list("abc"), 30) for variable in range(size)}
+    return jaxnb.BayesNet.from_edges(edges).fit(table, alpha=0.3)
 
 
 def timed(job: Callable[[], Callable[[], float]], repeats: int) -> tuple[float, Callable[[], float]]:

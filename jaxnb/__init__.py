@@ -7,22 +7,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jaxnb import bayesnet as bayesnet
     from jaxnb import mlp as mlp
     from jaxnb import naive_bayes as naive_bayes
     from jaxnb import selection as selection
     from jaxnb import tree as tree
     from jaxnb.core.dataset import Dataset as Dataset
+    from jaxnb.estimators.bayesnet import BayesNetClassifier as BayesNetClassifier
     from jaxnb.estimators.files import load as load
     from jaxnb.estimators.files import save as save
     from jaxnb.estimators.mlp import MLPClassifier as MLPClassifier
     from jaxnb.estimators.naive_bayes import NaiveBayesClassifier as NaiveBayesClassifier
     from jaxnb.estimators.tree import TreeClassifier as TreeClassifier
+    from jaxnb.network import BayesNet as BayesNet
     from jaxnb.table.read import read_table as read_table
     from jaxnb.table.schema import Schema as Schema
     from jaxnb.table.schema import encode as encode
 
-_MODULES = ("mlp", "naive_bayes", "selection", "tree")
+_MODULES = ("bayesnet", "mlp", "naive_bayes", "selection", "tree")
 _HOMES = {
+    "BayesNet": "network",
+    "BayesNetClassifier": "estimators.bayesnet",
     "Dataset": "core.dataset",
     "MLPClassifier": "estimators.mlp",
     "NaiveBayesClassifier": "estimators.naive_bayes",

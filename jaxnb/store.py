@@ -9,13 +9,16 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
 from jaxnb.classifier.base import Classifier
 from jaxnb.files import replacing
+
+if TYPE_CHECKING:
+    from jaxnb.table.variables import NamedNetwork
 
 FORMAT, VERSION = "jaxnb", 1
 _DOCUMENT = "model.json"
@@ -27,6 +30,7 @@ _RECORDS = {
     "nominal-column": "table.nominal:NominalColumn",
     "tuning": "classifier.training:Tuning",
     "grid": "core.discretize:Grid",
+    "layout": "core.layout:Layout",
     "moments": "core.moments:Moments",
     "tree": "classifier.tree:FittedTree",
     "tree.model": "tree.model:Model",
@@ -34,12 +38,18 @@ _RECORDS = {
     "tree.questions": "tree.questions:Questions",
     "naive-bayes": "classifier.naive_bayes:FittedNaiveBayes",
     "naive-bayes.model": "naive_bayes.model:Model",
-    "naive-bayes.layout": "naive_bayes.layout:Layout",
     "naive-bayes.statistics": "naive_bayes.statistics:Statistics",
     "mlp": "classifier.mlp:FittedMLP",
     "mlp.model": "mlp.model:Model",
     "mlp.layer": "mlp.network:Layer",
     "mlp.inputs": "mlp.inputs:Inputs",
+    "bayes-net": "classifier.bayesnet:FittedBayesNet",
+    "bayes-net.model": "bayesnet.classify:Model",
+    "bayes-net.states": "bayesnet.states:States",
+    "bayes-net.augmented": "bayesnet.augmented:Augmented",
+    "bayes-net.network": "bayesnet.network:Network",
+    "bayes-net.graph": "bayesnet.graph:Graph",
+    "network": "table.variables:NamedNetwork",
 }
 _RECORD_NAMES = {f"jaxnb.{home}": name for name, home in _RECORDS.items()}
 _DAMAGE = (
@@ -55,7 +65,7 @@ _DAMAGE = (
 )
 
 
-def save(classifier: Classifier, path: str | PathLike[str]) -> None:
+def save(classifier: "Classifier | NamedNetwork", path: str | PathLike[str]) -> None:
     arrays: list[np.ndarray] = []
     document = {"format": FORMAT, "version": VERSION, "content": _pack(classifier, arrays)}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -70,7 +80,8 @@ def save(classifier: Classifier, path: str | PathLike[str]) -> None:
             add(f"arrays/{number}.npy", buffer.getvalue())
 
 
-def load(path: str | PathLike[str]) -> Classifier:
+def load(path: str | PathLike[str]) -> Any:
+    """A Classifier or a NamedNetwork."""
     with Path(path).open("rb") as file:
         if file.read(2) != b"PK":
             raise ValueError(f"{path} is not a jaxnb model file")
@@ -83,11 +94,17 @@ def load(path: str | PathLike[str]) -> Classifier:
             raise ValueError(f"{path} is damaged or cut short ({error})") from None
 
 
+def load_classifier(path: str | PathLike[str]) -> Classifier:
+    if not isinstance(stored := load(path), Classifier):
+        raise ValueError(f"{path} holds a Bayesian network with no class to predict; try `jaxnb query`")
+    return stored
+
+
 class _Refusal(Exception):
     """The file is whole, but not one that this release can read."""
 
 
-def _read(archive: zipfile.ZipFile) -> Classifier:
+def _read(archive: zipfile.ZipFile) -> Any:
     document = json.loads(archive.read(_DOCUMENT)) if _DOCUMENT in archive.namelist() else None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise _Refusal("is not a jaxnb model file")

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from importlib.resources import files
 
 import jax
@@ -18,6 +20,13 @@ def compilation_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(home)
     jax.config.update("jax_compilation_cache_dir", str(home / "jaxnb" / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def pytest_configure():
+    """Nearly all of the tests' time is compiling, so it is done in a hurry, unless XLA_FLAGS is set."""
+    probe = "from jaxnb.classifier.compiling import hasty_options as o; print(*(f'--{k}={str(v).lower()}' for k, v in o().items()))"
+    if "XLA_FLAGS" not in os.environ:
+        os.environ["XLA_FLAGS"] = subprocess.check_output([sys.executable, "-c", probe], text=True).strip()
 
 
 def example(name):

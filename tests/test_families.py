@@ -9,10 +9,11 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnb import Dataset, mlp, naive_bayes, tree
+from jaxnb import Dataset, bayesnet, mlp, naive_bayes, tree
 from tests import tables
 
 FAMILIES = {
+    bayesnet: (bayesnet.Config(), "alpha"),
     tree: (tree.Config(), "penalty"),
     naive_bayes: (naive_bayes.Config(), "alpha"),
     mlp: (mlp.Config((8,), max_epochs=5), "learning_rate"),

@@ -8,6 +8,7 @@ FAMILIES = {
     "tree": ("tree", "FittedTree"),
     "naive-bayes": ("naive_bayes", "FittedNaiveBayes"),
     "mlp": ("mlp", "FittedMLP"),
+    "bayes-net": ("bayesnet", "FittedBayesNet"),
 }
 
 

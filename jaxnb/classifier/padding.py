@@ -27,13 +27,15 @@ def pad(array: Annotated[np.ndarray, "rows ..."], size: int, value: float = 0) -
     return np.concatenate([array, np.full((size - len(array), *array.shape[1:]), value, array.dtype)])
 
 
-def by_blocks(function: Callable[[np.ndarray], Any], x: Annotated[np.ndarray, "rows columns"], fill: float = 0) -> Any:
+def by_blocks(
+    function: Callable[[np.ndarray], Any], x: Annotated[np.ndarray, "rows columns"], size: int | None = None
+) -> Any:
     """`function(x)` in NumPy arrays, for a function that treats each row alone; called on blocks of a few sizes."""
-    size = min(padded_size(len(x)), power_of_two(_CELLS_PER_CALL // x.shape[1]), _MOST_PADDED)
+    size = size or min(padded_size(len(x)), power_of_two(_CELLS_PER_CALL // x.shape[1]), _MOST_PADDED)
 
     def run(start: int) -> Any:
         block = x[start : start + size]
-        return jax.tree.map(lambda array: np.asarray(array)[: len(block)], function(pad(block, size, fill)))
+        return jax.tree.map(lambda array: np.asarray(array)[: len(block)], function(pad(block, size)))
 
     results = in_threads(run, range(0, max(len(x), 1), size), worthwhile=len(x) > size)
     return jax.tree.map(lambda *parts: np.concatenate(parts), *results)

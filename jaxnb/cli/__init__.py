@@ -10,11 +10,12 @@ import typer
 from jaxnb.cli.example import example
 from jaxnb.cli.fit import fit
 from jaxnb.cli.predict import predict
+from jaxnb.cli.query import query
 from jaxnb.cli.show import show
 from jaxnb.cli.terminal import notice
 
 app = typer.Typer(help="Fit classifiers that you can read.", add_completion=False, rich_markup_mode=None)
-for command in (fit, predict, show, example):
+for command in (fit, predict, show, query, example):
     app.command()(command)
 
 

@@ -16,7 +16,9 @@ def fit(
     context: typer.Context,
     table: Annotated[Path, typer.Argument(help="A CSV file with a header.")],
     target: Annotated[str, Option(help="The column to predict.", metavar="COLUMN")],
-    model: Annotated[Literal["tree", "naive-bayes", "mlp"], Option(help="The family of the model.")] = "tree",
+    model: Annotated[
+        Literal["tree", "naive-bayes", "mlp", "bayes-net"], Option(help="The family of the model.")
+    ] = "tree",
     out: Annotated[Path | None, Option(help="Save the model to this file.")] = None,
     categorical: Annotated[
         list[str] | None, Option(help="A column of numbers that stand for categories; repeatable.", metavar="COLUMN")
@@ -44,8 +46,8 @@ def fit(
     min_gain: Annotated[float | None, Option(help="Tree: the least gain of a question.")] = None,
     max_surrogates: Annotated[int | None, Option(help="Tree: stand-in questions per node. [default: 5]")] = None,
     max_bins: Annotated[str | None, Option(help="Tree: auto, a number, or none for exact thresholds.")] = None,
-    estimate: Annotated[str | None, Option(help="Naive Bayes: bayes, map or mle.")] = None,
-    alpha: Annotated[float | None, Option(help="Naive Bayes: the Dirichlet prior. [default: 1]")] = None,
+    estimate: Annotated[str | None, Option(help="Naive Bayes, Bayes net: bayes, map or mle.")] = None,
+    alpha: Annotated[float | None, Option(help="Naive Bayes, Bayes net: the prior. [default: 1]")] = None,
     numeric: Annotated[str | None, Option(help="Naive Bayes: discretize or gaussian.")] = None,
     selection: Annotated[str | None, Option(help="Naive Bayes: mdl, forward, average or none.")] = None,
     hidden_layer_sizes: Annotated[str | None, Option(help="MLP: such as 64,32, or none. [default: 128]")] = None,
@@ -61,6 +63,7 @@ def fit(
     early_stopping: Annotated[bool | None, Option(help="MLP: by default, from 1,000 rows.", show_default=False)] = None,
     validation_fraction: Annotated[float | None, Option(help="The share of the rows that is held out.")] = None,
     patience: Annotated[int | None, Option(help="MLP: stop after this many epochs without gain.")] = None,
+    structure: Annotated[str | None, Option(help="Bayes net: tan, hill-climb, or edges such as a>b,a>c.")] = None,
 ) -> None:
     """Fit a model, and print it with its cross-validated accuracy."""
     from jaxnb import store
@@ -98,6 +101,8 @@ def _model_options(flags: dict[str, Any]) -> dict[str, Any]:
         options["hidden_layer_sizes"] = tuple(size for size in sizes if size)
     if "loss_matrix" in given:
         options["loss_matrix"] = [list(map(_parsed, row.split(","))) for row in given["loss_matrix"].split(";")]
+    if ">" in given.get("structure", ""):
+        options["structure"] = [[end.strip() for end in edge.split(">")] for edge in given["structure"].split(",")]
     return options
 
 

@@ -22,7 +22,7 @@ def predict(
 
     if out:
         check_writable(out, inputs=[model, table])
-    classifier = store.load(model)
+    classifier = store.load_classifier(model)
     use_compilation_cache()
     rows = read_for(classifier.schema, table)
     columns = {"prediction": classifier.predict(rows)}

@@ -2,21 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
 
 from jaxnb.cli.terminal import notice
 
-if TYPE_CHECKING:
-    from jaxnb.classifier.base import Classifier
-
 Format = Literal["text", "rules", "surrogates", "sql", "json", "dot"]
 
 
 def show(
-    model: Annotated[Path, typer.Argument(help="A model file.")],
+    model: Annotated[Path, typer.Argument(help="A model file, or a BIF file.")],
     format: Annotated[Format | None, Option(help="What to print. [default: text]")] = None,
     plot: Annotated[Path | None, Option(help="Draw the model to a PNG, SVG or PDF file.")] = None,
     kind: Annotated[
@@ -27,6 +24,7 @@ def show(
 ) -> None:
     """Print or draw a saved model."""
     from jaxnb import store
+    from jaxnb.classifier.base import Classifier
     from jaxnb.cli.cache import use_compilation_cache
     from jaxnb.files import check_writable
 
@@ -35,7 +33,11 @@ def show(
     if plot:
         check_writable(plot, inputs=[model])
     use_compilation_cache()
-    classifier = store.load(model)
+    classifier: Any = store.load(model) if model.suffix.lower() != ".bif" else None
+    if not isinstance(classifier, Classifier):
+        from jaxnb.network import BayesNet
+
+        classifier = BayesNet.read(model)
     if format or not (plot or path):
         print(_exported(classifier, format or "text"))
     if path:
@@ -43,14 +45,17 @@ def show(
     if plot:
         from jaxnb.report import plots
 
-        plots.save_figure(plots.plot(classifier, kind), plot)
+        is_classifier = isinstance(classifier, Classifier)
+        plots.save_figure(
+            plots.plot(classifier, kind) if is_classifier else classifier.plot(None, plots.Figure()), plot
+        )
         notice(f"Drawn to {plot}")
 
 
 def _exported(classifier: Any, format: Format) -> str:
     method = {"rules": "rules", "surrogates": "rules", "json": "to_dict"}.get(format, f"to_{format}")
     if not hasattr(classifier, method):
-        raise ValueError(f"a {classifier.name} model has no {format} form; try --format text or --plot FILE")
+        raise ValueError(f"this kind of model has no {format} form; try --format text or --plot FILE")
     if format == "surrogates":
         return classifier.to_text(surrogates=True)
     result = getattr(classifier, method)()
@@ -59,12 +64,12 @@ def _exported(classifier: Any, format: Format) -> str:
     return json.dumps(result, indent=1) if format == "json" else result
 
 
-def _path(classifier: "Classifier", table: Path, row: int) -> str:
+def _path(classifier: Any, table: Path, row: int) -> str:
     from jaxnb.explain.printable import printable
     from jaxnb.table.read import read_for
 
     if not hasattr(classifier, "path"):
-        raise ValueError(f"only a tree has paths, and this is a {classifier.name} model")
+        raise ValueError("only a tree has paths")
     rows = read_for(classifier.schema, table)
     if row > len(rows):
         raise ValueError(f"{table} has only {len(rows):,} rows")

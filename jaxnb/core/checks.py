@@ -40,3 +40,12 @@ def check_number(name: str, value: Any, least: float = 0, most: float = inf) -> 
     if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most or value == inf:
         bounds = f"of at least {least:g}" if most == inf else f"from {least:g} to {most:g}"
         raise ValueError(f"{name} must be a finite number {bounds}, not {value!r}")
+
+
+def check_pairs(name: str, pairs: Iterable[Any]) -> tuple[tuple[Any, Any], ...]:
+    checked = []
+    for pair in pairs:
+        if isinstance(pair, str) or not isinstance(pair, Iterable) or len(ends := tuple(pair)) != 2:
+            raise ValueError(f"{name} must list pairs (parent, child), not {pair!r}")
+        checked.append((ends[0], ends[1]))
+    return tuple(checked)

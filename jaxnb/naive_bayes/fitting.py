@@ -11,9 +11,9 @@ from jax import Array, lax
 
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import Masks, best_candidate, check_masks, folds_of
+from jaxnb.core.layout import Layout, Rows, layout_for
 from jaxnb.naive_bayes.config import Config
 from jaxnb.naive_bayes.held_out import forward_merit, hits_by_penalty
-from jaxnb.naive_bayes.layout import Layout, Rows, layout_for
 from jaxnb.naive_bayes.model import Model, estimate, select
 from jaxnb.naive_bayes.statistics import Statistics, add, count, count_folds
 
@@ -42,7 +42,7 @@ class PenaltySearch(NamedTuple):
 @jax.jit
 def fit(config: Config, data: Dataset, key: Array | None = None) -> Model:
     """A pure function, differentiable in `alpha`. Only forward selection draws at random, for its folds."""
-    layout = layout_for(config, data)
+    layout = _layout(config, data)
     rows = layout.rows(data.x)
     return select(_unselected(config, layout, count(layout, rows, data), rows, data, key), config.penalty)
 
@@ -78,11 +78,15 @@ def penalty_hits(
     return hits_by_penalty(models, penalties, rows, data, masks)
 
 
+def _layout(config: Config, data: Dataset) -> Layout:
+    return layout_for(data, config.max_bins if config.numeric == "discretize" else None)
+
+
 def _fold_models(
     config: Config, data: Dataset, masks: Masks, key: Array | None
 ) -> tuple[Model, Annotated[Model, "folds"], Rows]:
     """The model of all rows and that of each fold, with every column still included."""
-    layout = layout_for(config, data)
+    layout = _layout(config, data)
     rows = layout.rows(data.x)
     whole, folds = count_folds(layout, rows, data, masks)
     # As one more fold, which holds nothing out, the whole shares the folds' compiled code.

@@ -9,8 +9,8 @@ from jax import Array, lax
 from jaxnb.core.arrays import sum_over, take
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import Masks, listed_rows
+from jaxnb.core.layout import Rows
 from jaxnb.naive_bayes.description import ranking
-from jaxnb.naive_bayes.layout import Rows
 from jaxnb.naive_bayes.model import Model, select
 from jaxnb.naive_bayes.predict import column_term, included_term, transpose
 

@@ -11,10 +11,10 @@ from jaxnb.core.arrays import IN_BOUNDS, ratio
 from jaxnb.core.dirichlet import evidence_remainder, log_probability, pseudo_count, smoothed
 from jaxnb.core.discretize import interval_starts
 from jaxnb.core.information import surprise
+from jaxnb.core.layout import Layout
 from jaxnb.core.moments import Moments, pooled
 from jaxnb.core.pytree import pytree, static
 from jaxnb.naive_bayes.config import Config
-from jaxnb.naive_bayes.layout import Layout
 from jaxnb.naive_bayes.statistics import Statistics
 
 _VARIANCE_FLOOR = 1e-6  # of the column's own variance

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxnb.core.arrays import map_chunks, take
 from jaxnb.core.dataset import as_rows
 from jaxnb.core.dirichlet import log_probability
-from jaxnb.naive_bayes.layout import Rows
+from jaxnb.core.layout import Rows
 from jaxnb.naive_bayes.model import Model
 
 _TERMS_AT_ONCE = 2**19

@@ -10,8 +10,8 @@ from jaxnb.core.arrays import IN_BOUNDS, sum_chunks
 from jaxnb.core.counts import weighted_counts
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import Masks
+from jaxnb.core.layout import Layout, Rows
 from jaxnb.core.moments import Moments, moments_by_group, pooled
-from jaxnb.naive_bayes.layout import Layout, Rows
 
 _CELLS_AT_ONCE = 2**17
 

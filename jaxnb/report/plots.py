@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from jaxnb.classifier.base import Classifier
 from jaxnb.core.checks import check_choice, check_integer, listed
 from jaxnb.files import replacing
+from jaxnb.report.network_drawing import draw_network
 from jaxnb.report.style import ACCENT, FAINT, SECOND, chart, literal
 from jaxnb.report.tree_drawing import draw_tree
 
@@ -28,8 +29,11 @@ def plot(classifier: Classifier, kind: str | None = None, figure: Figure | None 
 
 
 @contextmanager
-def pyplot_figure() -> Iterator[Figure]:
-    """A figure that notebooks and `pyplot.show` know of, unless drawing it fails."""
+def pyplot_figure(given: Figure | None = None) -> Iterator[Figure]:
+    """If none is given, a figure that notebooks and `pyplot.show` know of, unless drawing it fails."""
+    if given is not None:
+        yield given
+        return
     from matplotlib import pyplot
 
     figure = pyplot.figure()
@@ -125,8 +129,14 @@ def _learning_curve(figure: Figure, classifier: Classifier) -> None:
     axes.legend(frameon=False)
 
 
+def _network(figure: Figure, classifier: Any) -> None:
+    label = len(parents := classifier.named.parents) - 1
+    draw_network(figure, classifier.named, common_parent=label if all(label in one for one in parents[:-1]) else None)
+
+
 PLOTS: dict[str, dict[str, Callable[..., None]]] = {
     "tree": {"tree": _tree, "pruning": _penalty_curve, "importances": _importances},
     "naive-bayes": {"columns": _ranked_columns, "penalty": _penalty_curve},
     "mlp": {"learning": _learning_curve},
+    "bayes-net": {"network": _network},
 }

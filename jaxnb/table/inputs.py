@@ -21,12 +21,14 @@ class Cells(NamedTuple):
     Attributes:
         values: Floats, integers, booleans or dates; or objects, if it holds text. Arbitrary where `missing`.
         categorical: Whether its dataframe declares it a category.
+        coded: The distinct values, and each row's place among them or −1, if its dataframe could tell.
     """
 
     name: str
     values: Annotated[np.ndarray, "rows"]
     missing: Annotated[np.ndarray, "bool rows"]
     categorical: bool = False
+    coded: tuple[Annotated[np.ndarray, "object distinct"], Annotated[np.ndarray, "int rows"]] | None = None
 
 
 @dataclass(frozen=True)
@@ -130,11 +132,28 @@ def _of_series(name: str, series: nw.Series) -> Cells:
         raise TypeError(f"column {name!r} holds {dtype} values; each cell must be one string, number or date")
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if dtype in (nw.String, nw.Categorical, nw.Enum) and (coded := _coded_text(series)):
+        found, index = coded
+        return Cells(name, np.append(found, np.array(None))[index], index < 0, dtype != nw.String, coded)
     if (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
         # Converting with the holes in would round the values to floats.
         filled = series.fill_null(0 if dtype.is_integer() else False)
         return _of_vector(name, filled.to_numpy())._replace(missing=np.asarray(series.is_null().to_numpy(), bool))
     return _of_vector(name, series.to_numpy())._replace(categorical=dtype in (nw.Categorical, nw.Enum))
+
+
+def _coded_text(series: nw.Series) -> tuple[np.ndarray, np.ndarray] | None:
+    """Dataframes find the distinct strings in a column many times faster than Python can."""
+    if series.implementation.is_pandas():
+        index, found = series.to_native().factorize()
+    else:
+        found = series.drop_nulls().unique().cast(nw.String)
+        if not len(found):
+            return None
+        places = series.cast(nw.String).replace_strict(found.to_list(), range(len(found)), return_dtype=nw.Int32)
+        index = places.fill_null(-1).to_numpy()
+    found = np.asarray(found.to_numpy(), object)
+    return (found, index) if set(map(type, found)) == {str} else None
 
 
 def _of_vector(name: str, values: np.ndarray) -> Cells:

@@ -56,6 +56,8 @@ class NominalColumn:
 
 def distinct(cells: Cells) -> tuple[Annotated[np.ndarray, "distinct"], Annotated[np.ndarray, "int rows"]]:
     """The values that occur, and each row's place among them; −1 for a hole. Typed values come in ascending order."""
+    if cells.coded:
+        return cells.coded
     has_holes = cells.missing.any()
     present = cells.values[~cells.missing] if has_holes else cells.values
     if present.dtype == object:

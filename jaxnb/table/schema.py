@@ -28,11 +28,13 @@ class Schema:
     Attributes:
         classes: The labels; class number k is `classes[k]`.
         named: Whether the columns had names. If so, a table with names is matched by them, else by position.
+        target: The name of the labels' column, if it had one.
     """
 
     columns: tuple[Column, ...]
     classes: Annotated[np.ndarray, "classes"]
     named: bool
+    target: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -137,7 +139,8 @@ def encode_on_host(
         return column
 
     columns = in_threads(learn, range(shape[1]), worthwhile=x.size > CELLS_WORTH_THREADS)
-    schema = Schema(tuple(columns), classes, table.named)
+    target = name if isinstance(name := getattr(y, "name", None), str) and name else None
+    schema = Schema(tuple(columns), classes, table.named, target)
     arrays: Any = x, labels, weight
     return schema, Dataset(arrays[0], arrays[1], arrays[2], len(classes), schema.n_levels)
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import jaxnb
+from tests.networks import SPRINKLER
 
 
 def test_fit_prints_and_saves_what_the_estimator_would(run, votes):
@@ -80,3 +81,20 @@ def test_show_offers_every_form(run):
     run("show m --plot p.png --kind pruning")
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
     assert "picture format" in run("show m --plot p.doc", 1).err
+
+
+def test_query(run):
+    Path("n.bif").write_text(SPRINKLER)
+    assert run("query n.bif --given lawn=table --variable rain").out == "rain  <5   0.3651\n      >=5  0.6349\n"
+    assert json.loads(run("query n.bif --given rain=>=5 sprinkler=off --most-probable --json").out)["lawn"] == "table"
+    assert "did you mean 'lawn'" in run("query n.bif --given lwn=table", 1).err
+    assert "0 -> 1" in run("show n.bif --format dot").out
+
+
+@pytest.mark.parametrize("family", ["naive-bayes", "mlp", "bayes-net"])
+def test_every_family_fits_shows_and_predicts(run, family, penguins):
+    printed = run(f"fit penguins.csv --target species --model {family} --out m").out
+    assert printed.startswith(run("show m --format text --plot p.svg").out)
+    assert "Cross-validated accuracy: 9" in printed
+    assert run("predict m penguins.csv").out.split()[1:] == jaxnb.load("m").predict(penguins[0]).tolist()
+    assert "no sql form" in run("show m --format sql", 1).err

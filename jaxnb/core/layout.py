@@ -11,7 +11,6 @@ from jaxnb.core.binning import count_below, quantile_bins
 from jaxnb.core.dataset import Dataset, level_codes
 from jaxnb.core.discretize import Grid, grid_of
 from jaxnb.core.pytree import pytree, static
-from jaxnb.naive_bayes.config import Config
 
 _CELLS_AT_ONCE = 2**18
 
@@ -80,8 +79,9 @@ class Layout:
         return Rows(map_chunks(cells, x, chunk), select_columns(x, self.gaussian))
 
 
-def layout_for(config: Config, data: Dataset) -> Layout:
+def layout_for(data: Dataset, max_bins: int | None) -> Layout:
+    """Without bins, the numeric columns are Gaussian."""
     layout = Layout(None, data.n_levels)
-    if config.numeric == "gaussian" or not len(layout.numeric):
+    if max_bins is None or not len(layout.numeric):
         return layout
-    return Layout(grid_of(quantile_bins(select_columns(data.x, layout.numeric), config.max_bins)), data.n_levels)
+    return Layout(grid_of(quantile_bins(select_columns(data.x, layout.numeric), max_bins)), data.n_levels)

@@ -1,0 +1,73 @@
+"""Learning the edges and tables of a named network from a table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+import jax
+import numpy as np
+
+from jaxnb import bayesnet
+from jaxnb.bayesnet.graph import parents_from
+from jaxnb.classifier.padding import pad, padded_size
+from jaxnb.core.checks import check_choice, check_pairs
+from jaxnb.table.inputs import Table
+from jaxnb.table.targets import encode_weights
+from jaxnb.table.variables import NamedNetwork
+
+Pairs = Iterable[Sequence[str]]
+
+
+def learnt_parents(
+    named: NamedNetwork,
+    table: Table,
+    sample_weight: Any,
+    method: str,
+    penalty: float | None,
+    required: Pairs,
+    forbidden: Pairs,
+    max_parents: int | None,
+) -> tuple[tuple[int, ...], ...]:
+    check_choice("method", method, ("hill-climb", "chow-liu"))
+    x, weight = _rows(named, table, sample_weight)
+    must, must_not = ([named.numbers(pair) for pair in check_pairs("edges", pairs)] for pairs in (required, forbidden))
+    replace(named, parents=parents_from(must, len(named.names)))  # names a cycle
+    if method == "hill-climb":
+        penalty = 1.0 if penalty is None else penalty
+        edges = bayesnet.hill_climb(x, named.graph.n_states, weight, penalty, must, must_not, max_parents)
+    elif must or must_not or max_parents is not None:
+        raise ValueError('required, forbidden and max_parents are for method="hill-climb"')
+    else:
+        edges = bayesnet.chow_liu(x, named.graph.n_states, weight, penalty or 0.0)
+    return parents_from(np.argwhere(np.asarray(edges)).tolist(), len(named.names))
+
+
+def learnt_tables(
+    named: NamedNetwork, table: Table, sample_weight: Any, estimate: str, alpha: float, max_steps: int, key: jax.Array
+) -> tuple[np.ndarray, ...]:
+    x, weight = _rows(named, table, sample_weight)
+    observed = x[weight > 0] >= 0
+    if not observed.any():
+        raise ValueError("the table has no value of any of the network's variables")
+    if observed.all():
+        return jax.device_get(bayesnet.fit_tables(named.graph, x, weight, estimate, alpha).tables)
+    # EM starts from the rows that have each family, smoothed: it could never leave a zero, nor a symmetric start.
+    hidden = observed.sum(0) == 0
+    guesses = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    tables: Any = list(jax.device_get(bayesnet.fit_tables(named.graph, x, weight).tables))
+    for variable, parents in enumerate(named.parents):
+        if hidden[[variable, *parents]].any():
+            *rest, size = tables[variable].shape
+            guess = guesses.dirichlet(np.ones(size), rest) if named.tables is None else named.tables[variable]
+            tables[variable] = (0.99 * guess + 0.01 / size).astype(np.float32)
+    start = bayesnet.Network(tables, named.graph)
+    return jax.device_get(bayesnet.expectation_maximization(start, x, weight, estimate, alpha, max_steps)[0].tables)
+
+
+def _rows(
+    named: NamedNetwork, table: Table, sample_weight: Any
+) -> tuple[Annotated[np.ndarray, "int32 rows variables"], Annotated[np.ndarray, "rows"]]:
+    if not table.n_rows:
+        raise ValueError("the table is empty: it has no rows")
+    size = padded_size(table.n_rows)
+    return pad(named.encode(table, others_allowed=True), size), pad(encode_weights(sample_weight, table.n_rows), size)

@@ -1,0 +1,51 @@
+"""The Bayesian network estimator."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jaxnb.classifier.bayesnet import FittedBayesNet
+from jaxnb.estimators.base import Estimator
+from jaxnb.network import BayesNet
+from jaxnb.table.schema import Categorical
+
+
+class BayesNetClassifier(Estimator):
+    """A Bayesian network over the columns and the class; by default tree-augmented naive Bayes. Holes are summed out.
+
+    The options are those of `jaxnb.bayesnet.Config`. Besides them:
+
+    Args:
+        structure: "tan", "hill-climb", or pairs (parent, child) of column names. A name that is no column's stands
+            for the class; without one, the class is a parent of every column.
+        categorical: Names or numbers of columns to treat as nominal, besides text, boolean and categorical ones.
+        class_weight: None, "balanced", or a dict from label to the factor on its rows' weights.
+        random_state: Seeds the folds on which the command line measures accuracy; fitting draws nothing.
+    """
+
+    _classifier_type = FittedBayesNet
+
+    def __init__(
+        self,
+        *,
+        structure: str | Sequence[Sequence[Any]] = "tan",
+        estimate: str = "bayes",
+        alpha: float = 1,
+        penalty: float | None = None,
+        max_bins: int = 256,
+        categorical: Categorical = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.structure = structure
+        self.estimate = estimate
+        self.alpha = alpha
+        self.penalty = penalty
+        self.max_bins = max_bins
+        self.categorical = categorical
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    @property
+    def network_(self) -> BayesNet:
+        """The fitted network. The class is its last variable, named after the target or else "class"."""
+        return BayesNet(self._fitted().named)
