@@ -5,6 +5,8 @@ BIN := .venv/bin
 
 demo: .venv/.installed
 	$(BIN)/jaxnb fit jaxnb/data/votes.csv --target party
+	@echo
+	@echo "To compare all four families: $(BIN)/jaxnb compare jaxnb/data/votes.csv --target party --report report.html"
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from jaxnb.estimators.mlp import MLPClassifier as MLPClassifier
     from jaxnb.estimators.naive_bayes import NaiveBayesClassifier as NaiveBayesClassifier
     from jaxnb.estimators.tree import TreeClassifier as TreeClassifier
+    from jaxnb.formats.read import read_table as read_table
     from jaxnb.network import BayesNet as BayesNet
-    from jaxnb.table.read import read_table as read_table
     from jaxnb.table.schema import Schema as Schema
     from jaxnb.table.schema import encode as encode
 
@@ -35,7 +35,7 @@ _HOMES = {
     "TreeClassifier": "estimators.tree",
     "encode": "table.schema",
     "load": "estimators.files",
-    "read_table": "table.read",
+    "read_table": "formats.read",
     "save": "estimators.files",
 }
 __all__ = [*_HOMES, *_MODULES]

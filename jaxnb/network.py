@@ -24,7 +24,7 @@ from jaxnb.explain import network_text
 from jaxnb.files import replacing
 from jaxnb.formats.bif_reader import read_bif
 from jaxnb.formats.bif_writer import write_bif
-from jaxnb.formats.text import decoded, read_bytes
+from jaxnb.formats.text import encoding_of, lines_of, opened, source_name, start_of
 from jaxnb.table.inputs import as_table
 from jaxnb.table.nominal import Level
 from jaxnb.table.variables import NamedNetwork, states_in
@@ -59,9 +59,9 @@ class BayesNet:
     @classmethod
     def read(cls, path: str | PathLike[str]) -> Self:
         """From a BIF file, which may be gzipped; or from a model file that holds a network."""
-        content = read_bytes(path)
-        if not content.startswith(b"PK"):
-            return cls(read_bif(decoded(content, path), path))
+        with opened(path) as file:
+            if start_of(file, 2) != b"PK":
+                return cls(read_bif("".join(lines_of(file, source_name(path), encoding_of(file))), source_name(path)))
         stored: Any = store.load(path)
         if not isinstance(named := getattr(stored, "named", stored), NamedNetwork):
             raise ValueError(f"{path} holds a {stored.name} model, which is no Bayesian network")

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from jaxnb.table.variables import NamedNetwork
 
 FORMAT, VERSION = "jaxnb", 1
+MOST_BYTES = 2**32
 _DOCUMENT = "model.json"
 
 # The only types that a file can ask for. These names, and the types' field names, are part of the format.
@@ -62,12 +63,16 @@ _DAMAGE = (
     ValueError,
     AttributeError,
     RuntimeError,
+    MemoryError,
+    OverflowError,
 )
 
 
 def save(classifier: "Classifier | NamedNetwork", path: str | PathLike[str]) -> None:
     arrays: list[np.ndarray] = []
     document = {"format": FORMAT, "version": VERSION, "content": _pack(classifier, arrays)}
+    if (size := sum(array.nbytes for array in arrays)) > MOST_BYTES - 2**28:
+        raise ValueError(f"the model takes {size / 1e9:.1f} GB, which is too large for a model file; fit a smaller one")
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
 
         def add(name: str, content: bytes) -> None:
@@ -105,6 +110,8 @@ class _Refusal(Exception):
 
 
 def _read(archive: zipfile.ZipFile) -> Any:
+    if (size := sum(member.file_size for member in archive.infolist())) > MOST_BYTES:
+        raise _Refusal(f"unpacks to {size / 1e9:.1f} GB, and the limit for a model file is 4 GiB")
     document = json.loads(archive.read(_DOCUMENT)) if _DOCUMENT in archive.namelist() else None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise _Refusal("is not a jaxnb model file")

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from ast import literal_eval
 from importlib.resources import files
 
 import jax
@@ -24,9 +25,12 @@ def compilation_cache(tmp_path_factory):
 
 def pytest_configure():
     """Nearly all of the tests' time is compiling, so it is done in a hurry, unless XLA_FLAGS is set."""
-    probe = "from jaxnb.classifier.compiling import hasty_options as o; print(*(f'--{k}={str(v).lower()}' for k, v in o().items()))"
+    probe = "from jaxnb.classifier.compiling import hasty_options; print(*hasty_options().items(), sep='\\n')"
     if "XLA_FLAGS" not in os.environ:
-        os.environ["XLA_FLAGS"] = subprocess.check_output([sys.executable, "-c", probe], text=True).strip()
+        options = map(
+            literal_eval, subprocess.check_output([sys.executable, "-c", probe], text=True).strip().splitlines()
+        )
+        os.environ["XLA_FLAGS"] = " ".join(f"--{name}={str(value).lower()}" for name, value in options)
 
 
 def example(name):

@@ -45,6 +45,8 @@ def test_mistakes_get_the_nearest_name(net):
         net.query_many({"sprinkler": ["off", "of"]})
     with pytest.raises(ValueError, match="cycle: a → b → c → a"):
         BayesNet.from_edges([("a", "b"), ("b", "c"), ("c", "a")])
+    with pytest.raises(ValueError, match="no variable 'Rain'; did you mean 'rain'"):
+        net.fit(net.sample(9).rename({"rain": "Rain"}))
     with pytest.raises(ValueError, match="no tables yet"):
         BayesNet.from_edges([("a", "b")]).query()
 

@@ -73,6 +73,12 @@ class Classifier(ABC):
         return cls._fit(training, config, options, validate)
 
     @classmethod
+    def fit_encoded(cls, schema: Schema, host: Any, **given: Any) -> Self:
+        """`fit`, for a Dataset in NumPy arrays."""
+        options, config = cls.settings(given)
+        return cls._fit(Training.of(schema, host, options), config, options, validate=False)
+
+    @classmethod
     @abstractmethod
     def _fit(cls, training: Training, config: Any, options: dict[str, Any], validate: bool) -> Self: ...
 
@@ -142,6 +148,10 @@ class Incremental(Classifier):
         for name in names:
             if options[name] != self.options[name]:
                 raise ValueError(f"{name} cannot change between calls of partial_fit; call fit to start afresh")
+
+
+def held_out_accuracy(fitted: Classifier) -> float:
+    return float(fitted.tuning.accuracy[fitted.tuning.best]) if fitted.tuning else 0
 
 
 def is_tuned(options: dict[str, Any]) -> bool:

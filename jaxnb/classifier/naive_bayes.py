@@ -7,15 +7,13 @@ import jax
 import numpy as np
 
 from jaxnb import naive_bayes
-from jaxnb.classifier.base import Classifier, Incremental, is_tuned
+from jaxnb.classifier.base import Classifier, Incremental, held_out_accuracy, is_tuned
 from jaxnb.classifier.edges import with_exact_edges
 from jaxnb.classifier.padding import by_blocks
 from jaxnb.classifier.training import Training, Tuning
 from jaxnb.explain.naive_bayes_text import ranked_columns, to_text
 from jaxnb.table.inputs import Table
 from jaxnb.table.schema import Schema
-
-_ROWS_PER_LEVEL_OF_A_SUSPECT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +26,16 @@ class FittedNaiveBayes(Incremental):
     def _fit(cls, training: Training, config: naive_bayes.Config, options: dict[str, Any], validate: bool) -> Self:
         if not (is_tuned(options) and config.selection == "mdl"):
             return cls._start(training, config, options, validate)
-        # A column with a level for every few rows ranks first by chance alone, and so is in every prefix.
-        training = training.without_ids()
-        suspects = training.thinly_spread(_ROWS_PER_LEVEL_OF_A_SUSPECT)
-        rivals = [training.without(suspects), training] if suspects else [training]
-        fitted = [cls._start(rival, config, options) for rival in rivals]
-        return max(fitted, key=lambda one: one.tuning.accuracy.max() if one.tuning else 0)
+        fitted, training = max(
+            ((cls._start(rival, config, options), rival) for rival in training.rivals()),
+            key=lambda pair: held_out_accuracy(pair[0]),
+        )
+        # A Gaussian with next to no variance in one class can claim more information than the labels have. It then
+        # ranks first, and so is in every prefix.
+        most = np.log(len(training.schema.classes))
+        if boasters := np.flatnonzero(fitted.model.mutual_information > 1.001 * most + 1e-6).tolist():
+            return max(fitted, cls._start(training.without(boasters), config, options), key=held_out_accuracy)
+        return fitted
 
     @classmethod
     def _start(cls, training: Training, config: Any, options: dict[str, Any], validate: bool = False) -> Self:

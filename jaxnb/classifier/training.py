@@ -1,5 +1,6 @@
 """The rows to fit on, and how penalties did on their folds."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, NamedTuple, Self
@@ -8,17 +9,17 @@ import jax
 import numpy as np
 
 from jaxnb.classifier.padding import by_blocks, pad, padded_size, power_of_two
-from jaxnb.core.checks import check_integer
+from jaxnb.core.checks import check_integer, listed
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import fold_masks
-from jaxnb.table.schema import Schema
+from jaxnb.table.limits import MOST_LEVELS
+from jaxnb.table.schema import Schema, positions
 from jaxnb.table.targets import class_factors, encode_weights
 
 Validation = tuple[Any, Any, Any]  # X, y and sample_weight
 
-MOST_LEVELS = 10_000
 _FEWEST_LEVELS_OF_AN_ID = 10
-_ROWS_PER_LEVEL_OF_AN_ID = 1.1
+_ROWS_PER_LEVEL_OF_AN_ID, _ROWS_PER_LEVEL_OF_A_SUSPECT = 1.1, 10
 _ROWS_ENOUGH_FOR_ONE_FOLD = 20_000
 
 
@@ -55,6 +56,7 @@ class Training:
         rows: How many rows of `data` are real. They come first, and all have weight.
         host: `data` in NumPy arrays.
         validation: The user's own held-out rows, encoded and weighted in the same way.
+        declared: The columns that `categorical` names.
     """
 
     schema: Schema
@@ -62,7 +64,8 @@ class Training:
     host: Any
     rows: int
     key: jax.Array
-    validation: Dataset | None = None
+    validation: Dataset | None
+    declared: set[int]
 
     @classmethod
     def of(cls, schema: Schema, host: Any, options: dict[str, Any], validation: Validation = (None,) * 3) -> Self:
@@ -73,7 +76,15 @@ class Training:
             raise ValueError("validation rows need both X_val and y_val")
         held_out = None if validation[0] is None else _padded(schema.encode_labelled(*validation), factors)[0]
         data, held_out = jax.device_put((host, held_out))
-        return cls(schema, data, host, rows, key_for(options["random_state"]), held_out)
+        return cls(
+            schema,
+            data,
+            host,
+            rows,
+            key_for(options["random_state"]),
+            held_out,
+            positions(options["categorical"], schema.names),
+        )
 
     def check_levels(self, model: str) -> None:
         for name, levels in zip(self.schema.names, self.schema.n_levels, strict=True):
@@ -93,7 +104,18 @@ class Training:
         ]
 
     def without_ids(self) -> Self:
-        return self.without(self.thinly_spread(_ROWS_PER_LEVEL_OF_AN_ID))
+        """Without the columns in which hardly a level repeats, unless the user declared them categorical."""
+        ids = [column for column in self.thinly_spread(_ROWS_PER_LEVEL_OF_AN_ID) if column not in self.declared]
+        if ids:
+            names = listed([self.schema.names[column] for column in ids])
+            warnings.warn(f"left out {names} as id-like; name a column in categorical= to use it", stacklevel=6)
+        return self.without(ids)
+
+    def rivals(self) -> list[Self]:
+        """The table without and with its columns of many thin levels, which look informative by chance alone."""
+        whole = self.without_ids()
+        suspects = whole.thinly_spread(_ROWS_PER_LEVEL_OF_A_SUSPECT)
+        return [whole.without(suspects), whole] if suspects else [whole]
 
     def without(self, columns: list[int]) -> Self:
         """With these columns emptied."""

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxnb import tree
-from jaxnb.classifier.base import Classifier, is_tuned
+from jaxnb.classifier.base import Classifier, held_out_accuracy, is_tuned
 from jaxnb.classifier.padding import by_blocks, pad, power_of_two
 from jaxnb.classifier.training import Training, Tuning
 from jaxnb.core.binning import ALL_ROWS_SORTED
@@ -29,6 +29,7 @@ from jaxnb.tree.model import node_labels
 from jaxnb.tree.pruning import Sweep, sweep
 from jaxnb.tree.questions import words_for
 
+_WITH_PENALTY = ("cost-complexity", "mdl")
 _N_PENALTIES = 48
 _FIRST_TABLE_BYTES = 2**28
 _LEAST_ENTRIES = 2**10
@@ -48,9 +49,14 @@ class FittedTree(Classifier):
 
     @classmethod
     def _fit(cls, training: Training, config: tree.Config, options: dict[str, Any], validate: bool) -> Self:
+        rivals = training.rivals() if is_tuned(options) and config.prune in _WITH_PENALTY else [training]
+        return max((cls._tuned(rival, config, options, validate) for rival in rivals), key=held_out_accuracy)
+
+    @classmethod
+    def _tuned(cls, training: Training, config: tree.Config, options: dict[str, Any], validate: bool) -> Self:
         _check_table(training, config)
         config = replace(config, max_bins=_bins(training, config))
-        columns, has_penalty = columns_of(config, training.data), config.prune in ("cost-complexity", "mdl")
+        columns, has_penalty = columns_of(config, training.data), config.prune in _WITH_PENALTY
         choosing = is_tuned(options) and has_penalty
         penalties = _penalties(training, config) if choosing else np.array([config.penalty], np.float32)
         masks = training.fold_masks(options["cv"]) if (choosing or validate) and training.rows > 1 else np.zeros((0, 0))

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import typer
 
+from jaxnb.cli.compare import compare
 from jaxnb.cli.example import example
 from jaxnb.cli.fit import fit
 from jaxnb.cli.predict import predict
@@ -15,7 +16,7 @@ from jaxnb.cli.show import show
 from jaxnb.cli.terminal import notice
 
 app = typer.Typer(help="Fit classifiers that you can read.", add_completion=False, rich_markup_mode=None)
-for command in (fit, predict, show, query, example):
+for command in (fit, compare, predict, show, query, example):
     app.command()(command)
 
 

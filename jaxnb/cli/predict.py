@@ -2,35 +2,50 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer import Option
+
+from jaxnb.cli.options import READING, Flags, with_options
 
 
+@with_options(reading=READING)
 def predict(
     model: Annotated[Path, typer.Argument(help="A model file from `jaxnb fit --out`.")],
-    table: Annotated[Path, typer.Argument(help="A table with the model's columns, in any order.")],
-    proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
-    out: Annotated[Path | None, typer.Option(help="Write to this file, not to stdout.")] = None,
+    table: Annotated[
+        Path, typer.Argument(help="A table with the model's columns, in any order; - for standard input.")
+    ],
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    ids: Annotated[
+        list[str] | None, Option("--id", help="Copy this column to the output; repeatable.", metavar="COLUMN")
+    ] = None,
+    out: Annotated[Path | None, Option(help="Write to this file, not to stdout.")] = None,
+    *,
+    reading: Flags,
 ) -> None:
     """Write each row's prediction as CSV."""
     from jaxnb import store
     from jaxnb.cli.cache import use_compilation_cache
+    from jaxnb.cli.tables import rows_for
     from jaxnb.files import check_writable, replacing
-    from jaxnb.table.read import read_for
-    from jaxnb.table.write import to_csv
+    from jaxnb.formats.write import to_csv
 
     if out:
         check_writable(out, inputs=[model, table])
-    classifier = store.load_classifier(model)
     use_compilation_cache()
-    rows = read_for(classifier.schema, table)
-    columns = {"prediction": classifier.predict(rows)}
+    classifier = store.load_classifier(model)
+    rows = rows_for(classifier.schema, table, reading, ids or ())
+    features = rows[list(classifier.schema.names)]
+    columns: dict[str, Any] = {"prediction": classifier.predict(features)}
     if proba:
-        classes, probabilities = classifier.schema.classes, classifier.predict_proba(rows)
-        columns |= {f"P({label})": column.round(6) for label, column in zip(classes, probabilities.T, strict=True)}
+        shares = zip(classifier.schema.classes, classifier.predict_proba(features).T, strict=True)
+        columns |= {f"P({label})": column.round(6) for label, column in shares}
+    for name in set(ids or ()) & set(columns):
+        raise ValueError(f"the output has a column {name!r} of its own, so --id cannot copy one of that name")
+    content = to_csv({name: rows[name] for name in ids or ()} | columns)
     if out:
         with replacing(out) as file:
-            file.write(to_csv(columns))
+            file.write(content)
     else:
-        sys.stdout.buffer.write(to_csv(columns))
+        sys.stdout.buffer.write(content)

@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Option
 
+from jaxnb.cli.options import READING, Flags, with_options
 from jaxnb.cli.terminal import notice
 
 Format = Literal["text", "rules", "surrogates", "sql", "json", "dot"]
 
 
+@with_options(reading=READING)
 def show(
     model: Annotated[Path, typer.Argument(help="A model file, or a BIF file.")],
     format: Annotated[Format | None, Option(help="What to print. [default: text]")] = None,
@@ -21,6 +23,8 @@ def show(
     ] = None,
     path: Annotated[Path | None, Option(help="Tree: follow a row of this table to its leaf.", metavar="TABLE")] = None,
     row: Annotated[int, Option(help="Which row, counted from 1.", min=1)] = 1,
+    *,
+    reading: Flags,
 ) -> None:
     """Print or draw a saved model."""
     from jaxnb import store
@@ -41,7 +45,7 @@ def show(
     if format or not (plot or path):
         print(_exported(classifier, format or "text"))
     if path:
-        print(_path(classifier, path, row))
+        print(_path(classifier, path, row, reading))
     if plot:
         from jaxnb.report import plots
 
@@ -64,13 +68,13 @@ def _exported(classifier: Any, format: Format) -> str:
     return json.dumps(result, indent=1) if format == "json" else result
 
 
-def _path(classifier: Any, table: Path, row: int) -> str:
+def _path(classifier: Any, table: Path, row: int, reading: Flags) -> str:
+    from jaxnb.cli.tables import rows_for
     from jaxnb.explain.printable import printable
-    from jaxnb.table.read import read_for
 
     if not hasattr(classifier, "path"):
         raise ValueError("only a tree has paths")
-    rows = read_for(classifier.schema, table)
+    rows = rows_for(classifier.schema, table, reading)
     if row > len(rows):
         raise ValueError(f"{table} has only {len(rows):,} rows")
     chosen = rows[row - 1 : row]

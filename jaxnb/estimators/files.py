@@ -11,6 +11,7 @@ from jaxnb.estimators.bayesnet import BayesNetClassifier
 from jaxnb.estimators.mlp import MLPClassifier
 from jaxnb.estimators.naive_bayes import NaiveBayesClassifier
 from jaxnb.estimators.tree import TreeClassifier
+from jaxnb.mlp.config import UNSAVED
 from jaxnb.network import BayesNet
 from jaxnb.table.variables import NamedNetwork
 
@@ -31,7 +32,7 @@ def save(model: Estimator | BayesNet, path: str | PathLike[str]) -> None:
     if not isinstance(classifier.options["random_state"], Integral):  # a generator's state has moved on
         classifier = replace(classifier, options=classifier.options | {"random_state": None})
     if not isinstance(classifier.options.get("optimizer", ""), str):  # code cannot go in a model file
-        classifier = replace(classifier, options=classifier.options | {"optimizer": "custom"})
+        classifier = replace(classifier, options=classifier.options | {"optimizer": UNSAVED})
     store.save(classifier, path)
 
 

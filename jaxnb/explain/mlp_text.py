@@ -10,7 +10,7 @@ from jaxnb.explain.wording import counted
 def to_text(model: Any, options: dict[str, Any]) -> str:
     sizes = [len(model.params[0].weights), *(len(layer.bias) for layer in model.params)]
     n_weights = sum(layer.weights.size + layer.bias.size for layer in model.params)
-    optimizer = options["optimizer"] if isinstance(options["optimizer"], str) else "an optax optimizer"
+    optimizer = options["optimizer"] if isinstance(options["optimizer"], str) else "optax"
     best = model.best_epoch - 1
     losses = f"Training loss {model.loss_curve[best]:.4g}"
     if not np.isnan(model.validation_curve[best]):

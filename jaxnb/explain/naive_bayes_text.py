@@ -36,7 +36,7 @@ def to_text(schema: Schema, model: Any) -> str:
 def _reading(schema: Schema, model: Any, number: int, first_cell: int) -> str:
     column, layout = schema.columns[number], model.layout
     if isinstance(column, NominalColumn):
-        return "an id; left out" if column.ignored else counted(len(column.levels), "level")
+        return "left out, as its gain misleads" if column.ignored else counted(len(column.levels), "level")
     if layout.grid is None:
         return "Gaussian"
     is_cut = model.starts[first_cell + 1 : first_cell + layout.n_bins]

@@ -148,7 +148,7 @@ class _Parser:
                 variable.true_names = _true_names(found[1], start)
         if not variable.states:
             raise _Mistake(start, f"{variable.name.text} has no states")
-        if variable.true_names and len(variable.true_names) != 1 + len(variable.states):
+        if variable.true_names and max(len(variable.true_names), 3) != 1 + len(variable.states):
             raise _Mistake(start, f"the property {TRUE_NAMES} does not fit the states; remove it")
         return variable
 
@@ -188,7 +188,7 @@ def _true_names(encoded: str, where: _Token) -> list[Any]:
         names = json.loads(unquote(encoded))
     except (ValueError, RecursionError):
         names = None
-    if not (isinstance(names, list) and all(isinstance(name, str | int | float) for name in names)):
+    if not (isinstance(names, list) and len(names) > 1 and all(isinstance(name, str | int | float) for name in names)):
         raise _Mistake(where, f"the property {TRUE_NAMES} is damaged; remove it")
     return names
 
@@ -227,8 +227,10 @@ def _assembled(variables: list[_Variable], probabilities: list[_Probability]) ->
             raise _Mistake(variable.name, f"{variable.name.text} has no probability table")
     named = [variable.true_names or [variable.name.text, *variable.states] for variable in variables]
     names, states = tuple(str(entry[0]) for entry in named), tuple(tuple(entry[1:]) for entry in named)
+    # The writer gives a variable with one state a second, which the true names leave out.
+    kept = [tables[i][tuple(slice(len(states[member])) for member in (*parents[i], i))] for i in range(len(names))]
     try:
-        return NamedNetwork(names, states, *(tuple(part[i] for i in range(len(names))) for part in (parents, tables)))  # type: ignore[arg-type]
+        return NamedNetwork(names, states, tuple(parents[i] for i in range(len(names))), tuple(kept))
     except ValueError as cycle:
         raise _Mistake(starts[names.index(str(cycle).rsplit(" → ", 1)[1])], str(cycle)) from None
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -20,7 +20,9 @@ _SPELT_OUT = {"<=": "le", "≤": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "p
 def write_bif(named: NamedNetwork) -> str:
     """A name that other readers would refuse is respelt, and a property keeps the true one for our own."""
     tables: Any = named.tables or named.network.tables
-    names, states = _portable(named.names, _NAME), [_portable(states, _STATE) for states in named.states]
+    names = _portable(named.names, _NAME, key=str.lower)
+    # pyAgrum needs two states, so a variable with one gets another that never occurs.
+    states = [_portable(own if len(own) > 1 else (*own, f"not {own[0]}"), _STATE) for own in named.states]
     lines = ["network unknown {", "}"]
     for variable, name in enumerate(names):
         lines += [
@@ -35,6 +37,8 @@ def write_bif(named: NamedNetwork) -> str:
             lines.append(f'  property {TRUE_NAMES} = "{encoded}";')
         lines.append("}")
     for name, parents, table in zip(names, named.parents, tables, strict=True):
+        table = np.pad(table, [(0, int(size == 1)) for size in table.shape[:-1]] + [(0, 0)], "edge")
+        table = np.concatenate([table, 0 * table], axis=-1) if table.shape[-1] == 1 else table
         given = f" | {', '.join(names[parent] for parent in parents)}" if parents else ""
         lines.append(f"probability ( {name}{given} ) {{")
         for place in np.ndindex(table.shape[:-1]):
@@ -48,18 +52,21 @@ def _numbers(row: Iterable[Any]) -> str:
     return ", ".join(f"{float(str(number)):.12}" for number in row)
 
 
-def _portable(names: Sequence[Any], allowed: re.Pattern[str]) -> list[str]:
+def _portable(names: Sequence[Any], allowed: re.Pattern[str], key: Callable[[str], str] = str) -> list[str]:
+    """Spellings that differ even under `key`."""
+
     def is_fine(text: str) -> bool:
         return bool(allowed.fullmatch(text)) and not _KEYWORDS.fullmatch(text)
 
-    taken, spellings = {str(name) for name in names if is_fine(str(name))}, []
-    for name in map(str, names):
+    taken: set[str] = set()
+    spellings = dict(enumerate(map(str, names)))
+    for number in sorted(spellings, key=lambda number: not is_fine(spellings[number])):
+        name = spellings[number]
         if not is_fine(name):
             name = re.sub("<=|>=|[≤<>+]", lambda sign: _SPELT_OUT[sign[0]], name)
             name = re.sub(r"[^\w.\-]+", "_", name, flags=re.ASCII)
-            name = name if is_fine(name) else f"_{name}"
-            while name in taken:
-                name += "_"
-            taken.add(name)
-        spellings.append(name)
-    return spellings
+        while not is_fine(name) or key(name) in taken:
+            name = f"_{name}"
+        taken.add(key(name))
+        spellings[number] = name
+    return list(spellings.values())

@@ -2,11 +2,18 @@
 
 import codecs
 import gzip
+import io
+import shutil
 import sys
+import tempfile
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import IO, Any
 
+_BLOCK = 2**20
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -16,45 +23,66 @@ _MARKS = (
 )
 
 
-def read_bytes(path: str | PathLike[str]) -> bytes:
-    """Unpacked if it is gzipped. "-" is standard input."""
-    content = sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes()
-    try:
-        return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (OSError, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is a damaged gzip file ({error})") from None
+def source_name(path: str | PathLike[str]) -> str:
+    return "standard input" if str(path) == "-" else str(path)
 
 
-def encoding_of(content: bytes) -> str:
+@contextmanager
+def opened(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
+    """A file that can be read more than once, unpacked if it is gzipped. "-" is standard input."""
+    with ExitStack() as stack:
+        file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))
+        if str(path) == "-" or not file.seekable():
+            shutil.copyfileobj(file, file := stack.enter_context(tempfile.TemporaryFile()))
+        if start_of(file, 2) == b"\x1f\x8b":
+            file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
+        try:
+            yield file
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise ValueError(f"{source_name(path)} is a damaged gzip file ({error})") from None
+
+
+def start_of(file: IO[bytes], size: int) -> bytes:
+    file.seek(0)
+    start = file.read(size)
+    file.seek(0)
+    return start
+
+
+def encoding_of(file: IO[bytes]) -> str:
     """By the byte-order mark; else UTF-16 if every other byte is zero, UTF-8 if it is valid, or Windows-1252."""
-    if marked := next((name for mark, name in _MARKS if content.startswith(mark)), None):
+    start = start_of(file, 4096)
+    if marked := next((name for mark, name in _MARKS if start.startswith(mark)), None):
         return marked
-    even, odd = (content[start:4096:2].count(0) for start in (0, 1))
-    if max(even, odd) > max(4 * min(even, odd), len(content[:4096]) / 8):
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    if max(even, odd) > max(4 * min(even, odd), len(start) / 8):
         return "utf-16-be" if even > odd else "utf-16-le"
-    if content.isascii():
-        return "utf-8"
+    while (block := file.read(_BLOCK) + file.readline(_BLOCK)) and block.isascii():
+        pass
     # A few bad bytes among many good sequences are damage to UTF-8, not another encoding.
-    lenient = content.decode(errors="replace")
-    bad = lenient.count("\ufffd") - content.count("\ufffd".encode())
+    lenient = block.decode(errors="replace")
+    bad = lenient.count("\ufffd") - block.count("\ufffd".encode())
     return "utf-8" if 2 * bad <= len(lenient) - len(lenient.encode("ascii", "ignore")) else "cp1252"
 
 
-def decoded(content: bytes, source: object, encoding: str | None = None) -> str:
-    """With every line ending in a line feed."""
-    encoding = encoding or encoding_of(content)
+def lines_of(file: IO[bytes], source: str, encoding: str) -> Iterator[str]:
+    """From the start of the file, each ending in a line feed whatever it ended in."""
+    file.seek(0)
     try:
-        text = content.decode(encoding)
+        # A byte that cannot be decoded comes through as a NUL, which no text has, so that its line can be named.
+        text = io.TextIOWrapper(file, encoding, errors="jaxnb.nul", newline=None)
     except LookupError:
         raise ValueError(f"the encoding {encoding!r} is not known; try utf-8, utf-16 or cp1252") from None
-    except UnicodeDecodeError as error:
-        line = content[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise ValueError(
-            f"{source}, line {line}: this is not {encoding} text; name the encoding with --encoding"
-        ) from None
-    if "\0" in text:
-        raise ValueError(
-            f"{source}, line {text.count(chr(10), 0, text.index(chr(0))) + 1}: this is not text, as it holds a NUL"
-        )
-    text = text.removeprefix("\ufeff").removesuffix("\x1a")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    try:
+        for number, line in enumerate(text, 1):
+            if "\0" in line:
+                raise ValueError(
+                    f"{source}, line {number}: this is not {encoding} text; if it is text, give --encoding"
+                )
+            yield line.lstrip("\ufeff").rstrip("\x1a")
+    finally:
+        if not file.closed:
+            text.detach()
+
+
+codecs.register_error("jaxnb.nul", lambda error: ("\0", getattr(error, "end", 0)))

@@ -12,6 +12,7 @@ from jaxnb.core.checks import check_choice, check_integer, check_number
 from jaxnb.core.pytree import pytree, settle_numbers, static
 from jaxnb.mlp.network import ACTIVATIONS, LOSSES
 
+UNSAVED = "optax"  # what stands for an optax optimizer in a model file
 _ROWS_TO_SPARE_SOME = 1000
 _LEARNING_RATES = {
     "minibatch": {"adam": 0.002, "sgd": 0.05},
@@ -72,6 +73,8 @@ class Config:
         check_choice("activation", self.activation, ACTIVATIONS)
         check_choice("loss", self.loss, LOSSES)
         check_choice("protocol", self.protocol, _LEARNING_RATES)
+        if isinstance(self.optimizer, str) and self.optimizer == UNSAVED:
+            raise ValueError("a model file cannot hold an optax optimizer; to train further, set the optimizer again")
         if not (callable(self.optimizer) or (hasattr(self.optimizer, "init") and hasattr(self.optimizer, "update"))):
             check_choice("optimizer", self.optimizer, ("adam", "sgd"))
         for name, most in (("learning_rate", inf), ("momentum", 1), ("weight_decay", inf)):

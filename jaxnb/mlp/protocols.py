@@ -1,12 +1,14 @@
 """One epoch under each training protocol. They differ only in which patterns each update sees."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jaxnb.core.arrays import ratio, sum_chunks, take
 from jaxnb.core.binning import count_below
@@ -17,6 +19,8 @@ from jaxnb.mlp.config import Config, batch_size_for, learning_rate_for
 from jaxnb.mlp.inputs import Inputs
 from jaxnb.mlp.model import rows_at_once
 from jaxnb.mlp.network import Layer, Params, backprop, loss
+
+Slope = Callable[[Params], tuple[Params, Annotated[Array, ""]]]  # ∂J/∂w and J of an update's patterns
 
 _PATTERNS_DRAWN_AT_ONCE = 256
 
@@ -30,13 +34,13 @@ class Learner(NamedTuple):
     loss: Annotated[Array, ""]
 
 
-def optimizer_for(config: Config) -> optax.GradientTransformation:
+def optimizer_for(config: Config) -> Any:
     rate: Any = learning_rate_for(config)
     if config.optimizer == "sgd":
         return optax.sgd(rate, momentum=config.momentum)
     if config.optimizer == "adam":
         return optax.adam(rate)
-    return config.optimizer(rate) if callable(config.optimizer) else config.optimizer
+    return optax.with_extra_args_support(config.optimizer(rate) if callable(config.optimizer) else config.optimizer)
 
 
 def mean_loss(config: Config, learner: Learner, data: Dataset) -> Annotated[Array, ""]:
@@ -54,33 +58,43 @@ def _targets(y: Annotated[Array, "int32 ..."], data: Dataset) -> Annotated[Array
     return jax.nn.one_hot(y, data.n_classes, dtype=jnp.float32)
 
 
-def _slope(config: Config, params: Params, x: Array, t: Array, weight: Any) -> tuple[Params, Annotated[Array, ""]]:
+def _slope(config: Config, x: Array, t: Array, weight: Any, params: Params) -> tuple[Params, Annotated[Array, ""]]:
     """∂J/∂w and J. XLA computes the forward pass that they share only once."""
     arguments = params, x, t, config.activation, config.loss, weight
     return backprop(*arguments), loss(*arguments)
 
 
-def _descend(config: Config, learner: Learner, gradient: Params, total: Annotated[Array, ""] | None = None) -> Learner:
+def _descend(config: Config, learner: Learner, slope: Slope, weight: ArrayLike | None = None) -> Learner:
+    """One update. If the `weight` that `slope` divides by is given, J is added to the epoch's."""
     decay: Any = config.weight_decay
-    decayed = tuple(
-        Layer(slope.weights + decay * layer.weights, slope.bias)
-        for slope, layer in zip(gradient, learner.params, strict=True)
-    )
-    change, state = optimizer_for(config).update(decayed, learner.optimizer_state, learner.params)
+
+    def objective(params: Params) -> Array:
+        return slope(params)[1] + decay / 2 * sum((layer.weights**2).sum() for layer in params)
+
+    gradient, mean = slope(learner.params)
+    decayed = tuple(Layer(g.weights + decay * w.weights, g.bias) for g, w in zip(gradient, learner.params, strict=True))
+    # Line searches and plateau rules want more than the gradient. For the others, it is never computed.
+    extras = {"value": objective(learner.params), "grad": decayed, "value_fn": objective} if _is_custom(config) else {}
+    change, state = optimizer_for(config).update(decayed, learner.optimizer_state, learner.params, **extras)
     params: Any = optax.apply_updates(learner.params, change)
-    return Learner(params, state, learner.inputs, learner.loss if total is None else learner.loss + total)
+    return Learner(params, state, learner.inputs, learner.loss if weight is None else learner.loss + mean * weight)
+
+
+def _is_custom(config: Config) -> bool:
+    return not isinstance(config.optimizer, str)
 
 
 def _batch(config: Config, learner: Learner, data: Dataset, key: Array) -> Learner:
     """One update from all patterns, divided by their total weight."""
 
-    def of_chunk(share: Array, x: Array, y: Array) -> tuple[Params, Array]:
-        return _slope(config, learner.params, learner.inputs.encode(x), _targets(y, data), share)
+    def slope(params: Params) -> tuple[Params, Array]:
+        def of_chunk(share: Array, x: Array, y: Array) -> tuple[Params, Array]:
+            return _slope(config, learner.inputs.encode(x), _targets(y, data), share, params)
+
+        return data.summed(sum_chunks(of_chunk, ratio(data.weight, weight), data.x, data.y, chunk=rows_at_once(params)))
 
     weight = data.summed(data.weight.sum())
-    shares, chunk = ratio(data.weight, weight), rows_at_once(learner.params)
-    gradient, mean = data.summed(sum_chunks(of_chunk, shares, data.x, data.y, chunk=chunk))
-    return _descend(config, learner, gradient, mean * weight)
+    return _descend(config, learner, slope, weight)
 
 
 def _minibatch(config: Config, learner: Learner, data: Dataset, key: Array) -> Learner:
@@ -100,8 +114,7 @@ def _minibatch(config: Config, learner: Learner, data: Dataset, key: Array) -> L
         weight = jnp.clip(all_present - number * size, 0, size).sum() * mean_weight
         shares = jnp.where(place < n_present, take(data.weight, row) / weight, 0)
         x, t = learner.inputs.encode(take(data.x, row)), _targets(take(data.y, row), data)
-        gradient, mean = data.summed(_slope(config, learner.params, x, t, shares))
-        return _descend(config, learner, gradient, mean * weight)
+        return _descend(config, learner, lambda params: data.summed(_slope(config, x, t, shares, params)), weight)
 
     return lax.fori_loop(0, (all_present.max() + size - 1) // size, step, learner)
 
@@ -118,7 +131,7 @@ def _stochastic(config: Config, learner: Learner, data: Dataset, key: Array) -> 
         x, t = learner.inputs.encode(take(data.x, row)), _targets(take(data.y, row), data)
 
         def step(i: Array, learner: Learner) -> Learner:
-            return _descend(config, learner, backprop(learner.params, x[i], t[i], config.activation, config.loss))
+            return _descend(config, learner, partial(_slope, config, x[i], t[i], 1.0))
 
         # Measuring J for all of these patterns at once takes a fifth off every step.
         n_steps = jnp.minimum(size, n_present - number * size)
@@ -137,7 +150,7 @@ def _online(config: Config, learner: Learner, data: Dataset, key: Array) -> Lear
         x, y, weight = (take(array, listed[i]) for array in (data.x, data.y, data.weight))
         learner = learner._replace(inputs=learner.inputs.having_seen_one(x, weight))
         x, t = learner.inputs.encode(x[None])[0], _targets(y, data)
-        return _descend(config, learner, *_slope(config, learner.params, x, t, weight))
+        return _descend(config, learner, partial(_slope, config, x, t, weight), 1.0)
 
     return lax.fori_loop(0, n_present, step, learner)
 

@@ -11,6 +11,7 @@ import numpy as np
 from jaxnb.core.checks import listed, suggestion
 from jaxnb.core.dataset import Dataset
 from jaxnb.table.inputs import Cells, Table, as_table
+from jaxnb.table.limits import check_classes, check_columns
 from jaxnb.table.matrix import aligned_matrix, copy_as_float32, copy_ready_columns
 from jaxnb.table.nominal import NominalColumn
 from jaxnb.table.numeric import NumericColumn
@@ -29,12 +30,14 @@ class Schema:
         classes: The labels; class number k is `classes[k]`.
         named: Whether the columns had names. If so, a table with names is matched by them, else by position.
         target: The name of the labels' column, if it had one.
+        reading: If the table came from a file, how its holes, numbers and dates were written.
     """
 
     columns: tuple[Column, ...]
     classes: Annotated[np.ndarray, "classes"]
     named: bool
     target: str | None = None
+    reading: dict[str, Any] | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -75,7 +78,7 @@ class Schema:
 
     def extended(self, table: Table, categorical: Categorical) -> "Schema":
         """With the levels that are new in `table`. A column that was empty so far may turn out to be numeric."""
-        declared, columns = _positions(categorical, self.names), list(self.columns)
+        declared, columns = positions(categorical, self.names), list(self.columns)
         for i, (column, source) in enumerate(zip(self.columns, self._sources(table), strict=True)):
             if isinstance(column, NominalColumn):
                 cells = table.column(source)._replace(name=column.name)
@@ -123,11 +126,13 @@ def encode_on_host(
         raise ValueError("the table is empty: it has no rows")
     if not shape[1]:
         raise ValueError(f"the table is empty: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    check_columns(shape[1], "the table")
     if classes is not None:
         classes = encode_labels(classes, len(classes))[0]
     classes, labels = encode_labels(y, table.n_rows, classes)
+    check_classes(len(classes))
     weight = encode_weights(sample_weight, table.n_rows)
-    declared = _positions(categorical, table.names)
+    declared = positions(categorical, table.names)
     x = aligned_matrix(*shape)
     ready = {} if table.matrix is None else copy_ready_columns(table, declared, x)
 
@@ -149,7 +154,7 @@ def _is_nominal(cells: Cells) -> bool:
     return cells.categorical or cells.values.dtype.kind in "Ob" or bool(cells.missing.all())
 
 
-def _positions(categorical: Categorical, names: tuple[str, ...]) -> set[int]:
+def positions(categorical: Categorical, names: tuple[str, ...]) -> set[int]:
     if categorical is None:
         return set()
     wanted = (

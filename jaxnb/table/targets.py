@@ -23,7 +23,7 @@ def encode_labels(
     if unknown := [label for label in found.tolist() if label not in number]:
         raise ValueError(
             f"y holds {listed(unknown)}, but the classes are {listed(number)}; "
-            "partial_fit needs every label in classes= at its first call"
+            "every label must be among the first rows fitted, or be listed in partial_fit's classes="
         )
     return classes, np.array([number[label] for label in found.tolist()], np.int32)[index]
 

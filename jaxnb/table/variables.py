@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -67,18 +68,21 @@ class NamedNetwork:
         return row
 
     def encode(self, table: Table, others_allowed: bool = False) -> Annotated[np.ndarray, "int32 rows variables"]:
-        """A variable that the table lacks is unobserved."""
+        """A variable that the table lacks is unobserved. A column that is named nearly like one is never allowed."""
         if not table.named and not set(table.names) <= set(self.names):
             raise ValueError("the table needs column names, to match its columns with the network's variables")
+        absent = [name.lower() for name in set(self.names) - set(table.names)]
         x = np.full((len(self.names), table.n_rows), -1, np.int32)
         for column, name in enumerate(table.names):
-            if name in self._numbers or not others_allowed:
+            if name in self._numbers or not others_allowed or get_close_matches(name.lower(), absent, cutoff=0.85):
                 x[self.number(name)] = self._codes(self.number(name), table.column(column), by_row=True)
         return x.T
 
     def _codes(self, variable: int, cells: Any, by_row: bool) -> Annotated[np.ndarray, "int32 rows"]:
         name, states = self.names[variable], self.states[variable]
-        codes = NominalColumn(name, states).encode(cells)
+        # Dataframes turn TRUE and FALSE into booleans.
+        spelt = tuple(str(state).capitalize() for state in states) if cells.values.dtype == bool else states
+        codes = NominalColumn(name, spelt if set(spelt) <= {"True", "False"} else states).encode(cells)
         if (unknown := np.isnan(codes) & ~cells.missing).any():
             row = int(unknown.argmax())
             value, where = cells.values[row : row + 1].tolist()[0], f", as in row {row}" if by_row else ""

@@ -72,3 +72,8 @@ def test_a_model_with_an_optax_optimizer_can_be_saved(tmp_path):
     jaxnb.save(model, tmp_path / "m")
     assert jaxnb.load(tmp_path / "m").score(*XOR) == 1
     assert len(jax.tree.leaves(model._classifier.model.optimizer_state)) == 5
+
+
+def test_an_optimizer_with_a_line_search():
+    model = MLPClassifier((8,), activation="tanh", protocol="batch", optimizer=optax.lbfgs(), max_epochs=30).fit(*XOR)
+    assert model.score(*XOR) == 1

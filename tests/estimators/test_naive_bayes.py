@@ -70,7 +70,13 @@ def test_an_id_does_not_spoil_the_default(rows_per_level, votes):
     np.testing.assert_allclose(
         model.predict_proba(with_id), NaiveBayesClassifier().fit(X, y).predict_proba(X), atol=1e-6
     )
-    assert "an id; left out" in model.to_text()
+    assert "left out" in model.to_text()
+
+
+def test_a_gaussian_without_variance_in_one_class_does_not_spoil_the_default(penguins):
+    X, y = penguins[0][:276], penguins[1][:276]
+    model = NaiveBayesClassifier(numeric="gaussian").fit(X.assign(fee=5.0 * (np.arange(276) < 2)), y)
+    assert model.cv_results_["mean_test_score"].max() > 0.98
 
 
 def test_a_column_of_many_levels_is_kept_if_it_predicts():
@@ -94,7 +100,7 @@ def test_partial_fit_cuts_again_from_all_rows_so_far():
     model = plain().partial_fit(X[:8], np.arange(8) % 2 == 0).partial_fit(X, y)
     assert model.score(X, y) == 1
     assert "cut at 1700000002" in model.to_text()
-    with pytest.raises(ValueError, match="needs every label"):
+    with pytest.raises(ValueError, match="every label must be"):
         model.partial_fit(X[:1], [7])
 
 

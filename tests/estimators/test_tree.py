@@ -176,3 +176,10 @@ def test_reduced_error_prunes_on_the_users_rows(votes):
     model = TreeClassifier(prune="reduced-error")
     assert model.fit(X, y, X_val=X, y_val=y).score(X, y) == TreeClassifier(prune=None).fit(X, y).score(X, y)
     assert model.fit(X, y, X_val=X, y_val=["democrat"] * len(y)).get_n_leaves() == 1
+
+
+def test_many_thin_levels_of_noise_do_not_spoil_the_default(votes):
+    X, y = votes
+    noisy = X.assign(zip=np.random.default_rng(0).integers(200, size=len(y)).astype(str), id=X.index.astype(str))
+    with pytest.warns(UserWarning, match="left out 'id'"):
+        assert TreeClassifier().fit(noisy, y).to_text() == TreeClassifier().fit(X, y).to_text()

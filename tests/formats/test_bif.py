@@ -19,10 +19,16 @@ def test_a_file_with_every_quirk():
 
 
 def test_what_we_write_reads_back_whole_and_pyagrum_reads_it(tmp_path):
-    table = {"a b": [1, 2, 2], "a_b": [True, False, True], "table": ['x;"}', "é", "7.5"], "1": [0.5, 0.5, 1e-9]}
+    table = {
+        "a b": [1, 2, 2],
+        "a_b": [True, False, True],
+        "table": ['x;"}', "é", "7.5"],
+        "1": [0.5, 0.5, 1e-9],
+        "A_b": [7] * 3,
+    }
     for net in (
         BayesNet(read_bif(SPRINKLER, "")),
-        BayesNet.from_edges([("a b", "a_b"), ("table", "a_b"), ("1", "a b")]).fit(table),
+        BayesNet.from_edges([("a b", "a_b"), ("table", "a_b"), ("1", "a b"), ("A_b", "1")]).fit(table),
     ):
         net.write(tmp_path / "n.bif")
         again, peer = BayesNet.read(tmp_path / "n.bif"), pyagrum.loadBN(str(tmp_path / "n.bif"))
@@ -30,7 +36,9 @@ def test_what_we_write_reads_back_whole_and_pyagrum_reads_it(tmp_path):
         engine = pyagrum.LazyPropagation(peer)
         for number, (name, shares) in enumerate(net.query().items()):
             assert again.query()[name] == pytest.approx(shares, abs=1e-6)
-            np.testing.assert_allclose(engine.posterior(number).toarray(), list(shares.values()), atol=1e-6)
+            np.testing.assert_allclose(
+                engine.posterior(number).toarray()[: len(shares)], list(shares.values()), atol=1e-6
+            )
 
 
 @pytest.mark.parametrize(

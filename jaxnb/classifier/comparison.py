@@ -1,0 +1,135 @@
+"""Cross-validating the families on the same folds, each with its own tuning inside them."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import numpy as np
+
+from jaxnb.classifier.base import Classifier
+from jaxnb.classifier.families import classifier_type
+from jaxnb.classifier.training import key_for
+from jaxnb.core.folds import fold_masks
+from jaxnb.table.schema import Schema, encode_on_host
+
+BASELINE = "majority"
+_LEAST_PROBABILITY = 1e-6  # a tree's leaves are often sure, and one wrong one would make the log-loss infinite
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a family did on held-out rows; or, if it failed, only why.
+
+    Attributes:
+        confusion: Rows of each true class, by the class predicted.
+        seconds: For all folds and the last fit, compiling included.
+        fitted: On all the rows; None for the baseline.
+    """
+
+    model: str
+    error: str | None = None
+    fold_accuracy: Annotated[np.ndarray, "folds"] | None = None
+    confusion: Annotated[np.ndarray, "int classes classes"] | None = None
+    log_loss: float | None = None
+    seconds: float | None = None
+    fitted: Classifier | None = None
+
+    def figures(self) -> dict[str, Any]:
+        """As JSON values."""
+        if self.confusion is None or self.fold_accuracy is None:
+            return {"model": self.model, "accuracy": None, "error": self.error}
+        size, unit = self.fitted.size if self.fitted else (1, "class")
+        return {
+            "model": self.model,
+            "accuracy": float(self.confusion.trace() / self.confusion.sum()),
+            "accuracy_std": float(self.fold_accuracy.std()),
+            "balanced_accuracy": float((self.confusion.diagonal() / self.confusion.sum(1)).mean()),
+            "log_loss": self.log_loss,
+            "size": size,
+            "size_unit": unit,
+            "seconds": self.seconds,
+        }
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A table with its folds."""
+
+    X: Any
+    schema: Schema
+    host: Any
+    masks: Annotated[np.ndarray, "bool folds rows"]
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, X: Any, y: Any, n_folds: int, **options: Any) -> "Comparison":
+        """`X` is a polars frame. `options` are those that all families have."""
+        schema, host = encode_on_host(X, y, None, options.get("categorical"))
+        if len(host.y) < 2:
+            raise ValueError("comparing models takes at least two rows")
+        masks = fold_masks(key_for(options.get("random_state", 0)), host.y, min(n_folds, len(host.y)))
+        return cls(X, schema, host, np.asarray(masks), options)
+
+    def results(self, families: Sequence[str], report: Callable[[str, int], None]) -> Iterator[Result]:
+        """Each family's, and the baseline's. `report` hears of each fit before it starts, by family and number."""
+        for name in (*families, BASELINE):
+            try:
+                yield self._result(name, report)
+            except Exception as error:  # whatever stops one family, the others still report
+                yield Result(name, error=(str(error).splitlines() or [type(error).__name__])[0])
+
+    def _result(self, name: str, report: Callable[[str, int], None]) -> Result:
+        start, y, n_classes = time.perf_counter(), self.host.y, self.host.n_classes
+        predicted, own_share = np.zeros(len(y), int), np.zeros(len(y))
+        for fold, held_out in enumerate(self.masks):
+            report(name, fold)
+            if name == BASELINE:
+                prior = np.bincount(y[~held_out], minlength=n_classes) / np.sum(~held_out)
+                shares = np.broadcast_to(prior, (held_out.sum(), n_classes))
+            else:
+                shares = self._fitted(name, ~held_out).predict_proba(self.X.filter(held_out))
+            predicted[held_out], own_share[held_out] = shares.argmax(1), shares[np.arange(len(shares)), y[held_out]]
+        report(name, len(self.masks))
+        fitted = None if name == BASELINE else self._fitted(name, np.ones(len(y), bool))
+        return Result(
+            name,
+            fold_accuracy=np.array([np.mean((predicted == y)[held_out]) for held_out in self.masks]),
+            confusion=np.bincount(y * n_classes + predicted, minlength=n_classes**2).reshape(n_classes, n_classes),
+            log_loss=float(-np.log(np.maximum(own_share, _LEAST_PROBABILITY)).mean()) + 0.0,
+            seconds=time.perf_counter() - start,
+            fitted=fitted,
+        )
+
+    def _fitted(self, name: str, rows: Annotated[np.ndarray, "bool rows"]) -> Classifier:
+        # The folds share one Schema, and so their compiled programs. It holds nothing that the labels tell.
+        host = replace(self.host, weight=rows.astype(np.float32))
+        quiet = {"progress": False} if name == "mlp" else {}
+        return classifier_type(name).fit_encoded(self.schema, host, **self.options, **quiet)
+
+
+def ranked(results: Sequence[Result]) -> list[Result]:
+    """The most accurate first, and failures last."""
+    return sorted(results, key=lambda result: 1 if result.error else -result.figures()["accuracy"])
+
+
+def ranking_rows(results: Sequence[Result]) -> list[list[str]]:
+    """A heading, and a row for each result that did not fail."""
+    rows = [["Model", "Accuracy", "Balanced", "Log-loss", "Size", "Seconds"]]
+    for one in (result.figures() for result in results if not result.error):
+        accuracy = f"{one['accuracy']:.1%} ± {one['accuracy_std']:.1%}"
+        size = f"{one['size']:,} {one['size_unit'] if one['size'] != 1 else _SINGULAR.get(one['size_unit'], 'class')}"
+        rows.append(
+            [
+                one["model"],
+                accuracy,
+                f"{one['balanced_accuracy']:.1%}",
+                f"{one['log_loss']:.3f}",
+                size,
+                f"{one['seconds']:.1f}",
+            ]
+        )
+    return rows
+
+
+_SINGULAR = {"leaves": "leaf", "columns": "column", "weights": "weight", "edges": "edge"}

@@ -1,0 +1,50 @@
+"""Reading the tables that the commands are given."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from jaxnb import store
+from jaxnb.classifier.base import Classifier
+from jaxnb.cli.options import Flags
+from jaxnb.cli.terminal import notice
+from jaxnb.formats.prepare import Labelled, read_for, read_labelled
+from jaxnb.formats.sheet import Reading
+from jaxnb.table.schema import Schema
+
+
+def reading_of(reading: Flags, columns: Flags) -> Reading:
+    return Reading(**reading, categorical=columns.get("categorical", ()))
+
+
+def training_table(path: Path, target: str, reading: Flags, columns: Flags) -> Labelled:
+    return announced(
+        read_labelled(path, target, reading_of(reading, columns), columns.get("drop", ()), columns.get("keep", ()))
+    )
+
+
+def announced(table: Labelled) -> Labelled:
+    for line in table.notices:
+        notice(line)
+    return table
+
+
+def declared(table: Labelled, columns: Flags) -> dict[str, Any]:
+    """The estimator's option for --categorical, and for the columns of text that --keep saves from being taken for ids."""
+    kept = [name for name in columns.get("keep", ()) if name in table.X.columns and table.X[name].dtype == pl.String]
+    return {"categorical": [name for name in columns.get("categorical", ()) if name in table.X.columns] + kept or None}
+
+
+def rows_for(schema: Schema, path: Path, reading: Flags, carried: Sequence[str] = ()) -> pl.DataFrame:
+    loaded = read_for(schema, path, Reading(**reading), carried)
+    for line in loaded.remarks:
+        notice(line)
+    return loaded.frame
+
+
+def save(fitted: Classifier, table: Labelled, path: Path) -> None:
+    store.save(replace(fitted, schema=replace(fitted.schema, reading=table.reading)), path)
+    notice(f"Saved the {fitted.name} model to {path}")

@@ -1,0 +1,205 @@
+"""From a file to the rows that a command fits or predicts on, with a few lines on what was done to them."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from jaxnb.core.checks import listed
+from jaxnb.explain.wording import counted
+from jaxnb.formats.kinds import HOLES, Findings, tidied
+from jaxnb.formats.numbers import parse_numbers
+from jaxnb.formats.read import Loaded, load_table
+from jaxnb.formats.sheet import Reading
+from jaxnb.formats.text import source_name
+from jaxnb.table.limits import MOST_LEVELS
+from jaxnb.table.nominal import NominalColumn
+from jaxnb.table.schema import Column, Schema
+
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|guid|key|index|idx)|id[\W_].*|(row|record|case|serial)[\W_]?(no\.?|number|names?)?"
+    r"|no\.?|nr\.?|#|unnamed: 0|column 1|__index_level_0__)|.*[a-z]I[Dd]"
+)
+_FEWEST_VALUES_OF_AN_ID = 10
+_LEAST_LENGTH_OF_FREE_TEXT = 30
+
+
+class Labelled(NamedTuple):
+    """The columns to learn from, and the labels.
+
+    Attributes:
+        reading: What a model should remember, so that it reads later files in the same way.
+    """
+
+    X: pl.DataFrame
+    y: pl.Series
+    notices: list[str]
+    reading: dict[str, Any]
+
+
+def findings_for(target: str, drop: Collection[str]) -> Findings:
+    return Findings(dict.fromkeys(drop, "verbatim") | {target: "label"})
+
+
+def read_labelled(
+    path: str | PathLike[str], target: str, reading: Reading, drop: Collection[str] = (), keep: Collection[str] = ()
+) -> Labelled:
+    findings = findings_for(target, drop)
+    loaded = load_table(path, reading, findings, [target, *drop, *keep])
+    return labelled(loaded, source_name(path), target, reading, findings, drop, keep)
+
+
+def labelled(
+    loaded: Loaded,
+    source: str,
+    target: str,
+    reading: Reading,
+    findings: Findings,
+    drop: Collection[str],
+    keep: Collection[str],
+) -> Labelled:
+    frame = with_labels(loaded.frame, target)
+    if not len(frame):
+        raise ValueError(f"{source} has no rows" + f" with a label in {target!r}" * bool(len(loaded.frame)))
+    y = _checked_labels(frame[target], target in reading.categorical)
+    candidates = [column for column in frame if column.name != target and column.name not in drop]
+    unfit = {
+        c.name: why for c in candidates if c.name not in keep and (why := _why_unfit(c, c.name in reading.categorical))
+    }
+    if len(unfit) == len(candidates):
+        hint = f", as {listed(unfit)} would be left out; see --keep" if unfit else ""
+        raise ValueError(f"{source} has no column besides {target!r} to predict it from{hint}")
+    X = pl.DataFrame([column for column in candidates if column.name not in unfit])
+
+    habits = {name: value for name, value in findings.habits.items() if value is not None}
+    form = loaded.form + ", decimal commas" * (habits.get("decimal") == ",")
+    form += {True: ", day first", False: ", month first", None: ""}[habits.get("day_first")]
+    notices = [f"Read {counted(len(loaded.frame), 'row')} from {source} ({form}).", *loaded.remarks]
+    if n_unlabelled := len(loaded.frame) - len(frame):
+        notices.append(f"Left out {counted(n_unlabelled, 'row')} without a label.")
+    notices += [f"Left out {name!r}: {why}." for name, why in unfit.items()]
+    notices.append(
+        f"Predicting {target!r} ({counted(y.n_unique(), 'class', 'classes')}) from {_described(X, reading)}."
+    )
+    remembered = {"na": reading.na, "not_na": reading.not_na, "fold_case": reading.fold_case}
+    return Labelled(X, y, notices, remembered | habits)
+
+
+def with_labels(frame: pl.DataFrame, target: str) -> pl.DataFrame:
+    labels = frame[target]
+    return frame.filter((labels.fill_nan(None) if labels.dtype.is_float() else labels).is_not_null())
+
+
+def _checked_labels(y: pl.Series, is_declared: bool) -> pl.Series:
+    if y.dtype.is_nested():
+        raise ValueError(f"the target {y.name!r} holds {y.dtype} values, and a label must be a word or a number")
+    labels = y.unique().cast(pl.String)
+    if y.dtype.is_temporal() or (y.dtype.is_float() and is_declared):
+        return y.cast(pl.String)
+    if is_declared:
+        return y
+    numbers = min((parse_numbers(labels, mark) for mark in ".,"), key=pl.Series.null_count)
+    if not numbers.null_count() and (numbers != numbers.round()).any():
+        kind = f"is continuous, with values such as {labels.filter(numbers != numbers.round()).sort()[0]}"
+    elif len(labels) > max(50, len(y) / 2):
+        kind = f"has {len(labels):,} different values in {len(y):,} rows"
+    else:
+        return y
+    raise ValueError(
+        f"the target {y.name!r} {kind}; a classifier needs classes, so cut it into ranges, "
+        f"or give --categorical {y.name!r} if each value is one"
+    )
+
+
+def _why_unfit(column: pl.Series, is_declared: bool) -> str | None:
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        return "its cells are not single values"
+    present = column.drop_nulls()
+    if is_declared or len(present) < _FEWEST_VALUES_OF_AN_ID:
+        return None
+    way_out = f" (--keep {column.name!r} uses it)"
+    if column.dtype.is_integer() and _ID_NAME.fullmatch(column.name) and present.n_unique() > 0.95 * len(present):
+        return "it looks like an id" + way_out
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return None
+    n_levels, length = present.n_unique(), present.cast(pl.String).str.len_chars().sum() / len(present)
+    if n_levels > len(present) / 2 and length >= _LEAST_LENGTH_OF_FREE_TEXT:
+        return "it looks like free text" + way_out
+    if n_levels > 0.9 * len(present):
+        return f"it looks like an id or free text, as hardly any value repeats: {present[0][:30]!r}, ..." + way_out
+    return f"it has {n_levels:,} levels, and the limit is {MOST_LEVELS:,}" if n_levels > MOST_LEVELS else None
+
+
+def _described(X: pl.DataFrame, reading: Reading) -> str:
+    def kind(column: pl.Series) -> str:
+        if column.null_count() == len(column):
+            return "empty"
+        if column.name in reading.categorical or not (column.dtype.is_numeric() or column.dtype.is_temporal()):
+            return "nominal"
+        return "numeric" if column.dtype.is_numeric() else "date or time"
+
+    kinds = ", ".join(f"{number:,} {name}" for name, number in Counter(map(kind, X)).most_common())
+    return f"{counted(X.width, 'column')} ({kinds}), with {counted(sum(column.null_count() for column in X), 'hole')}"
+
+
+def read_for(schema: Schema, path: str | PathLike[str], reading: Reading, carried: Sequence[str] = ()) -> Loaded:
+    """The model's columns, read with its types, and the `carried` ones as they stand."""
+    learnt = schema.reading or {}
+    reading = replace(
+        reading,
+        na=(*learnt.get("na", ()), *reading.na),
+        not_na=(*learnt.get("not_na", ()), *reading.not_na),
+        fold_case=reading.fold_case or learnt.get("fold_case", False),
+    )
+    kinds = dict.fromkeys(carried, "verbatim") | {column.name: _kind_of(column) for column in schema.columns}
+    words = {c.name: set(HOLES) & set(c.levels) for c in schema.columns if isinstance(c, NominalColumn)}
+    findings = Findings(kinds, {name: learnt[name] for name in ("decimal", "day_first") if name in learnt}, words)
+    if not schema.named:
+        return _by_position(schema, path, reading, carried)
+    loaded = load_table(path, reading, findings, [*schema.names, *carried], only=True)
+    frame, remarks = loaded.frame, list(loaded.remarks)
+    for column in schema.columns:
+        if isinstance(column, NominalColumn) and column.levels and kinds[column.name] == "text":
+            frame = frame.with_columns(
+                cells := _spelt_as(column, frame[column.name].cast(pl.String), reading.fold_case)
+            )
+            if len(unseen := cells.filter(~cells.is_in(column.levels))):
+                remarks.append(
+                    f"In {counted(len(unseen), 'row')}, {column.name!r} has a level that training never saw, such as "
+                    f"{unseen[0]!r}; it counts as a hole."
+                )
+    return Loaded(frame, loaded.form, remarks)
+
+
+def _spelt_as(column: NominalColumn, cells: pl.Series, fold_case: bool) -> pl.Series:
+    """A model that was fitted on a dataframe may have levels with spaces or accents that reading a file tidies away."""
+    levels = pl.Series(column.levels, dtype=pl.String)
+    keys, wanted = (tidied(one.str.strip_chars()) for one in (levels, cells))
+    if fold_case:
+        keys, wanted = keys.str.to_lowercase(), wanted.str.to_lowercase()
+    respelt = wanted.replace_strict(dict(zip(keys, levels, strict=True)), default=None).fill_null(cells)
+    return cells.zip_with(cells.is_in(column.levels).fill_null(True), respelt)
+
+
+def _by_position(schema: Schema, path: str | PathLike[str], reading: Reading, carried: Sequence[str]) -> Loaded:
+    """For a model that was fitted on an array, and so knows no names."""
+    loaded = load_table(path, reading, Findings(dict.fromkeys(carried, "verbatim")), carried)
+    columns = [name for name in loaded.frame.columns if name not in carried]
+    if set(schema.names) <= set(columns):
+        return loaded
+    if len(columns) != len(schema.names):
+        raise ValueError(
+            f"{source_name(path)} has {len(columns)} columns, "
+            f"but the model was fitted on {len(schema.names)} without names"
+        )
+    return loaded._replace(frame=loaded.frame.rename(dict(zip(columns, schema.names, strict=True))))
+
+
+def _kind_of(column: Column) -> str:
+    if not isinstance(column, NominalColumn):
+        return "date" if column.unit else "number or time"
+    return "text" if not column.levels or isinstance(column.levels[0], str) else "label"

@@ -1,0 +1,18 @@
+"""How large a table may be. Past these limits, time or memory would run out, usually because of a mistake."""
+
+MOST_COLUMNS = 50_000
+MOST_CLASSES = 2_000
+MOST_LEVELS = 10_000
+
+
+def check_columns(n_columns: int, source: str) -> None:
+    if n_columns > MOST_COLUMNS:
+        raise ValueError(f"{source} has {n_columns:,} columns, and the limit is {MOST_COLUMNS:,}")
+
+
+def check_classes(n_classes: int) -> None:
+    if n_classes > MOST_CLASSES:
+        raise ValueError(
+            f"the target has {n_classes:,} different labels, and the limit is {MOST_CLASSES:,}; "
+            "if it is a measurement, cut it into ranges"
+        )

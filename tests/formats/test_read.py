@@ -1,0 +1,212 @@
+import csv
+import datetime as dt
+import gzip
+import io
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from polars.testing import assert_frame_equal
+
+from jaxnb import read_table
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        (tmp_path / "t").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / "t", **options)
+
+    return read
+
+
+WORDS = ["None", "Zoë", "a, b", "x;y", 'say "hi"', "two\nlines", "a|b", "€5 note", "-"]
+DATES = [
+    "%Y-%m-%d",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d.%m.%Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%d-%b-%y",
+    "%Y/%m/%d %H:%M",
+    "%m/%d/%y %I:%M %p",
+]
+
+
+def random_table(rng):
+    rows = rng.integers(15, 40)
+    columns = {
+        "size, mm": [0.5, *np.round(rng.normal(size=rows - 1) * 3000, 2).tolist()],
+        "count": rng.integers(-50_000, 2_000_000, rows).tolist(),
+        "wörd": rng.choice(WORDS, rows).tolist(),
+        "day": [dt.datetime(2024, 1, 13) + dt.timedelta(int(days)) for days in (0, *rng.integers(900, size=rows - 1))],
+        "flag": (rng.random(rows) < 0.5).tolist(),
+    }
+    holed = {
+        name: [v if i == 0 or rng.random() > 0.15 else None for i, v in enumerate(values)]
+        for name, values in columns.items()
+    }
+    return pl.DataFrame(
+        {name: holed[name] for name in rng.permutation(list(holed))} | {"y": rng.choice(["p", "q"], rows)}
+    )
+
+
+def in_a_random_dialect(table, rng):
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    separator, hole, date, end = (
+        pick(*",;\t|"),
+        pick("", "?", "NA", "N/A", "null"),
+        pick(*DATES),
+        pick("\n", "\r\n", "\r"),
+    )
+    marks, quoting = (
+        pick((".", ""), (".", ","), (",", ""), (",", "."), (",", " "), (".", "'")),
+        pick(csv.QUOTE_MINIMAL, csv.QUOTE_ALL),
+    )
+    padding, trailing, boolean = pick("", " "), pick([], [""]), pick(str.lower, str.upper)
+
+    def text(value):
+        if isinstance(value, bool):
+            return boolean(str(value))
+        if isinstance(value, int | float):
+            return f"{value:,}".translate({ord("."): marks[0], ord(","): marks[1]})
+        return hole if value is None else value.strftime(date) if isinstance(value, dt.datetime) else value
+
+    rows = [[padding + text(value) + padding for value in row] + trailing for row in table.rows()]
+    rows.insert(rng.integers(len(rows)), pick([], [""] * table.width))
+    titles = pick([], [["Survey of 2024"], []], [["Survey", *[""] * (table.width - 1)], ["Made by:", "a script"]])
+    csv.writer(out := io.StringIO(), delimiter=separator, quoting=quoting).writerows(
+        [*titles, table.columns + pick([], trailing), *rows]
+    )
+    content = (
+        out.getvalue()
+        .replace("\r\n", "\n")
+        .replace("\n", end)
+        .encode(pick("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"))
+    )
+    return pick(bytes, gzip.compress)(content)
+
+
+def test_random_tables_in_random_dialects_read_back(read):
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        table = random_table(rng)
+        assert_frame_equal(read(in_a_random_dialect(table, rng)), table, check_exact=True)
+
+
+def test_parquet_and_xlsx_give_the_same_table(read, tmp_path):
+    table = random_table(np.random.default_rng(0)).with_columns(tiny=1.234e-12, thin=1.234)
+    table.write_parquet(parquet := io.BytesIO())
+    assert_frame_equal(read(parquet.getvalue()), table)
+    with xlsxwriter.Workbook(xlsx := io.BytesIO()) as book:
+        book.add_worksheet("notes").write_column(0, 0, ["note", "nothing here"])
+        book.add_worksheet("data").write(0, 1, "A title")
+        table.write_excel(book, "data", position="B3")
+    for sheet in ("data", 2):
+        assert_frame_equal(read(xlsx.getvalue(), sheet=sheet), table, check_exact=True)
+    with pytest.raises(ValueError, match="did you mean 'data'"):
+        read(xlsx.getvalue(), sheet="dta")
+    for whole in (parquet, xlsx):
+        with pytest.raises(ValueError, match="cannot be read as"):
+            read(whole.getvalue()[:-30])
+
+
+def test_arff(read):
+    header = "% c\n@RELATION r\n@attribute 'a b' REAL\n@attribute c {1, 'x, y', NA}\n@attribute d string\n@data\n"
+    table = read(header + "1.5, 'x, y', 'it\\'s' % why\n?,1,?\n\n{1 NA, 2 \"z z\"}\n")
+    assert table.to_dict(as_series=False) == {
+        "a b": [1.5, None, 0],
+        "c": ["x, y", "1", "NA"],
+        "d": ["it's", None, "z z"],
+    }
+    with pytest.raises(ValueError, match="line 7: '2' is not among the values declared for 'c'"):
+        read(header + "1,2,x\n")
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (["007", "12"], {}, ["007", "12"]),
+        ([str(2**63 + 1), "1"], {}, [2**63 + 1, 1]),
+        ([str(10**20), str(10**20 + 1)], {}, [str(10**20), str(10**20 + 1)]),
+        (["$1,200.50", "($3)", "−4", "5%", "-"], {}, [1200.5, -3, -4, 0.05, None]),
+        (["1", "2", "3", "more", "more", "2"], {}, ["1", "2", "3", "more", "more", "2"]),
+        (["1,234", "2"], {"decimal": ","}, [1.234, 2]),
+        (["1,234", "2"], {"decimal": "."}, [1234, 2]),
+        (["01/02/2024"], {"day_first": False}, [dt.datetime(2024, 1, 2)]),
+        (
+            ["2024-01-01T00:30:00-01:30", "Tue, 2 Jan 2024 10:00:00 GMT"],
+            {},
+            [dt.datetime(2024, 1, 1, 2), dt.datetime(2024, 1, 2, 10)],
+        ),
+        (["9:30", "1:05 PM"], {}, [dt.time(9, 30), dt.time(13, 5)]),
+        (["NA", "EU", "-9"], {"not_na": "NA", "na": [-9]}, ["NA", "EU", None]),
+        (["Yes", "yes", "yes"], {"fold_case": True}, ["yes"] * 3),
+        (["1.5", "2", "3", "oops"], {"categorical": "v"}, ["1.5", "2", "3", "oops"]),
+        (["1"] * 5000 + ["1.5"], {}, [1] * 5000 + [1.5]),
+    ],
+)
+def test_cells(read, cells, options, expected):
+    assert read("v\ty\n" + "".join(f"{cell}\tp\n" for cell in cells), **options)["v"].to_list() == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("sep=;\na,b;c\n1;2\n", {}, {"a,b": [1], "c": [2]}),
+        ('a, b\n"x, y" , "z"\n', {}, {"a": ["x, y"], "b": ["z"]}),
+        ("a b\n1   2\n 3 4\n", {}, {"a": [1, 3], "b": [2, 4]}),
+        ('my name\nx y z\n""\nw\n', {}, {"my name": ["x y z", None, "w"]}),
+        (",a\n0,x\n,a\n1,y\n", {}, {"column 1": [0, 1], "a": ["x", "y"]}),
+        ("a,,,d\nx,1,2,y\n", {}, {"a": ["x"], "column 2": [1], "column 3": [2], "d": ["y"]}),
+        ("0,1,y\n5,7,p\n", {}, {"0": [5], "1": [7], "y": ["p"]}),
+        ("5.1,3\n", {"header": 0}, {"column 1": [5.1], "column 2": [3]}),
+        ("a,b\nc:d\n1:2\n", {"header": 2, "separator": ":"}, {"c": [1], "d": [2]}),
+        ("a,b\n\xe9,1\n".encode("cp850"), {"encoding": "cp850"}, {"a": ["é"], "b": [1]}),
+    ],
+)
+def test_layouts(read, content, options, expected):
+    assert read(content, **options).to_dict(as_series=False) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            "d,y\n01/01/2024,p\n01/02/2024,q\n",
+            "line 3: in column 'd', '01/02/2024' could have the day or the month first; give --day-first",
+        ),
+        (
+            "d,y\n13/01/2024,p\n01/13/2024,q\n",
+            "line 3: column 'd' holds dates, but has '01/13/2024', written in another way",
+        ),
+        ("v;y\n1.234;p\n", "line 2: in column 'v', '1.234' could have a decimal or a thousands mark; give --decimal"),
+        ('a,b,c\n1,"x\ny",3\n1,2\n4,5,6\n', "line 4 has 2 cells, but the header has 3; mend"),
+        ("a,b\n1,2\n1,2,3\n4,5\n", "line 3 has 3 cells"),
+        ("a,b,a\n1,2,3\n", "more than one column called 'a'; rename"),
+        (
+            "v,y\n1,p\n2,p\n\noops,q\n3,q\n",
+            "line 5: column 'v' holds numbers, but has 'oops'; correct it, or give --na 'oops'",
+        ),
+        ('a,b\n1,"x\n2,y\n3,"z"\n', "line 2: a quotation mark is left open"),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "line 1 looks like data, not column names; give --header"),
+        ("a,b\néé,1\n".encode() + b"\xff,2\n", "line 3: this is not utf-8 text"),
+        (gzip.compress(b"a,b\n1,2\n")[:-9], "damaged gzip"),
+        ("", "is empty"),
+        (",".join(f"c{i}" for i in range(50_001)), "50,001 columns, and the limit"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_doubt_is_never_silent(read, content, message):
+    with pytest.raises(ValueError, match=re.escape(message)):
+        read(content)
+
+
+def test_levels_that_differ_in_case_get_a_warning(read):
+    with pytest.warns(UserWarning, match=r"line 3: column 'a' has 'Yes' beside 'yes'.*--fold-case"):
+        assert read("a,b\nyes,1\nYes,2\nyes,3\n")["a"].n_unique() == 2
