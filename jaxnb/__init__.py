@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jaxnb import bayesnet as bayesnet
     from jaxnb import mlp as mlp
     from jaxnb import naive_bayes as naive_bayes
+    from jaxnb import parallel as parallel
     from jaxnb import selection as selection
     from jaxnb import tree as tree
     from jaxnb.core.dataset import Dataset as Dataset
@@ -19,12 +20,13 @@ if TYPE_CHECKING:
     from jaxnb.estimators.mlp import MLPClassifier as MLPClassifier
     from jaxnb.estimators.naive_bayes import NaiveBayesClassifier as NaiveBayesClassifier
     from jaxnb.estimators.tree import TreeClassifier as TreeClassifier
+    from jaxnb.formats.read import read_chunks as read_chunks
     from jaxnb.formats.read import read_table as read_table
     from jaxnb.network import BayesNet as BayesNet
     from jaxnb.table.schema import Schema as Schema
     from jaxnb.table.schema import encode as encode
 
-_MODULES = ("bayesnet", "mlp", "naive_bayes", "selection", "tree")
+_MODULES = ("bayesnet", "mlp", "naive_bayes", "parallel", "selection", "tree")
 _HOMES = {
     "BayesNet": "network",
     "BayesNetClassifier": "estimators.bayesnet",
@@ -35,6 +37,7 @@ _HOMES = {
     "TreeClassifier": "estimators.tree",
     "encode": "table.schema",
     "load": "estimators.files",
+    "read_chunks": "formats.read",
     "read_table": "formats.read",
     "save": "estimators.files",
 }

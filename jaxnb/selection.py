@@ -6,7 +6,7 @@ A fold is a mask on the weights, never a slice, so every fold has the same shape
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, NamedTuple, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol, cast
 
 import jax
 import jax.numpy as jnp
@@ -75,11 +75,21 @@ def search(
     `grid` names traced fields of `config`; the last one varies fastest. Ties go to the larger penalty, then to the
     earlier combination. `batch_size` bounds memory: at most that many models exist at once. By default all do.
     """
-    masks = check_masks(masks, data)
     if batch_size is not None:
         check_integer("batch_size", batch_size, 1)
-    candidates = _combinations(config, grid)
-    hits = _hits(family, batch_size, config, candidates, data, masks, key)
+    return searched(partial(hits_of, family, batch_size), config, grid, data, masks, key)
+
+
+def searched(
+    hits_of: Callable[..., Array],
+    config: Any,
+    grid: Mapping[str, ArrayLike],
+    data: Dataset,
+    masks: Masks,
+    key: Array | None,
+) -> SearchResult:
+    masks, candidates = check_masks(masks, data), _combinations(config, grid)
+    hits = hits_of(config, candidates, data, masks, key)
     winner = best_candidate(hits.sum(1), candidates.get("penalty", jnp.zeros(len(hits))))
     best = replace(config, **{name: values[winner] for name, values in candidates.items()})
     return SearchResult(hits / jnp.where(masks, data.weight, 0).sum(1), best, candidates)
@@ -99,8 +109,12 @@ def _combinations(config: Any, grid: Mapping[str, ArrayLike]) -> dict[str, Annot
     return {name: values.ravel() for name, values in zip(grid, jnp.meshgrid(*axes, indexing="ij"), strict=True)}
 
 
+def is_sweep(family: Family, candidates: dict[str, Array]) -> bool:
+    return list(candidates) == ["penalty"] and hasattr(family, "penalty_hits")
+
+
 @partial(jax.jit, static_argnums=(0, 1))
-def _hits(
+def hits_of(
     family: Family,
     batch_size: int | None,
     config: Any,
@@ -109,9 +123,9 @@ def _hits(
     masks: Masks,
     key: Array | None,
 ) -> Annotated[Array, "grid folds"]:
-    if list(candidates) == ["penalty"] and hasattr(family, "penalty_hits"):
+    if is_sweep(family, candidates):
         step = batch_size or len(masks)
-        sweep = partial(family.penalty_hits, config, candidates["penalty"], data, key=key)
+        sweep = partial(cast(Any, family).penalty_hits, config, candidates["penalty"], data, key=key)
         if step >= len(masks):
             return sweep(masks)
         return _map(lambda mask: sweep(mask[None])[:, 0], masks, step).T

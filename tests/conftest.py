@@ -1,13 +1,12 @@
 import os
-import subprocess
-import sys
-from ast import literal_eval
 from importlib.resources import files
 
 import jax
 import pandas as pd
 import pytest
 from hypothesis import settings
+
+from jaxnb.classifier.compiling import hasty_flags
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -25,12 +24,8 @@ def compilation_cache(tmp_path_factory):
 
 def pytest_configure():
     """Nearly all of the tests' time is compiling, so it is done in a hurry, unless XLA_FLAGS is set."""
-    probe = "from jaxnb.classifier.compiling import hasty_options; print(*hasty_options().items(), sep='\\n')"
-    if "XLA_FLAGS" not in os.environ:
-        options = map(
-            literal_eval, subprocess.check_output([sys.executable, "-c", probe], text=True).strip().splitlines()
-        )
-        os.environ["XLA_FLAGS"] = " ".join(f"--{name}={str(value).lower()}" for name, value in options)
+    os.environ.setdefault("XLA_FLAGS", hasty_flags())
+    jax.config.update("jax_num_cpu_devices", 4)
 
 
 def example(name):

@@ -22,6 +22,7 @@ from jaxnb.core.arrays import map_chunks
 from jaxnb.core.counts import weighted_counts
 from jaxnb.core.dataset import Dataset, as_rows
 from jaxnb.core.dirichlet import pseudo_count, smoothed
+from jaxnb.core.platform import at_once
 from jaxnb.core.pytree import pytree
 
 _NUMBERS_AT_ONCE = 2**20
@@ -50,7 +51,7 @@ def fit(config: Config, data: Dataset, key: Array | None = None) -> Model:
     states, prior, rows = _discretised(data, config.max_bins)
     if any(isinstance(array, jax.core.Tracer) for array in (rows.x, rows.n_states)):
         raise ValueError(
-            'any structure but "tan" shapes the compiled program, so it cannot be fitted under jit or vmap'
+            'any structure but "tan" shapes the compiled program, so it cannot be fitted under jit or vmap, or sharded'
         )
     n_states = (*np.asarray(rows.n_states).tolist(), data.n_classes)
     rows = Rows(jnp.c_[rows.x, data.y], rows.weight, jnp.array(n_states, jnp.int32))
@@ -110,7 +111,7 @@ def _edges(config: Config, rows: Rows, n_states: tuple[int, ...]) -> list[Any]:
         return given if any(label in edge for edge in given) else naive + given
     required, penalty = np.zeros((label + 1,) * 2, bool), 1.0 if config.penalty is None else config.penalty
     required[:label, label] = True
-    edges = climb(rows, penalty, required, np.zeros_like(required), _MOST_PARENTS, table_size_for(n_states), None)
+    edges = climb(rows, penalty, required, np.zeros_like(required), _MOST_PARENTS, table_size_for(n_states))
     return naive + np.argwhere(np.asarray(edges).T).tolist()
 
 
@@ -125,7 +126,7 @@ def _by_messages(model: Any, x: Annotated[Array, "rows columns"]) -> Array:
     def of_chunk(x: Array) -> Array:
         return posterior(class_scores(model.network, model.states.encode(x)), model.prior)
 
-    return map_chunks(of_chunk, x, max(16, _NUMBERS_AT_ONCE // model.network.tables[..., 0].size))
+    return map_chunks(of_chunk, x, max(16, at_once(_NUMBERS_AT_ONCE) // model.network.tables[..., 0].size))
 
 
 @jax.jit

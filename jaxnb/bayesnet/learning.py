@@ -19,6 +19,7 @@ from jaxnb.bayesnet.plan import plan_for
 from jaxnb.core.arrays import DROP, sum_chunks
 from jaxnb.core.checks import check_integer
 from jaxnb.core.dirichlet import check_estimate, pseudo_count, smoothed
+from jaxnb.core.platform import at_once
 
 _CELLS_AT_ONCE = 2**17
 
@@ -116,7 +117,7 @@ def count_cells(
     def of_chunk(weight: Array, x: Array) -> Array:
         return jnp.zeros(size, jnp.float32).at[cells(x)].add(weight[:, None], **DROP)
 
-    return sum_chunks(of_chunk, weight, x, chunk=max(_CELLS_AT_ONCE, 4 * size) // x.shape[1] + 1)
+    return sum_chunks(of_chunk, weight, x, chunk=max(at_once(_CELLS_AT_ONCE), 4 * size) // x.shape[1] + 1)
 
 
 def estimated(graph: Graph, counts: Annotated[Array, "cells"], added: ArrayLike) -> Network:

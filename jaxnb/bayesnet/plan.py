@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.network import MOST_CELLS
+from jaxnb.core.platform import at_once
 
 _CELLS_AT_ONCE = 2**20
 _MOST_ROWS_AT_ONCE = 512
@@ -20,7 +21,7 @@ class Plan(NamedTuple):
 
     @property
     def rows_at_once(self) -> int:
-        return min(1 << max((_CELLS_AT_ONCE // self.n_cells).bit_length() - 1, 0), _MOST_ROWS_AT_ONCE)
+        return min(1 << max((at_once(_CELLS_AT_ONCE) // self.n_cells).bit_length() - 1, 0), at_once(_MOST_ROWS_AT_ONCE))
 
 
 @lru_cache(maxsize=64)

@@ -53,7 +53,7 @@ def hill_climb(
         raise ValueError("an edge cannot be both required and forbidden")
     rows = Rows(*rows_and_weights(Graph.from_edges(n_states, required), x, weight), jnp.array(n_states, jnp.int32))
     fixed, banned = (_as_matrix(edges, len(n_states)) for edges in (required, forbidden))
-    return climb(rows, penalty, fixed, banned, most, table_size_for(n_states), None).T
+    return climb(rows, penalty, fixed, banned, most, table_size_for(n_states)).T
 
 
 def chow_liu(
@@ -137,21 +137,15 @@ def pair_counts(
     return count_cells(cells, math.prod(shape), numbered, rows.weight).reshape(shape)
 
 
-@partial(jax.jit, static_argnums=(5, 6))
+@partial(jax.jit, static_argnums=5)
 def climb(
-    rows: Rows,
-    penalty: ArrayLike,
-    required: Edges,
-    forbidden: Edges,
-    max_parents: ArrayLike,
-    size: int,
-    axis: str | None,
+    rows: Rows, penalty: ArrayLike, required: Edges, forbidden: Edges, max_parents: ArrayLike, size: int
 ) -> Edges:
     n_variables = len(rows.n_states)
     itself = jnp.eye(n_variables, dtype=bool)
 
     def refresh(worth: Array, edges: Edges, child: Array) -> Array:
-        return worth.at[child].set(_worth_of_parents(rows, child, edges[child], penalty, size, axis))
+        return worth.at[child].set(_worth_of_parents(rows, child, edges[child], penalty, size))
 
     def step(state: tuple[Edges, Array, Array, Array, Array]) -> tuple[Edges, Array, Array, Array, Array]:
         edges, worth, stale, n_stale, moves = state
@@ -189,12 +183,7 @@ def _descent(edges: Edges) -> Annotated[Array, "bool descendants ancestors"]:
 
 
 def _worth_of_parents(
-    rows: Rows,
-    child: Array,
-    is_parent: Annotated[Array, "bool variables"],
-    penalty: ArrayLike,
-    size: int,
-    axis: str | None,
+    rows: Rows, child: Array, is_parent: Annotated[Array, "bool variables"], penalty: ArrayLike, size: int
 ) -> Annotated[Array, "variables"]:
     """What each variable saves as a parent of `child`, beside the others that it has; −∞ if the table is too large."""
     n_states, own_states = rows.n_states, rows.n_states[child]
@@ -214,7 +203,6 @@ def _worth_of_parents(
         return jnp.where(complete & fits, cell, len(n_states) * size)
 
     tables = count_cells(cells, len(n_states) * size, rows.x, rows.weight).reshape(-1, size)
-    tables = tables if axis is None else lax.psum(tables, axis)
 
     def conditional_information(table: Array, stride: Array, radix: Array) -> Array:
         cell = jnp.arange(size, dtype=jnp.int32)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 import jax
 import numpy as np
 
+from jaxnb.classifier.devices import Devices
 from jaxnb.classifier.padding import by_blocks
 from jaxnb.classifier.training import Training, Tuning, Validation
 from jaxnb.core.checks import check_integer, check_number, suggestion
@@ -30,7 +31,12 @@ class Classifier(ABC):
 
     name: ClassVar[str]
     family: ClassVar[Any]
-    host_options: ClassVar[dict[str, Any]] = {"categorical": None, "class_weight": None, "random_state": 0}
+    host_options: ClassVar[dict[str, Any]] = {
+        "categorical": None,
+        "class_weight": None,
+        "random_state": 0,
+        "devices": None,
+    }
 
     schema: Schema
     model: Any
@@ -69,8 +75,11 @@ class Classifier(ABC):
     ) -> Self:
         """With `validate`, the model is cross-validated even if there is nothing to choose."""
         options, config = cls.settings(given)
-        training = Training.of(*encode_on_host(X, y, sample_weight, options["categorical"]), options, validation)
-        return cls._fit(training, config, options, validate)
+        schema, host = encode_on_host(X, y, sample_weight, options["categorical"])
+        if (devices := Devices.of(options["devices"])).span_hosts:
+            schema = devices.agreed(schema)
+            host = schema.encode_labelled(X, y, sample_weight)
+        return cls._fit(Training.of(schema, host, options, validation), config, options, validate)
 
     @classmethod
     def fit_encoded(cls, schema: Schema, host: Any, **given: Any) -> Self:
@@ -123,14 +132,14 @@ class Incremental(Classifier):
     def start(cls, X: Any, y: Any, sample_weight: Any, classes: Any, **given: Any) -> Self:
         """Learn from the first chunk. `classes` lists every label to come, unless this chunk has them all."""
         options, config = cls.settings(given)
-        _check_class_weight(options)
+        _check_chunk_options(options)
         training = Training.of(*encode_on_host(X, y, sample_weight, options["categorical"], classes), options)
         return cls._start(training, config, options)
 
     def resume(self, X: Table, y: Any, sample_weight: Any, **given: Any) -> Self:
         """Learn from one more chunk."""
         options, config = self.settings(self.options | given)
-        _check_class_weight(options)
+        _check_chunk_options(options)
         schema = self._schema_for(X)
         return self._resume(Training.of(schema, schema.encode_labelled(X, y, sample_weight), options), config, options)
 
@@ -158,6 +167,8 @@ def is_tuned(options: dict[str, Any]) -> bool:
     return isinstance(penalty := options.get("penalty"), str) and penalty == "cv"
 
 
-def _check_class_weight(options: dict[str, Any]) -> None:
+def _check_chunk_options(options: dict[str, Any]) -> None:
+    if options["devices"] is not None:
+        raise ValueError("learning in chunks runs on one device; leave devices as None")
     if isinstance(options["class_weight"], str):
         raise ValueError("balancing the classes takes all rows at once; for chunks, give class_weight as a dict")

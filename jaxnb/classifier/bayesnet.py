@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -33,10 +33,9 @@ class FittedBayesNet(Classifier):
         training = training.without_ids()
         if not isinstance(config.structure, str):
             config = replace(config, structure=_numbered(config.structure, training.schema))
-        model = jax.device_get(bayesnet.fit(config, training.data))
-        tuning = (
-            training.validated(lambda data: bayesnet.fit(config, data), bayesnet.predict_proba) if validate else None
-        )
+        fit = partial(training.devices.run, bayesnet.fit, config)
+        model = jax.device_get(fit(training.data))
+        tuning = training.validated(fit, bayesnet.predict_proba) if validate else None
         schema, grid = with_exact_edges(training.schema, model.states.layout.grid)
         model = replace(model, states=replace(model.states, layout=replace(model.states.layout, grid=grid)))
         return cls(schema, model, options, options["penalty"], tuning)

@@ -5,26 +5,20 @@ from functools import cache
 from typing import Any
 
 import jax
-import numpy as np
 
-_HASTY = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+from jaxnb.core.platform import is_wide
+
+_HASTY: dict[str, Any] = {"xla_backend_optimization_level": 0}
+if jax.__version_info__[:2] == (0, 10):  # later releases refuse this option
+    _HASTY["xla_cpu_use_fusion_emitters"] = False
 
 
 @cache
 def compiled(function: Callable[..., Any], hasty: bool, static: tuple[int, ...] = ()) -> Callable[..., Any]:
     """`jit(function)`. If `hasty`, it compiles about four times faster on a CPU, and runs up to that much slower."""
-    return jax.jit(function, static_argnums=static, compiler_options=hasty_options() if hasty else None)
+    return jax.jit(function, static_argnums=static, compiler_options=_HASTY if hasty and not is_wide() else None)
 
 
-@cache
-def hasty_options() -> dict[str, Any]:
-    """Those that this release of XLA knows."""
-    if jax.default_backend() != "cpu":
-        return {}
-    for options in (_HASTY, dict(list(_HASTY.items())[:1])):
-        try:
-            jax.jit(lambda x: x, compiler_options=options).lower(np.float32(0)).compile()
-        except jax.errors.JaxRuntimeError:
-            continue
-        return options
-    return {}
+def hasty_flags() -> str:
+    """The same for a whole process, as a value of XLA_FLAGS."""
+    return " ".join(f"--{name}={str(value).lower()}" for name, value in _HASTY.items())

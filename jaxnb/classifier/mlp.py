@@ -87,7 +87,7 @@ def _resolved(config: mlp.Config, training: Training, more_to_come: bool) -> mlp
     if more_to_come:
         config = replace(config, weight_decay=weight_decay_for(config, None))
     elif config.flag_holes is True:
-        with_holes = np.isnan(training.host.x[: training.rows].min(0))
+        with_holes = training.devices.total(np.isnan(training.real.x.min(0)))
         config = replace(config, flag_holes=tuple(np.flatnonzero(with_holes).tolist()))
     early = stops_early(config, training.rows, training.validation is not None)
     return replace(
@@ -96,6 +96,14 @@ def _resolved(config: mlp.Config, training: Training, more_to_come: bool) -> mlp
 
 
 def _trained(config: mlp.Config, data: Dataset, training: Training, progress: bool | None) -> mlp.Model:
+    if training.devices.mesh is not None:
+        model = _checked(config, training.devices.run(mlp.fit, config, data, training.key, training.validation))
+    else:
+        model = _checked(config, _stride_by_stride(config, data, training, progress))
+    return replace(model, **{name: getattr(model, name)[: model.n_epochs] for name in _CURVES})
+
+
+def _stride_by_stride(config: mlp.Config, data: Dataset, training: Training, progress: bool | None) -> mlp.Model:
     """`mlp.fit`, a few epochs at a time, so that progress shows and Ctrl-C works."""
     run, done, stride = begin(config, data, training.key, training.validation), 0, 1
     with progress_bar("Training", len(run.model.loss_curve), progress) as report:
@@ -105,8 +113,7 @@ def _trained(config: mlp.Config, data: Dataset, training: Training, progress: bo
             done = int(run.model.n_epochs)
             report(done, f"epochs; loss {np.asarray(run.model.loss_curve)[done - 1]:.4g}")
             stride *= 2 if time.monotonic() - start < _SECONDS_BETWEEN_REPORTS else 1
-    model = _checked(config, run.model)
-    return replace(model, **{name: getattr(model, name)[:done] for name in _CURVES})
+    return run.model
 
 
 def _checked(config: mlp.Config, model: mlp.Model) -> Any:

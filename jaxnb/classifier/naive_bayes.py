@@ -40,18 +40,23 @@ class FittedNaiveBayes(Incremental):
     @classmethod
     def _start(cls, training: Training, config: Any, options: dict[str, Any], validate: bool = False) -> Self:
         choosing, tuning = is_tuned(options) and config.selection is not None, None
+        run = training.devices.run
         if choosing and training.rows > 1:
             masks = training.fold_masks(config.cv)
-            found: Any = jax.device_get(naive_bayes.search_penalty(config, training.data, masks, training.key))
+            found: Any = jax.device_get(
+                run(naive_bayes.search_penalty, config, training.data, masks, training.key, masks_at=2)
+            )
             penalties, first = np.unique(found.penalties, return_index=True)
             best = int(np.searchsorted(penalties, found.best))
             tuning = Tuning(penalties, found.hits[first], training.fold_weights(masks), found.n_kept[first], best)
             config, model = replace(config, penalty=float(found.best)), found.model
         else:
-            model = jax.device_get(naive_bayes.fit(config, training.data, training.key))
+            model = jax.device_get(run(naive_bayes.fit, config, training.data, training.key))
             if validate and training.rows > 1:
                 masks, penalties = training.fold_masks(config.cv), np.array([config.penalty], np.float32)
-                hits = np.asarray(naive_bayes.penalty_hits(config, penalties, training.data, masks, training.key))
+                hits = np.asarray(
+                    run(naive_bayes.penalty_hits, config, penalties, training.data, masks, training.key, masks_at=3)
+                )
                 tuning = Tuning(penalties, hits, training.fold_weights(masks), model.inclusion.sum(keepdims=True), 0)
         return cls._settled(training.schema, model, config, options, tuning)
 

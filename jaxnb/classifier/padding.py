@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import jax
 import numpy as np
 
+from jaxnb.core.platform import at_once
 from jaxnb.table.workers import in_threads
 
 _LEAST_PADDED, _MOST_PADDED = 2**8, 2**16
@@ -31,7 +32,11 @@ def by_blocks(
     function: Callable[[np.ndarray], Any], x: Annotated[np.ndarray, "rows columns"], size: int | None = None
 ) -> Any:
     """`function(x)` in NumPy arrays, for a function that treats each row alone; called on blocks of a few sizes."""
-    size = size or min(padded_size(len(x)), power_of_two(_CELLS_PER_CALL // x.shape[1]), _MOST_PADDED)
+    size = size or min(
+        max(_LEAST_PADDED, power_of_two(len(x))),
+        power_of_two(at_once(_CELLS_PER_CALL) // x.shape[1]),
+        at_once(_MOST_PADDED),
+    )
 
     def run(start: int) -> Any:
         block = x[start : start + size]

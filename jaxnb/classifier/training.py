@@ -3,11 +3,13 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
+from jaxnb.classifier.devices import Devices
 from jaxnb.classifier.padding import by_blocks, pad, padded_size, power_of_two
 from jaxnb.core.checks import check_integer, listed
 from jaxnb.core.dataset import Dataset
@@ -53,8 +55,8 @@ class Training:
     """The rows to fit on, on the device, with absent rows added so that tables of like size share their programs.
 
     Attributes:
-        rows: How many rows of `data` are real. They come first, and all have weight.
-        host: `data` in NumPy arrays.
+        host: This host's part of `data` in NumPy arrays. Its real rows come first, and all have weight.
+        rows: How many rows are real, on all hosts.
         validation: The user's own held-out rows, encoded and weighted in the same way.
         declared: The columns that `categorical` names.
     """
@@ -66,25 +68,27 @@ class Training:
     key: jax.Array
     validation: Dataset | None
     declared: set[int]
+    devices: Devices
 
     @classmethod
     def of(cls, schema: Schema, host: Any, options: dict[str, Any], validation: Validation = (None,) * 3) -> Self:
-        totals = np.bincount(host.y, host.weight, host.n_classes) if options["class_weight"] is not None else None
+        devices, totals = Devices.of(options["devices"]), None
+        if options["class_weight"] is not None:
+            totals = devices.total(np.bincount(host.y, host.weight, host.n_classes))
         factors = class_factors(options["class_weight"], schema.classes, totals)
-        host, rows = _padded(host, factors)
+        host, rows = _padded(host, factors, devices)
         if (validation[0] is None) != (validation[1] is None):
             raise ValueError("validation rows need both X_val and y_val")
-        held_out = None if validation[0] is None else _padded(schema.encode_labelled(*validation), factors)[0]
-        data, held_out = jax.device_put((host, held_out))
-        return cls(
-            schema,
-            data,
-            host,
-            rows,
-            key_for(options["random_state"]),
-            held_out,
-            positions(options["categorical"], schema.names),
-        )
+        held_out = None
+        if validation[0] is not None:
+            held_out = _padded(schema.encode_labelled(*validation), factors, Devices(None))[0]
+        key, declared = key_for(options["random_state"], devices), positions(options["categorical"], schema.names)
+        return cls(schema, devices.place(host), host, int(devices.total(rows)), key, held_out, declared, devices)
+
+    @cached_property
+    def real(self) -> Any:
+        """This host's real rows."""
+        return jax.tree.map(lambda array: array[: np.count_nonzero(self.host.weight)], self.host)
 
     def check_levels(self, model: str) -> None:
         for name, levels in zip(self.schema.names, self.schema.n_levels, strict=True):
@@ -96,12 +100,10 @@ class Training:
 
     def thinly_spread(self, rows_per_level: float) -> list[int]:
         """The nominal columns with many levels and fewer rows than this to a level."""
-        return [
-            column
-            for column, levels in enumerate(self.schema.n_levels)
-            if levels >= _FEWEST_LEVELS_OF_AN_ID
-            and levels * rows_per_level > np.count_nonzero(~np.isnan(self.host.x[:, column]))
-        ]
+        n_levels, x = self.schema.n_levels, self.real.x
+        many = [column for column, levels in enumerate(n_levels) if levels >= _FEWEST_LEVELS_OF_AN_ID]
+        present = self.devices.total([np.count_nonzero(~np.isnan(x[:, column])) for column in many])
+        return [column for column, rows in zip(many, present, strict=True) if n_levels[column] * rows_per_level > rows]
 
     def without_ids(self) -> Self:
         """Without the columns in which hardly a level repeats, unless the user declared them categorical."""
@@ -129,7 +131,7 @@ class Training:
             return replace(data, x=x, n_levels=schema.n_levels)
 
         host = emptied(self.host)
-        data, validation = jax.device_put((host, self.validation and emptied(self.validation)))
+        data, validation = self.devices.place(host), self.validation and emptied(self.validation)
         return replace(self, schema=schema, host=host, data=data, validation=validation)
 
     def n_levels_within(self, room: tuple[int, ...]) -> tuple[int, ...]:
@@ -148,34 +150,37 @@ class Training:
             labels = by_blocks(lambda x: predict_proba(model, x), self.host.x[held_out]).argmax(1)
             return self.host.weight[held_out] @ (labels == self.host.y[held_out]).astype(float)
 
-        return Tuning(np.zeros(1), np.array([list(map(hits, masks))]), self.fold_weights(masks), np.zeros(1), 0)
+        return Tuning(
+            np.zeros(1), self.devices.total([list(map(hits, masks))]), self.fold_weights(masks), np.zeros(1), 0
+        )
 
     def fold_masks(self, n_folds: int) -> Annotated[np.ndarray, "bool folds rows"]:
         """Stratified folds, none of them empty; fewer than `n_folds` if there are fewer rows."""
-        is_real = np.arange(len(self.host.y)) < self.rows
+        is_real = self.host.weight > 0
         # As a class of its own, the padding is dealt last.
         classes = np.where(is_real, self.host.y, self.host.n_classes)
-        return np.asarray(fold_masks(self.key, classes, min(n_folds, self.rows))) & is_real
+        n_folds = max(2, min(n_folds, max(self.devices.from_each_host(int(is_real.sum())))))
+        return np.asarray(fold_masks(self.key, classes, n_folds)) & is_real
 
     def masked(self, keep: Annotated[np.ndarray, "bool rows"]) -> Dataset:
-        return replace(self.data, weight=jax.device_put(self.host.weight * keep))
+        return replace(self.data, weight=self.devices.place(self.host.weight * keep))
 
     def fold_weights(self, masks: Annotated[np.ndarray, "bool folds rows"]) -> Annotated[np.ndarray, "folds"]:
-        return np.array([self.host.weight[mask].sum(dtype=float) for mask in masks])
+        return self.devices.total([self.host.weight[mask].sum(dtype=float) for mask in masks])
 
 
-def _padded(host: Any, factors: Annotated[np.ndarray, "classes"]) -> tuple[Any, int]:
+def _padded(host: Any, factors: Annotated[np.ndarray, "classes"], devices: Devices) -> tuple[Any, int]:
     if (factors != 1).any():
         host = replace(host, weight=encode_weights(host.weight * factors[host.y], len(host.y)))
     if not host.weight.all():
         host = jax.tree.map(lambda array, kept=host.weight > 0: array[kept], host)
-    rows, size = len(host.y), padded_size(len(host.y))
+    rows, size = len(host.y), devices.room_for(padded_size(len(host.y)))
     return replace(host, x=pad(host.x, size, np.nan), y=pad(host.y, size), weight=pad(host.weight, size)), rows
 
 
-def key_for(random_state: Any) -> jax.Array:
+def key_for(random_state: Any, devices: Devices | None = None) -> jax.Array:
     if random_state is None or isinstance(random_state, np.random.RandomState | np.random.Generator):
         source = random_state or np.random.default_rng()
         random_state = int.from_bytes(source.bytes(4))
     check_integer("random_state", random_state, 0, 2**32 - 1)
-    return jax.random.key(np.uint32(random_state))
+    return jax.random.key(np.uint32(devices.from_each_host(int(random_state))[0] if devices else random_state))

@@ -24,7 +24,7 @@ from jaxnb.table.workers import in_threads
 from jaxnb.tree.columns import Columns
 from jaxnb.tree.config import bins_for, branches_for, capacity_for
 from jaxnb.tree.descend import every_answer
-from jaxnb.tree.fitting import columns_of, growing_and_pruning_rows, unpruned
+from jaxnb.tree.fitting import before_penalty, columns_of
 from jaxnb.tree.model import node_labels
 from jaxnb.tree.pruning import Sweep, sweep
 from jaxnb.tree.questions import words_for
@@ -56,7 +56,8 @@ class FittedTree(Classifier):
     def _tuned(cls, training: Training, config: tree.Config, options: dict[str, Any], validate: bool) -> Self:
         _check_table(training, config)
         config = replace(config, max_bins=_bins(training, config))
-        columns, has_penalty = columns_of(config, training.data), config.prune in _WITH_PENALTY
+        run, is_sharded = training.devices.run, training.devices.mesh is not None
+        columns, has_penalty = None if is_sharded else columns_of(config, training.data), config.prune in _WITH_PENALTY
         choosing = is_tuned(options) and has_penalty
         penalties = _penalties(training, config) if choosing else np.array([config.penalty], np.float32)
         masks = training.fold_masks(options["cv"]) if (choosing or validate) and training.rows > 1 else np.zeros((0, 0))
@@ -64,15 +65,12 @@ class FittedTree(Classifier):
 
         def job(held_out: np.ndarray | None) -> tuple[Any, Any]:
             data = training.data if held_out is None else training.masked(~held_out)
-            data, validation = growing_and_pruning_rows(config, data, training.key, training.validation)
-            model = _grown(config if held_out is None else fold_config, data, columns)
-            if config.prune == "reduced-error":
-                model = tree.prune(config, model, validation)
+            model = _grown(config if held_out is None else fold_config, training, data, columns)
             rows = training.data if held_out is None else training.masked(held_out)
-            swept = jax.device_get(sweep(config.prune, model, penalties, rows)) if len(masks) else None
+            swept = jax.device_get(run(sweep, config, model, penalties, rows)) if len(masks) else None
             return (model if held_out is None else None), swept
 
-        (model, whole), *folds = in_threads(job, [None, *masks], worthwhile=len(masks) > 0)
+        (model, whole), *folds = in_threads(job, [None, *masks], worthwhile=len(masks) > 0 and not is_sharded)
         tuning = _tuning(penalties, whole, [fold[1] for fold in folds], training.fold_weights(masks), options)
         if choosing and tuning:
             config = replace(config, penalty=penalties[tuning.best])
@@ -149,7 +147,7 @@ def _check_table(training: Training, config: tree.Config) -> None:
     training.check_levels("tree")
     if training.validation is not None and config.prune != "reduced-error":
         raise ValueError(f'only prune="reduced-error" uses validation rows, and prune is {config.prune!r}')
-    weight = training.host.weight.sum(dtype=float)
+    weight = training.devices.total(training.host.weight.sum(dtype=float))
     if weight < np.asarray(config.min_samples_split) <= training.rows:
         warnings.warn(
             f"the weights add up to {weight:g}, less than min_samples_split, so the tree cannot grow; "
@@ -160,12 +158,12 @@ def _check_table(training: Training, config: tree.Config) -> None:
 
 def _bins(training: Training, config: tree.Config) -> int | None:
     """`max_bins` for the real rows. If no column has many values, a bin for each is exact too, and much faster."""
-    bins = bins_for(config, training.rows)
-    if not _ROWS_WORTH_A_PROGRAM <= training.rows <= ALL_ROWS_SORTED:
+    bins = bins_for(config, training.rows, sharded=training.devices.mesh is not None)
+    if training.devices.span_hosts or not _ROWS_WORTH_A_PROGRAM <= training.rows <= ALL_ROWS_SORTED:
         return bins
-    most = 1
+    most, x = 1, training.real.x
     for column in np.flatnonzero(np.equal(training.schema.n_levels, 0)):
-        values = np.unique(training.host.x[: training.rows, column])
+        values = np.unique(x[:, column])
         most = max(most, int(np.sum(~np.isnan(values))))
         if most > min(bins or 256, 256):
             return bins
@@ -174,16 +172,16 @@ def _bins(training: Training, config: tree.Config) -> int | None:
 
 def _folds_need_surrogates(training: Training) -> bool:
     """Surrogates serve only holes, and levels that a node never saw."""
-    if training.rows < _ROWS_WORTH_A_PROGRAM or max(training.schema.n_levels) > 2:
+    if training.rows < _ROWS_WORTH_A_PROGRAM or max(training.schema.n_levels) > 2 or training.devices.span_hosts:
         return True
-    return bool(np.isnan(training.host.x[: training.rows]).any())
+    return bool(np.isnan(training.real.x).any())
 
 
 def _penalties(training: Training, config: tree.Config) -> Annotated[np.ndarray, "float32 penalties"]:
     """0, then evenly in log: from a quarter of a row to what leaves only the root; or for MDL, on either side of 1."""
     if config.prune == "mdl":
         return np.append(0, 2 ** ((np.arange(_N_PENALTIES - 1) - 24) / 4)).astype(np.float32)
-    shares = np.bincount(training.host.y, training.host.weight, training.host.n_classes)
+    shares = training.devices.total(np.bincount(training.host.y, training.host.weight, training.host.n_classes))
     losses = 1 - np.eye(len(shares)) if config.loss_matrix is None else np.asarray(config.loss_matrix)
     if losses.shape != (len(shares),) * 2:
         raise ValueError(f"with {len(shares)} classes, loss_matrix must be {len(shares)} × {len(shares)}")
@@ -208,26 +206,27 @@ def _tuning(
     )
 
 
-def _grown(config: tree.Config, data: Dataset, columns: Columns) -> tree.Model:
+def _grown(config: tree.Config, training: Training, data: Dataset, columns: Columns | None) -> tree.Model:
     """Room for the largest possible tree can take gigabytes, so start with less, and grow again if it runs out."""
     node_bytes = 4 * data.n_classes + (1 + config.max_surrogates) * (25 + 8 * words_for(data.n_levels))
     node_bytes += 2 * branches_for(config, data.n_levels)
     needed, room = capacity_for(config, len(data.y), data.n_levels), power_of_two(_FIRST_TABLE_BYTES // node_bytes)
     while True:
-        model = unpruned(replace(config, max_nodes=min(room, needed)), data, columns)
+        roomy = replace(config, max_nodes=min(room, needed))
+        model = training.devices.run(before_penalty, roomy, data, training.key, training.validation, columns)
         if room >= needed or not model.overflowed:
             return _resized(model)
         room *= 4
 
 
 def _resized(model: tree.Model) -> tree.Model:
-    """The model on the device, with a node table of one of a few sizes, so that trees share compiled programs."""
+    """The model with a node table of one of a few sizes, so that trees share compiled programs."""
     n_entries = int(model.n_entries)
     size = _LEAST_ENTRIES
     while size < n_entries:
         size *= 4 if size < 2**16 else 2
     nodes = jax.tree.map(lambda array: pad(np.asarray(array)[:n_entries].copy(), size), model.nodes)
-    return jax.device_put(replace(model, nodes=nodes))
+    return jax.device_get(replace(model, nodes=nodes))
 
 
 def _with_exact_thresholds(schema: Schema, model: tree.Model) -> tuple[Schema, tree.Model]:

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from jaxnb.cli.fit import TablePath, Target
-from jaxnb.cli.options import COLUMNS, EVERY_MODEL, READING, Flags, with_options
+from jaxnb.cli.options import COLUMNS, EVERY_MODEL, READING, Flags, model_options, with_options
 from jaxnb.cli.terminal import notice
 
 
@@ -30,7 +30,7 @@ def compare(
     from jaxnb.classifier.families import FAMILIES
     from jaxnb.classifier.progress import progress_bar
     from jaxnb.cli import tables
-    from jaxnb.cli.cache import use_compilation_cache
+    from jaxnb.cli.runtime import set_up_jax
     from jaxnb.core.checks import check_choice
     from jaxnb.explain.columns import aligned
     from jaxnb.files import check_writable, replacing
@@ -42,9 +42,10 @@ def compare(
         check_writable(path, inputs=[table])
     if report and out and report.resolve() == out.resolve():
         raise ValueError("--report and --out need different files")
-    use_compilation_cache()
+    options = model_options(flags)
+    set_up_jax(options.get("devices"))
     rows = tables.training_table(table, target, reading, columns)
-    comparison = Comparison.of(rows.X, rows.y, cv, **flags, **tables.declared(rows, columns))
+    comparison = Comparison.of(rows.X, rows.y, cv, **options, **tables.declared(rows, columns))
 
     results: list[Result] = []
     n_fits = len(comparison.masks) + 1

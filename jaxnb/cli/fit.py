@@ -22,6 +22,10 @@ def fit(
     target: Target,
     model: Annotated[Family, Option(help="The family of the model.")] = "tree",
     out: Annotated[Path | None, Option(help="Save the model to this file.")] = None,
+    chunk_rows: Annotated[
+        int | None,
+        Option(help="Naive Bayes, MLP: learn from this many rows at a time, for a file too large for memory.", min=1),
+    ] = None,
     *,
     columns: Flags,
     reading: Flags,
@@ -30,19 +34,27 @@ def fit(
     """Fit a model, and print it with its cross-validated accuracy."""
     from jaxnb.classifier.families import classifier_type
     from jaxnb.cli import tables
-    from jaxnb.cli.cache import use_compilation_cache
+    from jaxnb.cli.runtime import hurry_if_small, set_up_jax
     from jaxnb.files import check_writable
 
     if out:
         check_writable(out, inputs=[table])
     family, options = classifier_type(model), model_options(flags)
     family.settings(options)
-    use_compilation_cache()
-    rows = tables.training_table(table, target, reading, columns)
-    fitted = family.fit(rows.X, rows.y, validate=True, **options, **tables.declared(rows, columns))
+    set_up_jax(options.get("devices"))
+    if chunk_rows:
+        from jaxnb.cli.streaming import fit_in_chunks
+
+        fitted, rows, summary = fit_in_chunks(family, options, table, target, chunk_rows, reading, columns)
+    else:
+        rows = tables.training_table(table, target, reading, columns)
+        if model != "mlp":
+            hurry_if_small(rows.X.height * rows.X.width)
+        fitted = family.fit(rows.X, rows.y, validate=True, **options, **tables.declared(rows, columns))
+        summary = _summary(fitted)
     if out:
         tables.save(fitted, rows, out)
-    print(fitted.to_text(), _summary(fitted), sep="\n\n")
+    print(fitted.to_text(), summary, sep="\n\n")
 
 
 def _summary(fitted: "Classifier") -> str:

@@ -35,6 +35,7 @@ COLUMNS = {
 EVERY_MODEL = {
     "class_weight": _flag(Literal["balanced"], "Give every class the same weight."),
     "random_state": _flag(int, "The seed. [default: 0]"),
+    "devices": _flag(str, "Shard the rows over this many devices, or all.", metavar="N"),
 }
 
 MODELS = EVERY_MODEL | {

@@ -21,7 +21,7 @@ def query(
     plot: Annotated[Path | None, Option(help="Draw the network and its posteriors to this file.")] = None,
 ) -> None:
     """Print the posterior of each variable of a Bayesian network."""
-    from jaxnb.cli.cache import use_compilation_cache
+    from jaxnb.cli.runtime import set_up_jax
     from jaxnb.explain.columns import aligned
     from jaxnb.explain.network_text import posteriors_text
     from jaxnb.explain.printable import printable
@@ -30,7 +30,7 @@ def query(
 
     if plot:
         check_writable(plot, inputs=[network])
-    use_compilation_cache()
+    set_up_jax()
     net = BayesNet.read(network)
     evidence = _evidence([*(given or ()), *(more or ())], net.states)
     shown = [net._named.names[number] for number in net._named.numbers(variable or net.states)]

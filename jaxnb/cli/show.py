@@ -29,14 +29,14 @@ def show(
     """Print or draw a saved model."""
     from jaxnb import store
     from jaxnb.classifier.base import Classifier
-    from jaxnb.cli.cache import use_compilation_cache
+    from jaxnb.cli.runtime import set_up_jax
     from jaxnb.files import check_writable
 
     if kind and not plot:
         raise ValueError("--kind chooses the picture for --plot FILE; give that too")
     if plot:
         check_writable(plot, inputs=[model])
-    use_compilation_cache()
+    set_up_jax()
     classifier: Any = store.load(model) if model.suffix.lower() != ".bif" else None
     if not isinstance(classifier, Classifier):
         from jaxnb.network import BayesNet

@@ -33,9 +33,10 @@ def announced(table: Labelled) -> Labelled:
 
 
 def declared(table: Labelled, columns: Flags) -> dict[str, Any]:
-    """The estimator's option for --categorical, and for the columns of text that --keep saves from being taken for ids."""
+    """The estimator's option for --categorical, and for the text that --keep saves from being taken for ids."""
     kept = [name for name in columns.get("keep", ()) if name in table.X.columns and table.X[name].dtype == pl.String]
-    return {"categorical": [name for name in columns.get("categorical", ()) if name in table.X.columns] + kept or None}
+    named = [name for name in columns.get("categorical", ()) if name in table.X.columns]
+    return {"categorical": named + kept or None}
 
 
 def rows_for(schema: Schema, path: Path, reading: Flags, carried: Sequence[str] = ()) -> pl.DataFrame:

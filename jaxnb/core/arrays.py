@@ -10,6 +10,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxnb.core.platform import by_platform, is_wide
+
 T = TypeVar("T")
 
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
@@ -83,9 +85,7 @@ def running_sum(values: Annotated[Array, "steps ..."]) -> Annotated[Array, "step
     def step(so_far: Array, value: Array) -> tuple[Array, Array]:
         return so_far + value, so_far + value
 
-    return lax.platform_dependent(
-        values, cpu=lambda v: lax.scan(step, jnp.zeros_like(v[0]), v)[1], default=lambda v: jnp.cumsum(v, axis=0)
-    )
+    return by_platform(values, cpu=lambda v: lax.scan(step, jnp.zeros_like(v[0]), v)[1], wide=lambda v: v.cumsum(0))
 
 
 def running_sum_in_segments(
@@ -96,6 +96,8 @@ def running_sum_in_segments(
     `carried` is the sum so far of a segment that began before the first step. It is summed in blocks, then across
     blocks: a few wide steps, in which rounding does not build up. `steps` must be a multiple of 16.
     """
+    if is_wide():
+        return _segments_at_once(values, within, carried)
 
     def accumulate(sums: Array, continues: Array) -> Array:
         def add(step: Array, sums: Array) -> Array:
@@ -111,6 +113,15 @@ def running_sum_in_segments(
     block_sums = jnp.concatenate([carried.reshape(1, -1), in_block[:-1, -1]])
     before_block = accumulate(block_sums[None], jnp.roll(from_before[None, :, -1], 1, axis=1))[0]
     return (in_block + jnp.where(from_before, before_block[:, None], 0)).reshape(values.shape)
+
+
+def _segments_at_once(values: Array, within: Array, carried: Array) -> Array:
+    def join(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jnp.where(second[1], second[0], first[0] + second[0]), first[1] | second[1]
+
+    restarts = (within == 0).reshape(-1, *[1] * carried.ndim)
+    sums, has_restarted = lax.associative_scan(join, (values, restarts))
+    return sums + jnp.where(has_restarted, 0, carried)
 
 
 def fold_chunks(step: Callable[[T, Annotated[Array, "int32"], int], T], state: T, length: int, chunk: int) -> T:

@@ -7,6 +7,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxnb.core.arrays import DROP, IN_BOUNDS, fold_chunks, running_sum, take
+from jaxnb.core.dataset import Spread
+from jaxnb.core.platform import at_once
 from jaxnb.core.sorting import argsort_columns
 
 MOST_BINS = 2**16 - 1
@@ -23,9 +25,9 @@ class Bins(NamedTuple):
     high: Annotated[Array, "bins columns"]
 
 
-def quantile_bins(x: Annotated[Array, "rows columns"], n_bins: int) -> Bins:
+def quantile_bins(x: Annotated[Array, "rows columns"], n_bins: int, spread: Spread | None = None) -> Bins:
     rows, columns = x.shape
-    edges = _upper_edges(_sample(x, n_bins), n_bins)
+    edges = _upper_edges(_sample(x, n_bins, spread), n_bins)
 
     def add_chunk(bins: Bins, start: Array, size: int) -> Bins:
         values = lax.dynamic_slice_in_dim(x, start, size)
@@ -39,7 +41,9 @@ def quantile_bins(x: Annotated[Array, "rows columns"], n_bins: int) -> Bins:
 
     unbounded = jnp.full((n_bins + 1) * columns, jnp.inf, jnp.float32)
     empty = Bins(jnp.zeros(x.shape, jnp.uint16), unbounded, -unbounded)
-    index, low, high = fold_chunks(add_chunk, empty, rows, max(1, _CELLS_AT_ONCE // columns))
+    index, low, high = fold_chunks(add_chunk, empty, rows, max(1, at_once(_CELLS_AT_ONCE) // columns))
+    if spread is not None:
+        low, high = lax.pmin(low, spread.axis), lax.pmax(high, spread.axis)
     return Bins(index, low.reshape(-1, columns)[:n_bins], high.reshape(-1, columns)[:n_bins])
 
 
@@ -59,12 +63,19 @@ def count_below(
     return lax.scan(halve, start, steps)[0] - start
 
 
-def _sample(x: Annotated[Array, "rows columns"], n_bins: int) -> Annotated[Array, "sample columns"]:
-    size = max(_SAMPLE_PER_BIN * n_bins, ALL_ROWS_SORTED // 4)
-    if len(x) <= max(size, ALL_ROWS_SORTED):
-        return x
+def _sample(
+    x: Annotated[Array, "rows columns"], n_bins: int, spread: Spread | None
+) -> Annotated[Array, "sample columns"]:
+    """The same rows, however they are sharded."""
+    size, rows = max(_SAMPLE_PER_BIN * n_bins, ALL_ROWS_SORTED // 4), len(x) if spread is None else spread.n_rows
+    if rows <= max(size, ALL_ROWS_SORTED):
+        return x if spread is None else lax.all_gather(x, spread.axis, tiled=True)
     # Multiples of the golden ratio spread evenly, and unlike a fixed stride they never fall in step with a cycle.
-    return x[(np.arange(size) * (np.sqrt(5) - 1) / 2 % 1 * len(x)).astype(np.int32)]
+    chosen = (np.arange(size) * (np.sqrt(5) - 1) / 2 % 1 * rows).astype(np.int64)
+    if spread is None:
+        return x[chosen.astype(np.int32)]
+    device, row = (part.astype(np.int32) for part in np.divmod(chosen, len(x)))
+    return lax.psum(jnp.where((device == lax.axis_index(spread.axis))[:, None], x[row], 0), spread.axis)
 
 
 def _upper_edges(x: Annotated[Array, "rows columns"], n_bins: int) -> Annotated[Array, "bins-1 columns"]:

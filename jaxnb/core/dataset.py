@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,13 @@ from jaxnb.core.pytree import pytree, static
 T = TypeVar("T")
 
 
+class Spread(NamedTuple):
+    """The mesh axis that rows are sharded over, and how many there are in all, before any padding."""
+
+    axis: str
+    n_rows: int
+
+
 @pytree
 class Dataset:
     """Rows, their classes and their weights.
@@ -26,7 +33,7 @@ class Dataset:
         weight: 0 is an absent row and 3 is three copies.
         n_classes: How many classes there are, whether or not each has a row.
         n_levels: For each column, its number of levels, or 0 if it is numeric.
-        axis: Inside `shard_map`, the mesh axis that the rows are spread over. A fit then sums its counts over it.
+        spread: Inside `shard_map`, how the rows are spread over devices. A fit then sums its counts over them.
     """
 
     x: Annotated[Array, "float32 rows columns"]
@@ -34,7 +41,7 @@ class Dataset:
     weight: Annotated[Array, "float32 rows"]
     n_classes: int = static()
     n_levels: tuple[int, ...] = static()
-    axis: str | None = static(default=None)
+    spread: Spread | None = static(default=None)
 
     @classmethod
     def from_arrays(
@@ -77,19 +84,23 @@ class Dataset:
 
     def summed(self, sums: T) -> T:
         """Sums over this device's rows, as sums over all rows."""
-        return sums if self.axis is None else jax.lax.psum(sums, self.axis)
+        return sums if self.spread is None else jax.lax.psum(sums, self.spread.axis)
 
-    def gathered(self, rows: T) -> T:
-        """This device's rows of some arrays, as all devices' rows."""
-        return rows if self.axis is None else jax.lax.all_gather(rows, self.axis, tiled=True)
+    def from_each_device(self, value: Annotated[Array, "..."]) -> Annotated[Array, "devices ..."]:
+        return value[None] if self.spread is None else jax.lax.all_gather(value, self.spread.axis)
 
     def own_key(self, key: Array) -> Array:
         """A key that differs between the devices."""
-        return key if self.axis is None else jax.random.fold_in(key, jax.lax.axis_index(self.axis))
+        return key if self.spread is None else jax.random.fold_in(key, jax.lax.axis_index(self.spread.axis))
 
     @property
     def n_devices(self) -> int:
-        return 1 if self.axis is None else jax.lax.axis_size(self.axis)
+        return 1 if self.spread is None else jax.lax.axis_size(self.spread.axis)
+
+    @property
+    def n_rows(self) -> int:
+        """On all devices, absent ones included."""
+        return len(self.y) if self.spread is None else self.spread.n_rows
 
 
 def _require(holds: Annotated[Array, "bool rows"], rule: str) -> Annotated[Array, "bool rows"]:

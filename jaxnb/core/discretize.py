@@ -13,6 +13,7 @@ from jax import Array, lax
 from jaxnb.core.arrays import IN_BOUNDS, midpoint, ratio, running_sum, take
 from jaxnb.core.binning import Bins
 from jaxnb.core.information import entropy
+from jaxnb.core.platform import at_once
 
 _CELLS_AT_ONCE = 2**17
 
@@ -42,10 +43,10 @@ def interval_starts(
     """The bins that begin an interval; the first always does."""
     n_classes, n_columns, n_bins = tables.shape
     columns = lax.stop_gradient((tables.transpose(1, 2, 0), grid.low.T, grid.high.T))
-    at_once = max(1, _CELLS_AT_ONCE // (n_classes * n_bins))
-    if at_once >= n_columns:
+    together = max(1, at_once(_CELLS_AT_ONCE) // (n_classes * n_bins))
+    if together >= n_columns:
         return jax.vmap(_interval_starts)(*columns)
-    return lax.map(lambda column: _interval_starts(*column), columns, batch_size=at_once)
+    return lax.map(lambda column: _interval_starts(*column), columns, batch_size=together)
 
 
 def _interval_starts(

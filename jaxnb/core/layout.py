@@ -10,6 +10,7 @@ from jaxnb.core.arrays import map_chunks, select_columns
 from jaxnb.core.binning import count_below, quantile_bins
 from jaxnb.core.dataset import Dataset, level_codes
 from jaxnb.core.discretize import Grid, grid_of
+from jaxnb.core.platform import at_once
 from jaxnb.core.pytree import pytree, static
 
 _CELLS_AT_ONCE = 2**18
@@ -75,7 +76,7 @@ class Layout:
             cell = jnp.where(codes < 0, self.n_cells, codes + self.first_cell)
             return cell.astype(jnp.uint16 if self.n_cells < 2**16 else jnp.uint32)
 
-        chunk = max(1, _CELLS_AT_ONCE // x.shape[1]) if self.grid else len(x)
+        chunk = max(1, at_once(_CELLS_AT_ONCE) // x.shape[1]) if self.grid else len(x)
         return Rows(map_chunks(cells, x, chunk), select_columns(x, self.gaussian))
 
 
@@ -84,4 +85,4 @@ def layout_for(data: Dataset, max_bins: int | None) -> Layout:
     layout = Layout(None, data.n_levels)
     if max_bins is None or not len(layout.numeric):
         return layout
-    return Layout(grid_of(quantile_bins(select_columns(data.x, layout.numeric), max_bins)), data.n_levels)
+    return Layout(grid_of(quantile_bins(select_columns(data.x, layout.numeric), max_bins, data.spread)), data.n_levels)

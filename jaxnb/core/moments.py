@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxnb.core.arrays import DROP, ratio, sum_chunks, take
+from jaxnb.core.platform import at_once
 
 _CELLS_AT_ONCE = 2**16
 
@@ -46,7 +47,7 @@ def moments_by_group(
                 [term.sum(0)[None] if n_groups == 1 else nothing.at[group].add(term, **DROP) for term in terms]
             )
 
-        chunk = max(_CELLS_AT_ONCE // x.shape[1], n_groups)
+        chunk = max(at_once(_CELLS_AT_ONCE) // x.shape[1], n_groups)
         total, first, second = summed(sum_chunks(powers, weight, x, group, chunk=chunk))
         shift = ratio(first, total)
         return Moments(total, centre + shift, jnp.maximum(second - shift * first, 0))

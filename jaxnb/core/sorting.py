@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnb.core.arrays import IN_BOUNDS, take
+from jaxnb.core.platform import by_platform
 
 _DIGIT_BITS = 8
 _LEAST_FOR_RADIX = 2048  # below this many rows, compiling the radix sort takes longer than XLA's sort runs
@@ -15,7 +16,7 @@ def take_places(
     bucket: Annotated[Array, "int32 items"], next_place: Annotated[Array, "int32 buckets"]
 ) -> tuple[Annotated[Array, "int32 items"], Annotated[Array, "int32 buckets"]]:
     """Give each item, in turn, the next place of its bucket. Returns the places and the new `next_place`."""
-    return lax.platform_dependent(bucket, next_place, cpu=_places_one_by_one, default=_places_at_once)
+    return by_platform(bucket, next_place, cpu=_places_one_by_one, wide=_places_at_once)
 
 
 def _places_one_by_one(bucket: Array, next_place: Array) -> tuple[Array, Array]:
@@ -40,7 +41,7 @@ def argsort_columns(x: Annotated[Array, "float32 rows columns"]) -> Annotated[Ar
     keys = _ordered_bits(x)
     if len(x) < _LEAST_FOR_RADIX:
         return _compare_sort(keys)
-    return lax.platform_dependent(keys, cpu=lambda keys: lax.map(_radix_sort, keys.T).T, default=_compare_sort)
+    return by_platform(keys, cpu=lambda keys: lax.map(_radix_sort, keys.T).T, wide=_compare_sort)
 
 
 def _ordered_bits(x: Array) -> Array:

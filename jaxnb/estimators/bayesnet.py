@@ -19,6 +19,7 @@ class BayesNetClassifier(Estimator):
             for the class; without one, the class is a parent of every column.
         categorical: Names or numbers of columns to treat as nominal, besides text, boolean and categorical ones.
         class_weight: None, "balanced", or a dict from label to the factor on its rows' weights.
+        devices: Shard the rows over this many devices, or "all".
         random_state: Seeds the folds on which the command line measures accuracy; fitting draws nothing.
     """
 
@@ -35,6 +36,7 @@ class BayesNetClassifier(Estimator):
         categorical: Categorical = None,
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: int | None = 0,
+        devices: int | str | None = None,
     ) -> None:
         self.structure = structure
         self.estimate = estimate
@@ -44,6 +46,7 @@ class BayesNetClassifier(Estimator):
         self.categorical = categorical
         self.class_weight = class_weight
         self.random_state = random_state
+        self.devices = devices
 
     @property
     def network_(self) -> BayesNet:

@@ -19,6 +19,7 @@ class MLPClassifier(IncrementalEstimator):
         progress: Whether to show a progress bar on stderr. None shows one on long runs in a terminal.
         categorical: Names or numbers of columns to treat as nominal, besides text, boolean and categorical ones.
         class_weight: None, "balanced", or a dict from label to the factor on its rows' weights.
+        devices: Shard the rows over this many devices, or "all".
         random_state: Seeds the first weights, the held-out share and the order of the patterns.
     """
 
@@ -45,6 +46,7 @@ class MLPClassifier(IncrementalEstimator):
         categorical: Categorical = None,
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: int | None = 0,
+        devices: int | str | None = None,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
@@ -64,6 +66,7 @@ class MLPClassifier(IncrementalEstimator):
         self.categorical = categorical
         self.class_weight = class_weight
         self.random_state = random_state
+        self.devices = devices
 
     def fit(
         self,

@@ -19,6 +19,7 @@ class NaiveBayesClassifier(IncrementalEstimator):
         penalty: A number, or "cv" for the one that is most accurate on `cv` stratified folds.
         categorical: Names or numbers of columns to treat as nominal, besides text, boolean and categorical ones.
         class_weight: None, "balanced", or a dict from label to the factor on its rows' weights.
+        devices: Shard the rows over this many devices, or "all".
         random_state: Seeds the folds.
 
     Attributes:
@@ -41,6 +42,7 @@ class NaiveBayesClassifier(IncrementalEstimator):
         categorical: Categorical = None,
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: int | None = 0,
+        devices: int | str | None = None,
     ) -> None:
         self.estimate = estimate
         self.alpha = alpha
@@ -52,6 +54,7 @@ class NaiveBayesClassifier(IncrementalEstimator):
         self.categorical = categorical
         self.class_weight = class_weight
         self.random_state = random_state
+        self.devices = devices
 
     @property
     def mutual_information_(self) -> Annotated[np.ndarray, "columns"]:

@@ -25,6 +25,7 @@ class TreeClassifier(Estimator):
         merge_leaves: Make sibling leaves with one label into one leaf.
         categorical: Names or numbers of columns to treat as nominal, besides text, boolean and categorical ones.
         class_weight: None, "balanced", or a dict from label to the factor on its rows' weights.
+        devices: Shard the rows over this many devices, or "all".
         random_state: Seeds the folds.
 
     Attributes:
@@ -59,6 +60,7 @@ class TreeClassifier(Estimator):
         categorical: Categorical = None,
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: int | None = 0,
+        devices: int | str | None = None,
     ) -> None:
         self.criterion = criterion
         self.splits = splits
@@ -82,6 +84,7 @@ class TreeClassifier(Estimator):
         self.categorical = categorical
         self.class_weight = class_weight
         self.random_state = random_state
+        self.devices = devices
 
     def fit(
         self,

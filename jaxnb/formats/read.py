@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import polars as pl
 
-from jaxnb.core.checks import suggestion
+from jaxnb.core.checks import check_integer, suggestion
 from jaxnb.formats.arff import arff_sheets, is_arff
 from jaxnb.formats.delimited import delimited_sheets
 from jaxnb.formats.kinds import Findings, typed
@@ -58,6 +58,14 @@ def read_table(
     return load_table(path, reading, Findings()).frame
 
 
+def read_chunks(path: str | PathLike[str], rows: int = 2**16, **options: Any) -> Iterator[pl.DataFrame]:
+    """`read_table`, so many rows at a time. A column keeps the type that the first chunk with values in it shows."""
+    check_integer("rows", rows, 1)
+    with opened(path) as file:
+        for loaded in chunks_of(file, source_name(path), Reading(**options), Findings(), rows=rows):
+            yield loaded.frame
+
+
 def load_table(
     path: str | PathLike[str], reading: Reading, findings: Findings, expected: Sequence[str] = (), only: bool = False
 ) -> Loaded:
@@ -75,7 +83,7 @@ def chunks_of(
     only: bool = False,
     rows: int | None = None,
 ) -> Iterator[Loaded]:
-    """The table whole, or about `rows` at a time. It must have the `expected` columns; `only` skips others."""
+    """The table whole, or `rows` at a time. It must have the `expected` columns; `only` skips others."""
     start = start_of(file, 8)
     if reading.sheet is not None and not start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError(f"{source} is not a spreadsheet, so it has no sheet {reading.sheet!r}")

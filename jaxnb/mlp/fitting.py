@@ -55,12 +55,12 @@ def update(config: Config, model: Model, data: Dataset, key: Array) -> Model:
 def begin(config: Config, data: Dataset, key: Array, validation: Dataset | None = None) -> Run:
     if key is None:
         raise ValueError("a network starts from random weights, so it needs a key")
-    if data.axis is not None and config.protocol in ("stochastic", "online"):
+    if data.spread is not None and config.protocol in ("stochastic", "online"):
         raise ValueError(f'the {config.protocol} protocol takes one pattern at a time; to shard, use "minibatch"')
     if validation is not None and (validation.n_levels, validation.n_classes) != (data.n_levels, data.n_classes):
         raise ValueError("the validation rows must have the training rows' n_levels and n_classes")
     for_weights, for_split, for_epochs = jax.random.split(key, 3)
-    early = stops_early(config, len(data.y) * data.n_devices, validation is not None)
+    early = stops_early(config, data.n_rows, validation is not None)
     if early and validation is None:
         data, validation = _split(for_split, data, config.validation_fraction)
     inputs = Inputs.blank(data.n_levels, config.flag_holes)

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxnb.core.arrays import DROP, ratio, select_columns, sum_chunks, take
 from jaxnb.core.dataset import Dataset, level_codes
 from jaxnb.core.moments import Moments, moments_by_group, pooled
+from jaxnb.core.platform import at_once
 from jaxnb.core.pytree import pytree, static
 
 _FURTHEST = 1e4  # in standard deviations, so that no value can overflow the network
@@ -58,7 +59,7 @@ class Inputs:
         """With the rows of `data` taken into account."""
         more = moments_by_group(self._numbers(data.x), jnp.zeros_like(data.y), data.weight, 1, data.summed)
         moments = pooled(jax.tree.map(lambda old, new: jnp.concatenate([old[None], new]), self.moments, more))
-        chunk = max(_CELLS_AT_ONCE, len(self.seen_levels)) // data.x.shape[1] + 1
+        chunk = max(at_once(_CELLS_AT_ONCE), len(self.seen_levels)) // data.x.shape[1] + 1
         levels, holes = data.summed(sum_chunks(self._weight_of_marks, data.weight, data.x, chunk=chunk))
         return self._with(moments, levels, holes)
 

@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxnb.core.arrays import map_chunks
 from jaxnb.core.dataset import as_rows
+from jaxnb.core.platform import at_once
 from jaxnb.core.pytree import pytree, static
 from jaxnb.mlp.inputs import Inputs
 from jaxnb.mlp.network import Params, forward
@@ -42,7 +43,7 @@ class Model:
 
 
 def rows_at_once(params: Params) -> int:
-    return max(64, _UNITS_AT_ONCE // sum(sum(layer.weights.shape) for layer in params))
+    return max(64, at_once(_UNITS_AT_ONCE) // sum(sum(layer.weights.shape) for layer in params))
 
 
 @jax.jit

@@ -100,11 +100,11 @@ def _batch(config: Config, learner: Learner, data: Dataset, key: Array) -> Learn
 def _minibatch(config: Config, learner: Learner, data: Dataset, key: Array) -> Learner:
     """The patterns in a fresh random order, one update for each batch. Devices each bring their share of a batch."""
     present, rows = data.weight > 0, len(data.y)
-    size = min(-(-batch_size_for(config, rows * data.n_devices) // data.n_devices), rows)
+    size = min(-(-batch_size_for(config, data.n_rows) // data.n_devices), rows)
     shuffled = argsort_columns(jnp.where(present, jax.random.uniform(key, (rows,), jnp.float32), jnp.nan)[:, None])[
         :, 0
     ]
-    n_present, all_present = present.sum(), data.gathered(present.sum()[None])
+    n_present, all_present = present.sum(), data.from_each_device(present.sum())
     mean_weight = ratio(data.summed(data.weight.sum()), all_present.sum().astype(jnp.float32))
 
     def step(number: Array, learner: Learner) -> Learner:

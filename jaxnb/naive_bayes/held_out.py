@@ -10,9 +10,10 @@ from jaxnb.core.arrays import sum_over, take
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import Masks, listed_rows
 from jaxnb.core.layout import Rows
+from jaxnb.core.platform import at_once
 from jaxnb.naive_bayes.description import ranking
 from jaxnb.naive_bayes.model import Model, select
-from jaxnb.naive_bayes.predict import column_term, included_term, transpose
+from jaxnb.naive_bayes.scoring import column_term, included_term, transpose
 
 _SCORES_AT_ONCE = 2**15
 _LEAST_TERM = -30.0  # so that one impossible row cannot outweigh all the others
@@ -48,7 +49,7 @@ def _hits_by_prefix(
 ) -> Annotated[Array, "folds columns+1"]:
     """Add the columns in the order of their merit, and count after each: one pass serves every penalty."""
     n_folds, n_rows = masks.shape
-    chunk = min(max(16, _SCORES_AT_ONCE // (n_folds * data.n_classes)), -(-n_rows // n_folds))
+    chunk = min(max(16, at_once(_SCORES_AT_ONCE) // (n_folds * data.n_classes)), -(-n_rows // n_folds))
     listed, sizes = listed_rows(masks, n_rows + chunk)
     term = included_term if models.averaged else column_term
     orders = jax.vmap(ranking)(models.merit)

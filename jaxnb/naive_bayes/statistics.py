@@ -12,6 +12,7 @@ from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import Masks
 from jaxnb.core.layout import Layout, Rows
 from jaxnb.core.moments import Moments, moments_by_group, pooled
+from jaxnb.core.platform import at_once
 
 _CELLS_AT_ONCE = 2**17
 
@@ -68,7 +69,7 @@ def _count_parts(
         index = group[:, None] * width + cells.astype(jnp.int32)
         return jnp.zeros(n_groups * width, jnp.float32).at[index].add(weight[:, None], **IN_BOUNDS)
 
-    chunk = max(_CELLS_AT_ONCE, 4 * n_groups * width) // len(layout.n_levels) + 1
+    chunk = max(at_once(_CELLS_AT_ONCE), 4 * n_groups * width) // len(layout.n_levels) + 1
     by_group = Statistics(
         data.summed(weighted_counts(group, data.weight, n_groups)),
         data.summed(sum_chunks(table, data.weight, rows.cells, group, chunk=chunk)).reshape(n_groups, width)[:, :-1],

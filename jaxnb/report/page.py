@@ -18,6 +18,7 @@ from jaxnb.report.plots import plot
 from jaxnb.report.style import POINTS_PER_INCH
 
 _MOST_ROWS, _MOST_CLASSES_IN_A_MATRIX = 200, 30
+_FITTING_THE_PAGE: dict[str, Any] = {"max_leaves": 24, "max_depth": 7}
 
 
 def report_page(
@@ -45,7 +46,7 @@ def report_page(
 
 
 def _picture(classifier: Classifier, kind: str) -> dict[str, Any]:
-    figure, content = plot(classifier, kind), io.BytesIO()
+    figure, content = plot(classifier, kind, **_FITTING_THE_PAGE if kind == "tree" else {}), io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         figure.savefig(content, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))

@@ -70,9 +70,12 @@ class NumericColumn:
         return not len(self.knots) or (np.can_cast(dtype, np.float32) and np.array_equal(*self._knot_ticks))
 
     def decode(self, codes: Annotated[np.ndarray, "float32 n"]) -> Annotated[np.ndarray, "n"]:
-        """The exact values behind the codes of knots, or behind any codes of a plain column."""
+        """The exact values behind the codes of knots, or of a column without knots, as near as its codes tell."""
         if not len(self.knots):
-            return codes.astype(np.float64)
+            shifted = codes.astype(np.float64) * self.scale
+            if self.knots.dtype.kind == "f":
+                return shifted + self.origin
+            return np.array([self.origin + int(value) for value in shifted], self.knots.dtype)
         return self.knots[self.knot_number(codes)]
 
     def knot_number(self, codes: Annotated[np.ndarray, "float32 n"]) -> Annotated[np.ndarray, "int n"]:

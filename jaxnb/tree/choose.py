@@ -39,7 +39,7 @@ def best_question(
     """The question with the best score. `bin_table` holds the counts of the binned columns, if there are any."""
     words, multiway = words_for(data.n_levels), is_multiway(config, data.n_levels)
     search = partial(score_levels, config) if multiway else search_subsets
-    found = [search(count(group, batch, goal), goal, words) for group in columns.nominal]
+    found = [search(data.summed(count(group, batch, goal)), goal, words) for group in columns.nominal]
     if isinstance(columns.numeric, SortedColumns):
         found.insert(0, search_sorted(columns.numeric, batch, goal, words))
     elif isinstance(columns.numeric, BinnedColumns) and bin_table is not None:
@@ -94,11 +94,14 @@ def best_surrogates(
 
     tolerance = tolerance_for(answered, answered)
     goal = Goal(branch, data.weight, target.shape[1] + 1, _agreement, tolerance)
-    found = [_agreeing_subsets(count(group, batch, goal), goal, branch_weight, words) for group in columns.nominal]
+    found = [
+        _agreeing_subsets(data.summed(count(group, batch, goal)), goal, branch_weight, words)
+        for group in columns.nominal
+    ]
     if isinstance(columns.numeric, SortedColumns):
         found.insert(0, search_sorted(columns.numeric, batch, goal, words))
     elif isinstance(columns.numeric, BinnedColumns):
-        found.insert(0, search_bins(columns.numeric, count(columns.numeric, batch, goal), goal, words))
+        found.insert(0, search_bins(columns.numeric, data.summed(count(columns.numeric, batch, goal)), goal, words))
     candidates = _in_column_order(found, columns)
 
     every_column = jnp.arange(len(data.n_levels))[:, None]

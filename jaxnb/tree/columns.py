@@ -10,7 +10,8 @@ from jax import Array
 
 from jaxnb.core.arrays import select_columns
 from jaxnb.core.binning import quantile_bins
-from jaxnb.core.dataset import Dataset, level_codes
+from jaxnb.core.dataset import Dataset, Spread, level_codes
+from jaxnb.core.platform import at_once, is_wide
 from jaxnb.core.sorting import argsort_columns
 from jaxnb.tree.sorted_search import SortedColumns
 from jaxnb.tree.subsets import MOST_ENUMERATED
@@ -39,7 +40,7 @@ class Strides(NamedTuple):
 
 
 def strides_for(data: Dataset, columns: Columns) -> Strides:
-    """Large enough to hide the overhead of a step, and small enough to stay in a CPU's cache."""
+    """Large enough to hide the overhead of a step, and on a CPU small enough to stay in its cache."""
 
     def power_of_two(value: int, least: int, most: int) -> int:
         return min(max(1 << max(value.bit_length() - 1, 0), least), most)
@@ -47,15 +48,19 @@ def strides_for(data: Dataset, columns: Columns) -> Strides:
     rows, width = data.x.shape
     coded = [group for group in columns.groups if isinstance(group, CodedColumns)]
     table_size = sum(group.width * len(group.columns) for group in coded) * data.n_classes
-    slots = power_of_two(2**18 // max(table_size, 1), 2, 16)
+    slots = power_of_two(at_once(2**18) // max(table_size, 1), 2, 256 if is_wide() else 16)
+    share = 4 if is_wide() else 1  # of the rows, a wide chunk takes more
     if isinstance(columns.numeric, SortedColumns):
-        return Strides(slots, (power_of_two(min(rows // 32, 2**17 // (width * data.n_classes)), 128, 2048),))
-    longest = power_of_two(min(rows // 16, 2**18 // width), 128, 8192)
+        cells = at_once(2**17) // (width * data.n_classes)
+        return Strides(slots, (power_of_two(min(rows * share // 32, cells), 128, at_once(2048)),))
+    longest = power_of_two(min(rows * share // 16, at_once(2**18) // width), 128, at_once(8192))
     return Strides(slots, (longest,) if longest <= 1024 else (longest, longest // 16))
 
 
-@partial(jax.jit, static_argnums=(1, 2))
-def prepare(x: Annotated[Array, "rows columns"], n_levels: tuple[int, ...], n_bins: int | None) -> Columns:
+@partial(jax.jit, static_argnums=(1, 2, 3))
+def prepare(
+    x: Annotated[Array, "rows columns"], n_levels: tuple[int, ...], n_bins: int | None, spread: Spread | None
+) -> Columns:
     select = partial(select_columns, x)
     nominal = []
     for columns in _nominal_groups(n_levels):
@@ -70,7 +75,7 @@ def prepare(x: Annotated[Array, "rows columns"], n_levels: tuple[int, ...], n_bi
         return Columns(None, tuple(nominal), unsorted)
     if n_bins is None:
         return Columns(SortedColumns(select(columns), columns), tuple(nominal), argsort_columns(select(columns)))
-    index, low, high = quantile_bins(select(columns), n_bins)
+    index, low, high = quantile_bins(select(columns), n_bins, spread)
     return Columns(BinnedColumns(index, n_bins, columns, low, high), tuple(nominal), unsorted)
 
 

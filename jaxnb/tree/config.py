@@ -93,10 +93,12 @@ def branches_for(config: Config, n_levels: tuple[int, ...]) -> int:
     return max(2, *n_levels) if config.splits == "multiway" else 2
 
 
-def bins_for(config: Config, rows: int) -> int | None:
+def bins_for(config: Config, rows: int, sharded: bool = False) -> int | None:
     """`max_bins` with "auto" resolved."""
+    if sharded and config.max_bins is None:
+        raise ValueError("a sharded tree sums histograms, so it needs bins; max_bins cannot be None")
     if isinstance(config.max_bins, str):
-        return None if rows <= _EXACT_ROWS else _AUTO_BINS
+        return None if rows <= _EXACT_ROWS and not sharded else _AUTO_BINS
     return config.max_bins
 
 

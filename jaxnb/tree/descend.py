@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxnb.core.arrays import map_chunks, take
 from jaxnb.core.dataset import as_rows
+from jaxnb.core.platform import at_once
 from jaxnb.tree.model import Model, node_labels
 from jaxnb.tree.questions import NO_ANSWER, answer, first_answer
 
@@ -36,7 +37,7 @@ def apply(model: Model, x: Annotated[ArrayLike, "rows columns"]) -> Annotated[Ar
 
         return lax.while_loop(lambda node: is_split(node).any(), step, jnp.zeros(len(x), jnp.int32))
 
-    return map_chunks(descend, lax.stop_gradient(as_rows(x, model.n_columns)), _ROWS_AT_ONCE)
+    return map_chunks(descend, lax.stop_gradient(as_rows(x, model.n_columns)), at_once(_ROWS_AT_ONCE))
 
 
 @jax.jit

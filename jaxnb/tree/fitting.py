@@ -21,24 +21,29 @@ def fit(config: Config, data: Dataset, key: Array | None = None, validation: Dat
 
     Only reduced-error pruning uses `validation`; or, without that, `key`, to draw a share of the rows.
     """
-    data, validation = growing_and_pruning_rows(config, data, key, validation)
-    return prune(config, unpruned(config, data, columns_of(config, data)), validation)
+    model = before_penalty(config, data, key, validation, None)
+    return model if config.prune == "reduced-error" else prune(config, model)
 
 
-def growing_and_pruning_rows(
-    config: Config, data: Dataset, key: Array | None, validation: Dataset | None
-) -> tuple[Dataset, Dataset | None]:
-    if config.prune != "reduced-error" or validation is not None:
-        return data, validation
-    held_out = held_out_share(jax.random.key(0) if key is None else key, data, config.validation_fraction)
-    return data.masked(~held_out), data.masked(held_out)
+def before_penalty(
+    config: Config, data: Dataset, key: Array | None, validation: Dataset | None, columns: Columns | None
+) -> Model:
+    """The grown tree; pruned already under reduced-error, which has no penalty. Folds can share `columns`."""
+    columns = columns or columns_of(config, data)
+    if config.prune != "reduced-error":
+        return _unpruned(config, data, columns)
+    if validation is None:
+        held_out = held_out_share(jax.random.key(0) if key is None else key, data, config.validation_fraction)
+        data, validation = data.masked(~held_out), data.masked(held_out)
+    return prune(config, _unpruned(config, data, columns), validation)
 
 
 def columns_of(config: Config, data: Dataset) -> Columns:
-    return prepare(jax.lax.stop_gradient(data.x), data.n_levels, bins_for(config, len(data.x)))
+    n_bins = bins_for(config, data.n_rows, sharded=data.spread is not None)
+    return prepare(jax.lax.stop_gradient(data.x), data.n_levels, n_bins, data.spread)
 
 
-def unpruned(config: Config, data: Dataset, columns: Columns) -> Model:
+def _unpruned(config: Config, data: Dataset, columns: Columns) -> Model:
     losses = None if config.loss_matrix is None else jnp.asarray(config.loss_matrix, jnp.float32)
     if losses is not None and losses.shape != (size := data.n_classes, size):
         raise ValueError(f"with {size} classes, loss_matrix must have shape ({size}, {size}), not {losses.shape}")
@@ -54,10 +59,7 @@ def penalty_hits(
     columns = columns_of(config, data)
 
     def one_fold(held_out: Array) -> Array:
-        growing, validation = growing_and_pruning_rows(config, data.masked(~held_out), key, None)
-        model = unpruned(config, growing, columns)
-        if validation is not None:
-            model = prune(config, model, validation)
-        return sweep(config.prune, model, penalties, data.masked(held_out)).hits
+        model = before_penalty(config, data.masked(~held_out), key, None, columns)
+        return sweep(config, model, penalties, data.masked(held_out)).hits
 
     return jax.vmap(one_fold, out_axes=1)(masks)

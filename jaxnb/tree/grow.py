@@ -58,13 +58,13 @@ def grow(config: Config, data: Dataset, columns: Columns) -> Model:
 
 def _grow(strides: Strides, config: Config, data: Dataset, columns: Columns) -> Model:
     step = partial(_split_batch, strides, config, data, columns)
-    return lax.while_loop(lambda state: state.front.size[0] > 0, step, _root(strides, config, data, columns)).model
+    return lax.while_loop(lambda state: state.front.active[0], step, _root(strides, config, data, columns)).model
 
 
 def _root(strides: Strides, config: Config, data: Dataset, columns: Columns) -> _State:
     rows, n_columns = data.x.shape
-    capacity, zero, present = capacity_for(config, rows, data.n_levels), jnp.int32(0), data.weight > 0
-    counts = weighted_counts(data.y, data.weight, data.n_classes)
+    capacity, zero, present = capacity_for(config, data.n_rows, data.n_levels), jnp.int32(0), data.weight > 0
+    counts = data.summed(weighted_counts(data.y, data.weight, data.n_classes))
     n_questions = 1 + min(config.max_surrogates, n_columns - 1)
     nodes = empty_nodes(data.n_classes, no_questions(config, capacity, n_questions, data.n_levels))
     nodes = replace(nodes, counts=nodes.counts.at[0].set(counts), in_use=nodes.in_use.at[0].set(True))
@@ -96,11 +96,11 @@ def _split_batch(strides: Strides, config: Config, data: Dataset, columns: Colum
     tolerance = tolerance_for(largest_gain, front.counts.sum(1))
     goal = Goal(data.y, data.weight, data.n_classes, gain_judge(config), tolerance)
     bin_table, parent_tables = count_bins(columns, batch, goal, front.twin, state.parent_tables)
-    questions = best_question(config, data, columns, batch, goal, bin_table, front.counts)
+    questions = best_question(config, data, columns, batch, goal, data.summed(bin_table), front.counts)
 
     # Route the rows that can answer, and make room for the children of the nodes that pass the tests.
     routes = route.by_own_question(data, batch.only(questions.column[:, 0] >= 0), questions, state.branch, n_branches)
-    answers = routes.counts[:, :-1]
+    answers = data.summed(routes.counts[:, :-1])
     if config.criterion == "gain-ratio":
         questions = questions._replace(
             score=jnp.maximum(jax.vmap(partial(gain, impurity=entropy))(answers), 0)[:, None]
@@ -125,7 +125,7 @@ def _split_batch(strides: Strides, config: Config, data: Dataset, columns: Colum
     routes = route.by_any_question(
         data, batch, questions, majority, routes, n_questions > 1 and n_branches > MOST_TARGETS
     )
-    splits = _Splits(n_children, first_child, questions, majority, routes.counts[:, :-1])
+    splits = _Splits(n_children, first_child, questions, majority, data.summed(routes.counts[:, :-1]))
     model = _record(replace(model, overflowed=model.overflowed | (n_children < wanted).any()), front, splits)
 
     # Queue the children that may be split in turn.

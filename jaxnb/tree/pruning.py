@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, NamedTuple
 
 import jax
@@ -13,6 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxnb.core.arrays import DROP, take
 from jaxnb.core.dataset import Dataset
+from jaxnb.core.platform import at_once
 from jaxnb.tree.config import Config
 from jaxnb.tree.descend import apply
 from jaxnb.tree.impurity import entropy, mass
@@ -45,17 +45,17 @@ def prune(config: Config, model: Model, validation: Dataset | None = None) -> Mo
     return keep_splits(model, cheapest_splits(model, errors, jnp.zeros_like(errors)))
 
 
-@partial(jax.jit, static_argnums=0)
+@jax.jit
 def sweep(
-    rule: str | None, model: Model, penalties: Annotated[Array, "penalties"], held_out: Dataset
+    config: Config, model: Model, penalties: Annotated[Array, "penalties"], held_out: Dataset
 ) -> Annotated[Sweep, "penalties"]:
-    """How the tree does when `rule` prunes it with each penalty. Rows go down it only once."""
+    """How the tree does when the rule of `config` prunes it with each penalty. Rows go down it only once."""
     counts = class_counts(model, held_out)
     hits = take(counts, jnp.arange(len(counts)), node_labels(model))
     as_leaf = jnp.stack([hits, losses(model, counts), jnp.ones_like(hits)], axis=1)
 
     def over_leaves(penalty: Array) -> Array:
-        splits = _worth_splitting(rule, model, penalty)[:, None]
+        splits = _worth_splitting(config.prune, model, penalty)[:, None]
         return _gather_up(model, lambda node, below: jnp.where(take(splits, node), below, take(as_leaf, node)), (3,))[0]
 
     return Sweep(*lax.map(over_leaves, penalties, batch_size=max(1, 2**23 // len(counts))).T)
@@ -69,7 +69,7 @@ def description_length(model: Model, penalty: ArrayLike = 1.0) -> Annotated[Arra
 
 def class_counts(model: Model, data: Dataset) -> Annotated[Array, "nodes classes"]:
     """The weight of each class of `data` that passes through each node."""
-    at_leaves = jnp.zeros_like(model.nodes.counts).at[apply(model, data.x), data.y].add(data.weight)
+    at_leaves = data.summed(jnp.zeros_like(model.nodes.counts).at[apply(model, data.x), data.y].add(data.weight))
     return at_leaves + _gather_up(model, lambda node, below: take(at_leaves, node) + below, at_leaves.shape[1:])[1]
 
 
@@ -122,8 +122,8 @@ def _gather_up(
     def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
         end, below = state
         # In breadth-first order, no node after the last one's parent has a child before `end`.
-        start = jnp.maximum(parent[end - 1] + 1, end - _NODES_AT_ONCE)
-        node = start + jnp.arange(_NODES_AT_ONCE)
+        start = jnp.maximum(parent[end - 1] + 1, end - at_once(_NODES_AT_ONCE))
+        node = start + jnp.arange(at_once(_NODES_AT_ONCE))
         node, beyond = jnp.minimum(node, end - 1), node >= end
         target = jnp.where(beyond, len(parent), take(parent, node))
         return start, below.at[target].add(value(node, take(below, node)), **DROP)

@@ -11,13 +11,14 @@ from jaxnb.tree.rows import small_cumsum
 
 
 class Front(NamedTuple):
-    """The nodes that are split next, one to a slot. A slot without a node has size 0.
+    """The nodes that are split next, one to a slot. A slot without a node is not `active`, and has size 0.
 
     Attributes:
-        start, size: The node's range in the row order.
+        start, size: The node's range in the row order; on one of several devices, it may be empty.
         twin: The slot of the node's only sibling, or its own slot if there is none.
     """
 
+    active: Annotated[Array, "bool slots"]
     node: Annotated[Array, "int32 slots"]
     start: Annotated[Array, "int32 slots"]
     size: Annotated[Array, "int32 slots"]
@@ -46,8 +47,9 @@ class Queue(NamedTuple):
     def pop(self, slots: int, nodes: Nodes) -> tuple["Queue", Front]:
         node, start, size = lax.dynamic_slice_in_dim(self.entries, self.head, slots).T
         slot, parent = jnp.arange(slots, dtype=jnp.int32), take(nodes.parent, node)
-        is_twin = (parent[:, None] == parent) & (slot[:, None] != slot) & (size > 0) & (size[:, None] > 0)
+        active = self.head + slot < self.tail
+        is_twin = (parent[:, None] == parent) & (slot[:, None] != slot) & active & active[:, None]
         is_twin &= take(nodes.n_children, parent) == 2
         twin = jnp.where(is_twin.any(1), jnp.where(is_twin, slot, 0).max(1), slot)
-        front = Front(node, start, size, take(nodes.counts, node), take(nodes.depth, node), twin)
+        front = Front(active, node, start, size, take(nodes.counts, node), take(nodes.depth, node), twin)
         return self._replace(head=jnp.minimum(self.head + slots, self.tail)), front

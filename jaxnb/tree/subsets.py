@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxnb.core.arrays import first_best, ratio, running_sum, sum_over, take, total
+from jaxnb.core.platform import at_once
 from jaxnb.tree.config import Config
 from jaxnb.tree.goals import Candidates, Goal, multiway_score
 from jaxnb.tree.questions import pack_levels
@@ -56,11 +57,11 @@ def _try_all(table: Table, seen: Levels, goal: Goal) -> tuple[Annotated[Array, "
     """Subset s holds the levels whose bit is set in s, counting only those that the node has, and never its last."""
     bit = jnp.maximum(running_sum(seen.astype(jnp.int32)) - 1, 0)
     n_subsets = (1 << bit[-1]) - 1
-    at_once = min(_SUBSETS_AT_ONCE, max(1, 2 ** (len(table) - 1) - 1))
+    together = min(at_once(_SUBSETS_AT_ONCE), max(1, 2 ** (len(table) - 1) - 1))
     present, tolerance = total(table), lane_tolerance(goal, table)
 
     def try_some(step: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
-        subset = 1 + step * at_once + jnp.arange(at_once, dtype=jnp.int32)
+        subset = 1 + step * together + jnp.arange(together, dtype=jnp.int32)
         yes = jax.vmap(lambda s: sum_over(lambda level, bit: level * ((s >> bit) & 1), table, bit))(subset)
         scores = goal.scores(yes, present, subset[:, None] <= n_subsets)
         better = scores.max(0) > best[0] + tolerance
@@ -68,7 +69,7 @@ def _try_all(table: Table, seen: Levels, goal: Goal) -> tuple[Annotated[Array, "
         return jnp.where(better, scores.max(0), best[0]), jnp.where(better, winner, best[1])
 
     nothing = jnp.full_like(tolerance, -jnp.inf), jnp.zeros_like(n_subsets)
-    score, subset = lax.fori_loop(0, (n_subsets.max() + at_once - 1) // at_once, try_some, nothing)
+    score, subset = lax.fori_loop(0, (n_subsets.max() + together - 1) // together, try_some, nothing)
     return score, (subset >> bit) & 1 == 1
 
 

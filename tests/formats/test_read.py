@@ -196,7 +196,7 @@ def test_layouts(read, content, options, expected):
         ('a,b\n1,"x\n2,y\n3,"z"\n', "line 2: a quotation mark is left open"),
         ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "line 1 looks like data, not column names; give --header"),
         ("a,b\néé,1\n".encode() + b"\xff,2\n", "line 3: this is not utf-8 text"),
-        (gzip.compress(b"a,b\n1,2\n")[:-9], "damaged gzip"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-9], "damaged gzip"),
         ("", "is empty"),
         (",".join(f"c{i}" for i in range(50_001)), "50,001 columns, and the limit"),
     ],

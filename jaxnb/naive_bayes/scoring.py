@@ -12,6 +12,7 @@ from jaxnb.core.arrays import map_chunks, take
 from jaxnb.core.dataset import as_rows
 from jaxnb.core.dirichlet import log_probability
 from jaxnb.core.layout import Rows
+from jaxnb.core.platform import at_once
 from jaxnb.naive_bayes.model import Model
 
 _TERMS_AT_ONCE = 2**19
@@ -72,7 +73,7 @@ def predict_proba(model: Model, x: Annotated[ArrayLike, "rows columns"]) -> Anno
         # Where MLE makes a row impossible in every class, the prior answers.
         return jax.nn.softmax(jnp.where(scores.max(0) > -jnp.inf, scores, model.log_prior[:, None]), axis=0).T
 
-    return map_chunks(posterior, x, max(1, _TERMS_AT_ONCE // (x.shape[1] * len(model.log_prior))))
+    return map_chunks(posterior, x, max(1, at_once(_TERMS_AT_ONCE) // (x.shape[1] * len(model.log_prior))))
 
 
 def _terms(model: Model, x: Annotated[Array, "rows columns"]) -> Annotated[Array, "columns classes rows"]:

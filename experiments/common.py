@@ -1,0 +1,44 @@
+"""What the experiments share: their command line, the example tables, and printing."""
+
+import argparse
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+
+import jaxnb
+
+
+def run(experiment: Callable[[Figure, bool], None]) -> None:
+    """Call `experiment(figure, small)`, and save the figure under the script's name."""
+    parser = argparse.ArgumentParser(description=experiment.__globals__["__doc__"])
+    parser.add_argument("--small", action="store_true", help="few repeats, for a quick check")
+    parser.add_argument("--out", type=Path, default=Path("figures"), help="the folder for the figure")
+    arguments = parser.parse_args()
+    figure = Figure(layout="constrained")
+    experiment(figure, arguments.small)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path := arguments.out / f"{Path(inspect.getfile(experiment)).stem}.png", dpi=130)
+    print(f"Drew {path}")
+
+
+def panels(figure: Figure, count: int, width: float = 4, **options: bool) -> np.ndarray:
+    figure.set_size_inches(width * count, 3.4)
+    return figure.subplots(1, count, squeeze=False, **options)[0]
+
+
+def example(name: str) -> tuple[jaxnb.Schema, jaxnb.Dataset]:
+    """The votes or the penguins."""
+    table = jaxnb.read_table(files("jaxnb") / "data" / f"{name}.csv")
+    return jaxnb.encode(table[:, :-1], table[:, -1])
+
+
+def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = pl.DataFrame([list(map(str, row)) for row in rows], heading, orient="row")
+    style = {"tbl_formatting": "ASCII_MARKDOWN", "tbl_hide_column_data_types": True, "tbl_hide_dataframe_shape": True}
+    with pl.Config(**style, tbl_rows=-1, tbl_cols=-1, fmt_str_lengths=80, tbl_width_chars=160):
+        print(table, end="\n\n")

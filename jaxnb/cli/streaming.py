@@ -1,0 +1,84 @@
+"""Fitting on a file a chunk at a time, in memory that does not grow with it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from jaxnb.classifier.base import Classifier, Incremental
+from jaxnb.classifier.progress import progress_bar
+from jaxnb.cli import tables
+from jaxnb.cli.options import Flags
+from jaxnb.cli.terminal import notice
+from jaxnb.explain.wording import counted
+from jaxnb.formats.kinds import Findings
+from jaxnb.formats.prepare import Labelled, findings_for, labelled, with_labels
+from jaxnb.formats.read import Loaded, chunks_of
+from jaxnb.formats.sheet import Reading
+from jaxnb.formats.text import opened, source_name
+from jaxnb.table.inputs import as_table
+from jaxnb.table.limits import check_classes
+
+
+def fit_in_chunks(
+    family: type[Classifier], options: dict[str, Any], path: Path, target: str, rows: int, flags: Flags, columns: Flags
+) -> tuple[Classifier, Labelled, str]:
+    """The model, the first chunk, and a line on accuracy. The file is read twice: first only for its labels."""
+    if not issubclass(family, Incremental):
+        raise ValueError("only --model naive-bayes and --model mlp can learn in chunks")
+    options = {"protocol": "online"} | options if family.name == "mlp" else options
+    source, reading = source_name(path), tables.reading_of(flags, columns)
+    drop, keep = columns.get("drop", ()), columns.get("keep", ())
+    with opened(path) as file:
+        findings = findings_for(target, drop)
+        classes, n_rows, n_labelled = _survey(file, source, reading, findings, target, rows)
+        chunks = _with_some_labels(
+            chunks_of(file, source, reading, findings, [target, *drop, *keep], rows=rows), target
+        )
+        if (chunk := next(chunks, None)) is None:
+            raise ValueError(f"{source} has no rows with a label in {target!r}")
+        notice(
+            f"{source} has {counted(n_rows, 'row')}, {n_labelled:,} with a label. Its first chunk settles the columns:"
+        )
+        first = tables.announced(labelled(chunk, source, target, reading, findings, drop, keep))
+        fitted = family.start(
+            first.X, first.y, None, _like(classes, first.y), **options, **tables.declared(first, columns)
+        )
+        hits = n_scored = 0
+        with progress_bar("Learning", n_labelled, None) as report:
+            for chunk in chunks:
+                frame = with_labels(chunk.frame, target)
+                X, y = as_table(frame[first.X.columns]), _like(frame[target], first.y)
+                hits, n_scored = hits + int(np.sum(fitted.predict(X) == y.to_numpy())), n_scored + len(y)
+                fitted = fitted.resume(X, y, None)
+                report(len(first.y) + n_scored, "rows")
+    if not n_scored:
+        return fitted, first, "The file was one chunk, so no rows were left to score."
+    return fitted, first, f"Accuracy on each later chunk, before learning from it: {hits / n_scored:.1%}"
+
+
+def _survey(
+    file: IO[bytes], source: str, reading: Reading, findings: Findings, target: str, rows: int
+) -> tuple[pl.Series, int, int]:
+    """The labels, and the rows in all and with one. If only some chunks' labels are numbers, all are read as text."""
+    classes, n_rows, n_labelled = None, 0, 0
+    for chunk in chunks_of(file, source, reading, findings, [target], only=True, rows=rows):
+        labels = with_labels(chunk.frame, target)[target]
+        n_rows, n_labelled = n_rows + len(chunk.frame), n_labelled + len(labels)
+        if len(labels) and classes is not None and classes.dtype != labels.dtype:
+            findings.kinds[target] = "text"
+            return _survey(file, source, reading, findings, target, rows)
+        if len(labels):
+            classes = (labels if classes is None else pl.concat([classes, labels])).unique()
+            check_classes(len(classes))
+    return pl.Series([]) if classes is None else classes, n_rows, n_labelled
+
+
+def _with_some_labels(chunks: Iterator[Loaded], target: str) -> Iterator[Loaded]:
+    return (chunk for chunk in chunks if len(with_labels(chunk.frame, target)))
+
+
+def _like(labels: pl.Series, first: pl.Series) -> pl.Series:
+    return labels.cast(first.dtype)

@@ -1,0 +1,28 @@
+"""A CPU wants small steps that stay in its cache; a GPU or TPU wants few, wide ones.
+
+The environment variable JAXNB_WIDE=1 forces the wide forms: to test them, or to export for an accelerator from a
+machine without one. It is read when a function is traced.
+"""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import lax
+
+_WIDER = 64
+
+
+def is_wide() -> bool:
+    return os.environ.get("JAXNB_WIDE") == "1" or jax.default_backend() != "cpu"
+
+
+def at_once(on_a_cpu: int) -> int:
+    """How much work a step should take on."""
+    return on_a_cpu * _WIDER if is_wide() else on_a_cpu
+
+
+def by_platform(*arguments: Any, cpu: Callable[..., Any], wide: Callable[..., Any]) -> Any:
+    """One of two forms of a function."""
+    return wide(*arguments) if is_wide() else lax.platform_dependent(*arguments, cpu=cpu, default=wide)
