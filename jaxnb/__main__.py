@@ -1,3 +1,3 @@
-from jaxnb.cli import main
+from jaxnb.cli import program
 
-main()
+program()

@@ -1,12 +1,14 @@
 """Each new shape compiles again, so arrays are padded to a few sizes."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Annotated, Any
 
 import jax
 import numpy as np
 
 from jaxnb.core.platform import at_once
+from jaxnb.table.matrix import ALIGNMENT
 from jaxnb.table.workers import in_threads
 
 _LEAST_PADDED, _MOST_PADDED = 2**8, 2**16
@@ -38,9 +40,12 @@ def by_blocks(
         at_once(_MOST_PADDED),
     )
 
-    def run(start: int) -> Any:
-        block = x[start : start + size]
-        return jax.tree.map(lambda array: np.asarray(array)[: len(block)], function(pad(block, size)))
+    def run(start: int, end: int) -> Any:
+        return jax.tree.map(lambda array: np.asarray(array)[: end - start], function(pad(x[start:end], size)))
 
-    results = in_threads(run, range(0, max(len(x), 1), size), worthwhile=len(x) > size)
+    # JAX uses a block without copying it if it starts at an aligned address, so the first block ends at one.
+    aligned = (row for row in range(1, min(size, 17)) if (x.ctypes.data + row * x.strides[0]) % ALIGNMENT == 0)
+    first = next(aligned, size) if x.ctypes.data % ALIGNMENT and len(x) > 4 * size else size
+    bounds = pairwise([0, *range(first, len(x), size), len(x)])
+    results = in_threads(lambda bound: run(*bound), bounds, worthwhile=len(x) > size)
     return jax.tree.map(lambda *parts: np.concatenate(parts), *results)

@@ -83,15 +83,18 @@ class FittedTree(Classifier):
 
     def apply(self, X: Any) -> Annotated[np.ndarray, "int32 rows"]:
         """The node number of each row's leaf."""
-        model = self._on_device
-        return by_blocks(lambda x: tree.apply(model, x), self.schema.encode(X))
+        return self._of_leaves(np.arange(len(self.model.nodes.parent), dtype=np.int32), X)
 
     def predict_proba(self, X: Any) -> Annotated[np.ndarray, "rows classes"]:
         counts = self.model.nodes.counts.astype(float)
-        return (counts / counts.sum(1, keepdims=True))[self.apply(X)]
+        return self._of_leaves(counts / counts.sum(1, keepdims=True), X)
 
     def predict(self, X: Any) -> Annotated[np.ndarray, "rows"]:
-        return self.schema.classes[node_labels(self.model)][self.apply(X)]
+        return self._of_leaves(self.schema.classes[node_labels(self.model)], X)
+
+    def _of_leaves(self, values: Annotated[np.ndarray, "nodes ..."], X: Any) -> Annotated[np.ndarray, "rows ..."]:
+        model = self._on_device
+        return by_blocks(lambda x: values.take(np.asarray(tree.apply(model, x)), axis=0), self.schema.encode(X))
 
     @cached_property
     def nodes(self) -> list[Node]:

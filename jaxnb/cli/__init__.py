@@ -1,8 +1,10 @@
 """The `jaxnb` command. JAX and polars are imported only once a command needs them."""
 
+import gc
 import os
 import sys
 import warnings
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import typer
@@ -18,6 +20,17 @@ from jaxnb.cli.terminal import notice
 app = typer.Typer(help="Fit classifiers that you can read.", add_completion=False, rich_markup_mode=None)
 for command in (fit, compare, predict, show, query, example):
     app.command()(command)
+
+
+def program() -> NoReturn:
+    """`main`, as a process of its own. Collecting garbage and unloading JAX would take a quarter of a short run."""
+    gc.set_threshold(200_000, 20, 20)
+    try:
+        main()
+    except SystemExit as end:
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(end.code if isinstance(end.code, int) else 1)
 
 
 def main() -> NoReturn:

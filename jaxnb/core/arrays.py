@@ -28,6 +28,14 @@ def take(array: Annotated[ArrayLike, "..."], *index: Any) -> Annotated[Array, ".
     return array.at[index].get(**IN_BOUNDS)
 
 
+def take_rows(
+    array: Annotated[Array, "all_rows ..."], row: Annotated[Array, "int32 rows"]
+) -> Annotated[Array, "rows ..."]:
+    """`array[row]` as a kernel of its own. Fused into what uses it, each cache miss would stall the arithmetic."""
+    nothing = jnp.zeros((len(row), *array.shape[1:]), array.dtype)
+    return by_platform(array, row, cpu=lambda a, r: lax.cond(r[0] >= 0, lambda: take(a, r), lambda: nothing), wide=take)
+
+
 def flat_index(shape: tuple[int, ...], *index: Any) -> Annotated[Array, "int32 ..."]:
     """One index in place of several, which XLA would first interleave, slowly."""
     flat = jnp.asarray(index[0], jnp.int32)
@@ -111,7 +119,13 @@ def running_sum_in_segments(
     in_block = accumulate(values.reshape(len(within), _BLOCK, -1), within > 0)
     from_before = within > jnp.arange(_BLOCK)[:, None]
     block_sums = jnp.concatenate([carried.reshape(1, -1), in_block[:-1, -1]])
-    before_block = accumulate(block_sums[None], jnp.roll(from_before[None, :, -1], 1, axis=1))[0]
+    continues = jnp.roll(from_before[:, -1], 1, axis=0).at[0].set(False)
+
+    def double(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        back = jnp.maximum(jnp.arange(len(within)) - (1 << step), 0)
+        return state[0] + jnp.where(state[1], take(state[0], back), 0), state[1] & take(state[1], back)
+
+    before_block = lax.fori_loop(0, (len(within) - 1).bit_length(), double, (block_sums, continues))[0]
     return (in_block + jnp.where(from_before, before_block[:, None], 0)).reshape(values.shape)
 
 

@@ -10,15 +10,15 @@ from jaxnb.table.nominal import NominalColumn
 from jaxnb.table.numeric import NumericColumn, held_by_float32
 from jaxnb.table.workers import CELLS_WORTH_THREADS, in_threads
 
-_ALIGNMENT = 64  # bytes; JAX uses an array so aligned without copying it
+ALIGNMENT = 64  # bytes; JAX uses an array so aligned without copying it
 _CELLS_PER_BLOCK = 2**16
 _ROWS_SEARCHED_FOR_LEVELS = 2**12
 _EXACT_INTEGERS = 2**24
 
 
 def aligned_matrix(rows: int, columns: int) -> Annotated[np.ndarray, "float32 rows columns"]:
-    memory = np.empty(rows * columns + _ALIGNMENT, np.float32)
-    skip = -memory.ctypes.data % _ALIGNMENT // memory.itemsize
+    memory = np.empty(rows * columns + ALIGNMENT, np.float32)
+    skip = -memory.ctypes.data % ALIGNMENT // memory.itemsize
     return memory[skip : skip + rows * columns].reshape(rows, columns)
 
 

@@ -1,5 +1,6 @@
 """Sending rows down a fitted tree."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import jax
@@ -14,6 +15,7 @@ from jaxnb.tree.model import Model, node_labels
 from jaxnb.tree.questions import NO_ANSWER, answer, first_answer
 
 _ROWS_AT_ONCE = 512
+_LEVELS_PER_STEP = 2
 
 
 @jax.jit
@@ -37,7 +39,40 @@ def apply(model: Model, x: Annotated[ArrayLike, "rows columns"]) -> Annotated[Ar
 
         return lax.while_loop(lambda node: is_split(node).any(), step, jnp.zeros(len(x), jnp.int32))
 
-    return map_chunks(descend, lax.stop_gradient(as_rows(x, model.n_columns)), at_once(_ROWS_AT_ONCE))
+    def descend_quickly_if_complete(x: Annotated[Array, "chunk columns"]) -> Annotated[Array, "int32 chunk"]:
+        return lax.cond(jnp.isnan(x.sum()), descend, by_thresholds, x)
+
+    by_thresholds = _by_thresholds(model)
+    return map_chunks(
+        descend_quickly_if_complete if by_thresholds else descend,
+        lax.stop_gradient(as_rows(x, model.n_columns)),
+        at_once(_ROWS_AT_ONCE),
+    )
+
+
+def _by_thresholds(model: Model) -> Callable[[Array], Array] | None:
+    """For numeric columns, a descent that is twice as fast on rows without holes. Leaves lead to themselves."""
+    nodes, questions = model.nodes, model.nodes.questions
+    if questions.yes_levels.shape[-1] or questions.about_holes is not None:
+        return None
+    is_split = nodes.n_children > 0
+    column = jnp.where(is_split, questions.column[:, 0], 0).astype(jnp.uint32)
+    threshold = jnp.where(is_split, questions.threshold[:, 0], jnp.inf)
+    first = jnp.where(is_split, nodes.first_child, jnp.arange(len(is_split))).astype(jnp.uint32)
+
+    def descend(x: Annotated[Array, "chunk columns"]) -> Annotated[Array, "int32 chunk"]:
+        values, start = x.ravel(), jnp.arange(len(x), dtype=jnp.uint32) * x.shape[1]
+
+        def steps(node: Array) -> Array:
+            for _ in range(_LEVELS_PER_STEP):
+                node = take(first, node) + (take(values, start + take(column, node)) > take(threshold, node))
+            return node
+
+        return lax.while_loop(lambda node: (take(first, node) != node).any(), steps, jnp.zeros_like(start)).astype(
+            jnp.int32
+        )
+
+    return descend
 
 
 @jax.jit

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxnb.core.arrays import DROP, first_best, running_sum, take
+from jaxnb.core.arrays import DROP, first_best, running_sum, take, take_rows
 from jaxnb.core.pytree import pytree, static
 from jaxnb.tree.goals import Candidates, Goal, bits_to_choose
 from jaxnb.tree.rows import Batch, Chunk
@@ -43,7 +43,7 @@ def count(group: CodedColumns, batch: Batch, goal: Goal) -> Table:
     def add(table: Array, chunk: Chunk) -> Array:
         row = batch.rows(chunk)
         offset = take(goal.label, row).astype(jnp.int32) * lanes + chunk.slot * columns
-        cell = take(group.codes, row).astype(jnp.int32) * cells_per_bin + offset[:, None] + jnp.arange(columns)
+        cell = take_rows(group.codes, row).astype(jnp.int32) * cells_per_bin + offset[:, None] + jnp.arange(columns)
         # Holes fall beyond the table's end.
         return table.at[cell].add(jnp.where(chunk.valid, take(goal.weight, row), 0)[:, None], **DROP)
 
