@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint experiments
 
 demo: .venv/.installed
 	$(BIN)/jaxnb fit jaxnb/data/votes.csv --target party
@@ -10,6 +10,11 @@ demo: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2
+
+experiments: .venv/.installed
+	for name in xor protocols votes holes cart independence bootstrap smoothing many_hosts; do \
+		$(BIN)/python experiments/$$name.py || exit 1; \
+	done
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -14,7 +14,9 @@ SAMPLES = {name: found for name, text in PAGES.items() if (found := re.findall(r
 def test_samples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for table in ROOT.glob("jaxnb/data/*.csv"):
-        Path(table.name).write_bytes(table.read_bytes())
+        for folder in (tmp_path, tmp_path / "jaxnb" / "data"):
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / table.name).write_bytes(table.read_bytes())
     names = {}
     for sample in SAMPLES[page]:
         exec(sample, names)

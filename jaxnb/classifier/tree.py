@@ -1,5 +1,6 @@
 """A tree fitted to a table: tuned on folds, and with thresholds exact in each column's own type."""
 
+import math
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,6 +32,8 @@ from jaxnb.tree.questions import words_for
 
 _WITH_PENALTY = ("cost-complexity", "mdl")
 _N_PENALTIES = 48
+_FLOOR = 2**-17
+_HELD_OUT_ROWS_THAT_SUFFICE = 2**18
 _FIRST_TABLE_BYTES = 2**28
 _LEAST_ENTRIES = 2**10
 _ROWS_WORTH_A_PROGRAM = 2**12  # below this, compiling a faster program takes longer than it saves
@@ -50,22 +53,38 @@ class FittedTree(Classifier):
     @classmethod
     def _fit(cls, training: Training, config: tree.Config, options: dict[str, Any], validate: bool) -> Self:
         rivals = training.rivals() if is_tuned(options) and config.prune in _WITH_PENALTY else [training]
-        return max((cls._tuned(rival, config, options, validate) for rival in rivals), key=held_out_accuracy)
+        return max((cls._searched(rival, config, options, validate) for rival in rivals), key=held_out_accuracy)
 
     @classmethod
-    def _tuned(cls, training: Training, config: tree.Config, options: dict[str, Any], validate: bool) -> Self:
+    def _searched(cls, training: Training, config: tree.Config, options: dict[str, Any], validate: bool) -> Self:
+        """Most of a large tree is tiny nodes, so first try only penalties that let growing skip them."""
         _check_table(training, config)
+        if config.prune != "cost-complexity" or config.loss_matrix is not None:
+            return cls._tuned(training, config, options, validate, 0.0)
+        if not is_tuned(options):
+            return cls._tuned(training, config, options, validate, float(np.asarray(config.penalty)))
+        if training.rows * _FLOOR > 1:
+            fitted = cls._tuned(training, config, options, validate, _FLOOR)
+            if fitted.penalty and fitted.penalty > 1.1 * _FLOOR:
+                return fitted
+        return cls._tuned(training, config, options, validate, 0.0)
+
+    @classmethod
+    def _tuned(
+        cls, training: Training, config: tree.Config, options: dict[str, Any], validate: bool, floor: float
+    ) -> Self:
         config = replace(config, max_bins=_bins(training, config))
         run, is_sharded = training.devices.run, training.devices.mesh is not None
         columns, has_penalty = None if is_sharded else columns_of(config, training.data), config.prune in _WITH_PENALTY
         choosing = is_tuned(options) and has_penalty
-        penalties = _penalties(training, config) if choosing else np.array([config.penalty], np.float32)
+        penalties = _penalties(training, config, floor) if choosing else np.array([config.penalty], np.float32)
         masks = training.fold_masks(options["cv"]) if (choosing or validate) and training.rows > 1 else np.zeros((0, 0))
+        masks = masks[: max(2, math.ceil(len(masks) * _HELD_OUT_ROWS_THAT_SUFFICE / training.rows))]
         fold_config = config if _folds_need_surrogates(training) else replace(config, max_surrogates=0)
 
         def job(held_out: np.ndarray | None) -> tuple[Any, Any]:
             data = training.data if held_out is None else training.masked(~held_out)
-            model = _grown(config if held_out is None else fold_config, training, data, columns)
+            model = _grown(config if held_out is None else fold_config, training, data, columns, floor)
             rows = training.data if held_out is None else training.masked(held_out)
             swept = jax.device_get(run(sweep, config, model, penalties, rows)) if len(masks) else None
             return (model if held_out is None else None), swept
@@ -180,8 +199,8 @@ def _folds_need_surrogates(training: Training) -> bool:
     return bool(np.isnan(training.real.x).any())
 
 
-def _penalties(training: Training, config: tree.Config) -> Annotated[np.ndarray, "float32 penalties"]:
-    """0, then evenly in log: from a quarter of a row to what leaves only the root; or for MDL, on either side of 1."""
+def _penalties(training: Training, config: tree.Config, floor: float) -> Annotated[np.ndarray, "float32 penalties"]:
+    """Evenly in log, from the floor or else from 0, to what leaves only the root; or for MDL, on either side of 1."""
     if config.prune == "mdl":
         return np.append(0, 2 ** ((np.arange(_N_PENALTIES - 1) - 24) / 4)).astype(np.float32)
     shares = training.devices.total(np.bincount(training.host.y, training.host.weight, training.host.n_classes))
@@ -190,6 +209,8 @@ def _penalties(training: Training, config: tree.Config) -> Annotated[np.ndarray,
         raise ValueError(f"with {len(shares)} classes, loss_matrix must be {len(shares)} × {len(shares)}")
     least = 0.25 / training.rows * (losses[losses > 0].min() if losses.any() else 1)
     at_root = (shares @ losses).min() / shares.sum()
+    if floor:
+        return np.geomspace(floor, max(at_root, 2 * floor), _N_PENALTIES).astype(np.float32)
     return np.append(0, np.geomspace(least, max(at_root, 2 * least), _N_PENALTIES - 1)).astype(np.float32)
 
 
@@ -209,14 +230,14 @@ def _tuning(
     )
 
 
-def _grown(config: tree.Config, training: Training, data: Dataset, columns: Columns | None) -> tree.Model:
+def _grown(config: tree.Config, training: Training, data: Dataset, columns: Columns | None, floor: float) -> tree.Model:
     """Room for the largest possible tree can take gigabytes, so start with less, and grow again if it runs out."""
     node_bytes = 4 * data.n_classes + (1 + config.max_surrogates) * (25 + 8 * words_for(data.n_levels))
     node_bytes += 2 * branches_for(config, data.n_levels)
     needed, room = capacity_for(config, len(data.y), data.n_levels), power_of_two(_FIRST_TABLE_BYTES // node_bytes)
     while True:
         roomy = replace(config, max_nodes=min(room, needed))
-        model = training.devices.run(before_penalty, roomy, data, training.key, training.validation, columns)
+        model = training.devices.run(before_penalty, roomy, data, training.key, training.validation, columns, floor)
         if room >= needed or not model.overflowed:
             return _resized(model)
         room *= 4

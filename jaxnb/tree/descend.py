@@ -40,7 +40,7 @@ def apply(model: Model, x: Annotated[ArrayLike, "rows columns"]) -> Annotated[Ar
         return lax.while_loop(lambda node: is_split(node).any(), step, jnp.zeros(len(x), jnp.int32))
 
     def descend_quickly_if_complete(x: Annotated[Array, "chunk columns"]) -> Annotated[Array, "int32 chunk"]:
-        return lax.cond(jnp.isnan(x.sum()), descend, by_thresholds, x)
+        return lax.cond(jnp.isnan(x.sum()), descend, by_thresholds or descend, x)
 
     by_thresholds = _by_thresholds(model)
     return map_chunks(
@@ -48,6 +48,10 @@ def apply(model: Model, x: Annotated[ArrayLike, "rows columns"]) -> Annotated[Ar
         lax.stop_gradient(as_rows(x, model.n_columns)),
         at_once(_ROWS_AT_ONCE),
     )
+
+
+def _if_complete(quick: Callable[[Array], Array], general: Callable[[Array], Array], x: Array) -> Array:
+    return lax.cond(jnp.isnan(x.sum()), general, quick, x)
 
 
 def _by_thresholds(model: Model) -> Callable[[Array], Array] | None:

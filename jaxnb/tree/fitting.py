@@ -6,6 +6,7 @@ from typing import Annotated
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import Masks, held_out_share
@@ -26,16 +27,25 @@ def fit(config: Config, data: Dataset, key: Array | None = None, validation: Dat
 
 
 def before_penalty(
-    config: Config, data: Dataset, key: Array | None, validation: Dataset | None, columns: Columns | None
+    config: Config,
+    data: Dataset,
+    key: Array | None,
+    validation: Dataset | None,
+    columns: Columns | None,
+    floor: ArrayLike = 0.0,
 ) -> Model:
-    """The grown tree; pruned already under reduced-error, which has no penalty. Folds can share `columns`."""
+    """The grown tree; pruned already under reduced-error, which has no penalty. Folds can share `columns`.
+
+    A split saves at most its node's errors, so nodes that a cost-complexity penalty of `floor` would prune for certain
+    are not grown.
+    """
     columns = columns or columns_of(config, data)
     if config.prune != "reduced-error":
-        return _unpruned(config, data, columns)
+        return _unpruned(config, data, columns, floor)
     if validation is None:
         held_out = held_out_share(jax.random.key(0) if key is None else key, data, config.validation_fraction)
         data, validation = data.masked(~held_out), data.masked(held_out)
-    return prune(config, _unpruned(config, data, columns), validation)
+    return prune(config, _unpruned(config, data, columns, 0.0), validation)
 
 
 def columns_of(config: Config, data: Dataset) -> Columns:
@@ -43,12 +53,12 @@ def columns_of(config: Config, data: Dataset) -> Columns:
     return prepare(jax.lax.stop_gradient(data.x), data.n_levels, n_bins, data.spread)
 
 
-def _unpruned(config: Config, data: Dataset, columns: Columns) -> Model:
+def _unpruned(config: Config, data: Dataset, columns: Columns, floor: ArrayLike) -> Model:
     losses = None if config.loss_matrix is None else jnp.asarray(config.loss_matrix, jnp.float32)
     if losses is not None and losses.shape != (size := data.n_classes, size):
         raise ValueError(f"with {size} classes, loss_matrix must have shape ({size}, {size}), not {losses.shape}")
     # Without the options that growing ignores, a vmap over penalties grows one tree, and rules share one program.
-    growing = replace(config, prune=None, penalty=0.0, validation_fraction=0.5, loss_matrix=None, max_bins=None)
+    growing = replace(config, prune=None, penalty=floor, validation_fraction=0.5, loss_matrix=None, max_bins=None)
     return replace(grow(growing, data, columns), loss_matrix=losses)
 
 

@@ -47,7 +47,7 @@ class _Splits(NamedTuple):
 
 @jax.jit
 def grow(config: Config, data: Dataset, columns: Columns) -> Model:
-    """The unpruned tree.
+    """The tree, without splitting nodes that misclassify less than the share `config.penalty` of the weight.
 
     Under `vmap` the trees are grown one after another: in lockstep, every step of every loop would copy each tree's
     whole state, which is several times slower.
@@ -57,6 +57,7 @@ def grow(config: Config, data: Dataset, columns: Columns) -> Model:
 
 
 def _grow(strides: Strides, config: Config, data: Dataset, columns: Columns) -> Model:
+    config = replace(config, penalty=config.penalty * data.summed(data.weight.sum()))  # from here on, a weight
     step = partial(_split_batch, strides, config, data, columns)
     return lax.while_loop(lambda state: state.front.active[0], step, _root(strides, config, data, columns)).model
 
@@ -83,7 +84,8 @@ def _is_open(config: Config, counts: Annotated[Array, "classes"], depth: Annotat
     """Whether the stopping rules that need no search let a node be split."""
     impure = ((counts > 0).sum() > 1) & (IMPURITIES[config.criterion](counts) > config.min_impurity)
     large = at_least(counts.sum(), jnp.maximum(config.min_samples_split, 2 * config.min_samples_leaf))
-    return impure & large & (config.max_depth is None or depth < min(config.max_depth, 2**30))
+    worth_it = counts.sum() - counts.max() >= config.penalty * 0.99
+    return impure & large & worth_it & (config.max_depth is None or depth < min(config.max_depth, 2**30))
 
 
 def _split_batch(strides: Strides, config: Config, data: Dataset, columns: Columns, state: _State) -> _State:

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from jaxnb import TreeClassifier, tree
+from jaxnb import Dataset, TreeClassifier, tree
 from jaxnb.classifier import tree as host
 from jaxnb.tree.config import bins_for
+from tests import tables
 
 
 def grown(**options):
@@ -183,3 +184,20 @@ def test_many_thin_levels_of_noise_do_not_spoil_the_default(votes):
     noisy = X.assign(zip=np.random.default_rng(0).integers(200, size=len(y)).astype(str), id=X.index.astype(str))
     with pytest.warns(UserWarning, match="left out 'id'"):
         assert TreeClassifier().fit(noisy, y).to_text() == TreeClassifier().fit(X, y).to_text()
+
+
+def test_nodes_left_ungrown_are_only_those_that_pruning_would_take():
+    x, y, weight = tables.mixed(0, n_levels=(0,) * 3)
+    for penalty in (0.005, 0.01, 0.03):
+        data = Dataset.from_arrays(x, y, weight, n_classes=3)
+        expected = tree.predict_proba(tree.fit(tree.Config(penalty=penalty), data), x)
+        np.testing.assert_allclose(
+            TreeClassifier(penalty=penalty).fit(x, y, weight).predict_proba(x), expected, atol=1e-6
+        )
+
+
+def test_a_large_table_that_needs_its_tiny_nodes_gets_them():
+    x = np.r_[np.zeros(600_000), np.repeat(np.arange(1, 21), 3)][:, None]
+    model = TreeClassifier().fit(x, x[:, 0] % 2)
+    assert [name for name in model.cv_results_ if "split" in name][-1] == "split4_test_score"
+    assert (model.score(x, x[:, 0] % 2), model.cv_results_["penalty"][0]) == (1, 0)
