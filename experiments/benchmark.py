@@ -209,6 +209,15 @@ def random_network(size: int) -> jaxnb.BayesNet:
     return jaxnb.BayesNet.from_edges(edges).fit(table, alpha=0.3)
 
 
+@case
+def tree_levels(scale: float) -> Contest:
+    """50,000 × 8, of which two columns have 1,000 levels, which the peer takes for numbers; fully grown."""
+    X, y = clusters(5e4 * scale, 8, 3)
+    X[:, :2] = np.random.default_rng(0).permutation(1000)[X[:, :2].argsort(0).argsort(0) * 1000 // len(X)]
+    ours = jaxnb.TreeClassifier(prune=None, categorical=[0, 1])
+    return Contest(fitting(ours, X, y), fitting(DecisionTreeClassifier(), X, y), "scikit-learn")
+
+
 def timed(job: Callable[[], Callable[[], float]], repeats: int) -> tuple[float, Callable[[], float]]:
     times = []
     for _ in range(repeats):

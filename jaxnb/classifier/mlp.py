@@ -81,7 +81,7 @@ _CURVES = ("loss_curve", "validation_curve")
 
 def _resolved(config: mlp.Config, training: Training, more_to_come: bool) -> mlp.Config:
     """The Config for the real rows, not the padded ones. Flags cost time, so only columns with holes get one."""
-    training.check_levels("network")
+    training.check_levels("perceptron")
     if config.momentum and config.optimizer != "sgd":
         warnings.warn('momentum has no effect unless optimizer="sgd"', stacklevel=5)
     if more_to_come:
@@ -120,7 +120,7 @@ def _checked(config: mlp.Config, model: mlp.Model) -> Any:
     if model.diverged:
         rate = f" than {learning_rate_for(config):g}" if isinstance(config.optimizer, str) else ""
         raise ValueError(
-            f"training diverged in epoch {model.n_epochs}; use a lower learning rate (learning_rate){rate}"
+            f"training diverged in epoch {model.n_epochs}; use a lower learning rate{rate} (the option learning_rate)"
         )
     return jax.device_get(model)
 

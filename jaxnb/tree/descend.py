@@ -21,37 +21,27 @@ _LEVELS_PER_STEP = 2
 @jax.jit
 def apply(model: Model, x: Annotated[ArrayLike, "rows columns"]) -> Annotated[Array, "int32 rows"]:
     """The leaf that each row reaches."""
-    nodes = model.nodes
+    general, quick = partial(_by_any_question, model), _by_thresholds(model)
 
     def descend(x: Annotated[Array, "chunk columns"]) -> Annotated[Array, "int32 chunk"]:
-        row = jnp.arange(len(x))
+        return general(x) if quick is None else lax.cond(jnp.isnan(x.sum()), general, quick, x)
 
-        def is_split(node: Array) -> Array:
-            return take(nodes.n_children, node) > 0
-
-        def step(node: Array) -> Array:
-            branch = answer(nodes.questions, (node, 0), x, row)
-            stuck = (is_split(node) & (branch == NO_ANSWER)).any()
-            branch = lax.cond(
-                stuck, lambda: first_answer(nodes.questions, nodes.majority, node, x, row), lambda: branch
-            )
-            return jnp.where(is_split(node), take(nodes.first_child, node) + branch, node)
-
-        return lax.while_loop(lambda node: is_split(node).any(), step, jnp.zeros(len(x), jnp.int32))
-
-    def descend_quickly_if_complete(x: Annotated[Array, "chunk columns"]) -> Annotated[Array, "int32 chunk"]:
-        return lax.cond(jnp.isnan(x.sum()), descend, by_thresholds or descend, x)
-
-    by_thresholds = _by_thresholds(model)
-    return map_chunks(
-        descend_quickly_if_complete if by_thresholds else descend,
-        lax.stop_gradient(as_rows(x, model.n_columns)),
-        at_once(_ROWS_AT_ONCE),
-    )
+    return map_chunks(descend, lax.stop_gradient(as_rows(x, model.n_columns)), at_once(_ROWS_AT_ONCE))
 
 
-def _if_complete(quick: Callable[[Array], Array], general: Callable[[Array], Array], x: Array) -> Array:
-    return lax.cond(jnp.isnan(x.sum()), general, quick, x)
+def _by_any_question(model: Model, x: Annotated[Array, "chunk columns"]) -> Annotated[Array, "int32 chunk"]:
+    nodes, row = model.nodes, jnp.arange(len(x))
+
+    def is_split(node: Array) -> Array:
+        return take(nodes.n_children, node) > 0
+
+    def step(node: Array) -> Array:
+        branch = answer(nodes.questions, (node, 0), x, row)
+        stuck = (is_split(node) & (branch == NO_ANSWER)).any()
+        branch = lax.cond(stuck, lambda: first_answer(nodes.questions, nodes.majority, node, x, row), lambda: branch)
+        return jnp.where(is_split(node), take(nodes.first_child, node) + branch, node)
+
+    return lax.while_loop(lambda node: is_split(node).any(), step, jnp.zeros(len(x), jnp.int32))
 
 
 def _by_thresholds(model: Model) -> Callable[[Array], Array] | None:

@@ -38,7 +38,7 @@ def test_the_users_validation_rows_stop_training(penguins, capsys):
 
 
 def test_divergence_suggests_a_lower_rate(penguins):
-    with pytest.raises(ValueError, match=r"diverged.*lower learning rate.*1000"):
+    with pytest.raises(ValueError, match=r"diverged.*lower learning rate than 1000"):
         MLPClassifier(optimizer="sgd", learning_rate=1000).fit(*penguins)
 
 
