@@ -31,6 +31,8 @@ def predict(
     from jaxnb.files import check_writable, replacing
     from jaxnb.formats.write import to_csv
 
+    if out and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".arff", ".gz"):
+        raise ValueError(f"predictions are written as CSV, so {out} needs another ending, such as .csv")
     if out:
         check_writable(out, inputs=[model, table])
     set_up_jax()

@@ -28,6 +28,8 @@ def fit_in_chunks(
     """The model, the first chunk, and a line on accuracy. The file is read twice: first only for its labels."""
     if not issubclass(family, Incremental):
         raise ValueError("only --model naive-bayes and --model mlp can learn in chunks")
+    if "devices" in options:
+        raise ValueError("learning in chunks runs on one device; leave out --devices or --chunk-rows")
     options = {"protocol": "online"} | options if family.name == "mlp" else options
     source, reading = source_name(path), tables.reading_of(flags, columns)
     drop, keep = columns.get("drop", ()), columns.get("keep", ())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import datetime
 
 from jaxnb.formats.sheet import Origin, Record, Sheet, sheets_of
 
@@ -9,6 +10,11 @@ _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
 _VALUE = re.compile(rf"""[ ]*((?:\d+\s+)?(?:{_QUOTED})|[^,\t%]*)[ ]*(,\s*|\t\s*|%.*|$)""")
 _KINDS = {"numeric": "number", "real": "number", "integer": "number", "string": "text", "date": "date"}
+_DATE_FIELD = re.compile(r"'[^']*'|([A-Za-z])\1*")
+_JAVA_FIELDS = (
+    "yyyy=Y yy=y MMMM=B MMM=b MM=m M=m dd=d d=d HH=H H=H hh=I h=I mm=M ss=S SSS=f a=p Z=z X=z XXX=z z=Z EEE=a"
+)
+_STRPTIME = {field: f"%{letter}" for field, letter in (pair.split("=") for pair in _JAVA_FIELDS.split())}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -20,6 +26,7 @@ def is_arff(lines: Iterator[str]) -> bool:
 def arff_sheets(lines: Iterator[str], source: str) -> Iterator[Sheet]:
     numbered = ((number, line) for number, line in enumerate(map(str.strip, lines), 1) if line and line[0] != "%")
     names, kinds, levels = [], [], []
+    date_formats: dict[int, str] = {}
     for number, line in numbered:
         if line.lower().startswith("@data"):
             break
@@ -34,6 +41,10 @@ def arff_sheets(lines: Iterator[str], source: str) -> Iterator[Sheet]:
         names.append(_unquoted(found[1]))
         kinds.append("text" if is_nominal else _KINDS[found[2].split()[0].lower()])
         listing = _values(found[2][1 : found[2].rindex("}")], f"{source}, line {number}") if is_nominal else []
+        if kinds[-1] == "date" and (pattern := _unquoted(found[2][4:].strip())):
+            date_formats[len(names) - 1] = _DATE_FIELD.sub(
+                lambda field: _STRPTIME.get(field[0], field[0].strip("'")), pattern
+            )
         levels.append(dict.fromkeys(map(_unquoted, listing)))
     if not names:
         raise ValueError(f"{source} declares no @attribute")
@@ -47,6 +58,14 @@ def arff_sheets(lines: Iterator[str], source: str) -> Iterator[Sheet]:
                 raise ValueError(
                     f"{place}: {cell!r} is not among the values declared for {name!r}; declare or correct it"
                 )
+        for column, date_format in date_formats.items():
+            if cells[column : column + 1] not in ([], [""]):
+                try:
+                    cells[column] = datetime.strptime(cells[column], date_format).isoformat()
+                except ValueError:
+                    raise ValueError(
+                        f"{place}: {cells[column]!r} is not in the date format of {names[column]!r}"
+                    ) from None
         return number, cells
 
     origin = Origin(source, "ARFF", kinds=dict(zip(names, kinds, strict=True)))

@@ -12,20 +12,21 @@ _UNAMBIGUOUS = (
     r"(?<year>\d{4})[-/.](?<month>\d\d?)[-/.](?<day>\d\d?)",
     rf"{_DAY}\.?[ /-]?{_NAME},?[ /-]?{_YEAR}",
     rf"{_NAME}[ /-]{_DAY},?[ /-]{_YEAR}",
-    r"(?<day>\d\d?)\. ?(?<month>\d\d?)\. ?(?<year>\d{4})",
-    r"(?<day>\d\d)\.(?<month>\d\d)\.(?<year>\d\d)",
 )
-_BY_ORDER = {
-    True: rf"(?<day>\d\d?)[-/](?<month>\d\d?)[-/]{_YEAR}",
-    False: rf"(?<month>\d\d?)[-/](?<day>\d\d?)[-/]{_YEAR}",
-}
+_BY_ORDER = (
+    r"(?<{}>\d\d?)[-/](?<{}>\d\d?)[-/]" + _YEAR,
+    r"(?<{}>\d\d?)\. ?(?<{}>\d\d?)\. ?(?<year>\d{4})",
+    r"(?<{}>\d\d)\.(?<{}>\d\d)\.(?<year>\d\d)",
+)
+_NANOSECOND_YEARS = 1678, 2261
 _CENTURY_TURNS_AT = 69  # as in POSIX: 68 is 2068, and 69 is 1969
 
 
 def parse_dates(cells: pl.Series, day_first: bool) -> pl.Series:
-    """In UTC, where a zone is given. Dates with dots always have the day first."""
+    """In UTC, where a zone is given."""
     found, lower = cells.clear(len(cells)).cast(pl.Datetime("us")), cells.str.to_lowercase()
-    for spelling in (*_UNAMBIGUOUS, _BY_ORDER[day_first]):
+    first, second = ("day", "month") if day_first else ("month", "day")
+    for spelling in (*_UNAMBIGUOUS, *(one.replace("{}", first, 1).replace("{}", second) for one in _BY_ORDER)):
         pattern = rf"^{_WEEKDAY}{spelling}(?:(?:t|,? +){_CLOCK}{_ZONE})?$"
         if found.null_count() > cells.null_count() and lower.str.contains(pattern).any():
             dates = _assembled(lower.str.extract_groups(pattern).struct.unnest())
@@ -60,6 +61,7 @@ def _assembled(parts: pl.DataFrame) -> pl.Series:
     text = pl.format("{}-{}-{} {}", year, pl.col("month").replace(_NUMBER_OF), "day", _clock().fill_null("0:00:00.0"))
     hours, minutes = (pl.col(name).cast(pl.Int32, strict=False).fill_null(0) for name in ("offset", "offset_minutes"))
     minutes = pl.when(pl.col("offset").str.starts_with("-")).then(-minutes).otherwise(minutes)
-    unit = "ns" if (parts["fraction"].str.len_chars() > 6).any() else "us"
+    in_range = parts.select(year.is_between(*_NANOSECOND_YEARS).all()).item()
+    unit = "ns" if in_range and (parts["fraction"].str.len_chars() > 6).any() else "us"
     local = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit=unit, strict=False)  # type: ignore[arg-type]
     return parts.select(local - pl.duration(minutes=60 * hours + minutes, time_unit=unit)).to_series()  # type: ignore[arg-type]

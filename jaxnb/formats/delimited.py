@@ -11,7 +11,7 @@ from jaxnb.formats.sheet import SAMPLE_ROWS, Origin, Reading, Record, Sheet, she
 from jaxnb.formats.text import lines_of
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_SPACE_AFTER_QUOTE = re.compile(r'(?<!")("(?:[^"]|"")*") +(?=[,;|\t]|$)')
+_SPACE_AFTER_QUOTE = re.compile(r'((?:^|[,;|\t]) *"(?:[^"]|"")*+") +(?=[,;|\t]|$)')
 
 
 def delimited_sheets(
@@ -37,7 +37,9 @@ def _separator_of(lines: list[str], expected: Sequence[str]) -> str:
             return False, 0
         lengths = Counter(len(cells) for cells in rows if len(cells) > 1)
         even = max(lengths.values(), default=0)
-        if separator == " " and (even < len(rows) or any(other in "".join(lines[:1]) for other in "\t;|,")):
+        if separator == " " and (
+            even < len(rows) - ('" "' in "".join(lines[:1])) or any(other in "".join(lines[:1]) for other in "\t;|,")
+        ):
             even = 0
         has_names = any(cell.strip() in expected for cells in rows[:60] for cell in cells)
         return has_names, even if even > 1 or len(rows) < 3 else 0

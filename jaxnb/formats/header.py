@@ -34,6 +34,9 @@ def header_row(rows: Sequence[tuple[int, list[str]]], expected: Sequence[str], s
     if named := [index for index in candidates if wanted & set(rows[index][1]) and index <= (complete or 0) + 3]:
         return rows[max(named, key=lambda index: len(wanted & set(rows[index][1])))][0]
     index = complete if complete is not None and data_share(complete) == 0 else candidates[0]
+    if data_share(index) > 0:  # a title as wide as the table, if names and then numbers follow it
+        later = (i for i in top[index + 1 : index + 6] if is_complete(rows[i][1]) and not data_share(i))
+        index = next((i for i in later if i + 1 < len(rows) and any(map(_NUMBER.fullmatch, rows[i + 1][1]))), index)
     if index and data_share(index) > 0 and not data_share(index - 1) and sum(map(bool, rows[index - 1][1])) > 1:
         index -= len(rows[index - 1][1]) == len(rows[index][1])  # a header in which many names are blank
     if data_share(index) > 0.5 and not _counts_up(rows[index][1]):

@@ -4,6 +4,8 @@ The kinds are "number", "date", "time", "boolean" and "text"; "label", which is 
 "verbatim", which is text without holes.
 """
 
+import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -134,7 +136,7 @@ def _parsed(values: pl.Series, kind: str, reading: Reading) -> dict[Any, pl.Seri
     # Parsing is slow, so the other reading is skipped where a glance shows that it would be the same, or would fail.
     if others and readings[key].null_count() == values.null_count():
         glance = values.drop_nulls().head(_CELLS_TO_GLANCE_AT)
-        if not values.str.contains("[.,]" if kind == "number" else r"(^| )\d\d?[-/]\d").any():
+        if not values.str.contains("[.,]" if kind == "number" else r"(^| )\d\d?[-/.] ?\d").any():
             return {None: readings[key]}
         if others[0][1](glance).null_count():
             return readings
@@ -148,7 +150,8 @@ def _check_for_strays(sheet: Sheet, values: pl.Series, readings: list[pl.Series]
     strays, n_fitting = values.filter(is_stray), len(best) - best.null_count()
     is_mixed = len(readings) > 1 and (readings[0].is_null() & readings[1].is_null()).sum() == values.null_count()
     are_few = n_fitting >= 3 and len(strays) <= max(1, n_fitting / 50)
-    are_markers = n_fitting > len(strays) and strays.n_unique() <= 3 and best.n_unique() > _MOST_LEVELS_THAT_ARE_NUMBERS
+    is_mostly = n_fitting > len(strays) and best.n_unique() > _MOST_LEVELS_THAT_ARE_NUMBERS
+    are_markers = is_mostly and (strays.n_unique() <= 3 or len(strays) <= n_fitting / 10)
     if is_known or is_mixed or are_few or are_markers:
         problem = (
             f"{sheet.place(int(is_stray.arg_true()[0]))}: column {values.name!r} holds {kind}s, but has {strays[0]!r}"
@@ -157,16 +160,24 @@ def _check_for_strays(sheet: Sheet, values: pl.Series, readings: list[pl.Series]
             raise ValueError(f"{problem}, written in another way than the rest; write them all alike")
         as_text = "" if is_known else f", or --categorical {values.name!r} to read the column as text"
         raise ValueError(f"{problem}; correct it, or give --na {strays[0]!r} if it is a hole{as_text}")
+    if is_mostly:
+        where = sheet.place(int(is_stray.arg_true()[0]))
+        message = (
+            f"{where}: column {values.name!r} is mostly {kind}s, but is read as text for cells such as {strays[0]!r}"
+        )
+        warnings.warn(f"{message}; correct them, or give --na for each that is a hole", stacklevel=7)
 
 
 def _settled(sheet: Sheet, kind: str, readings: Mapping[Any, pl.Series], habits: Mapping[str, Any]) -> pl.Series:
     first, *others = readings.values()
     if not others:
         return first
-    if (habit := habits.get(_PARSERS[kind][0])) is not None:
-        return readings[habit]
     row = int((first != others[0]).arg_true()[0])
     example = sheet.cells[first.name][row]
+    if kind == "date" and re.match(r"\D*\d+\.", example):
+        return readings[True]
+    if (habit := habits.get(_PARSERS[kind][0])) is not None:
+        return readings[habit]
     if kind == "number" and sheet.origin.decimal == "." and "," not in example:
         return readings["."]
     doubt = "a decimal or a thousands mark; give --decimal . or --decimal ,"

@@ -23,7 +23,7 @@ def workbook_sheets(file: IO[bytes], source: str, reading: Reading, expected: Se
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise ValueError(f"{source} cannot be read as a spreadsheet ({error})") from None
-    records = ((number, list(map(_text, row))) for number, row in enumerate(rows, 1))
+    records = ((number, [_text(value, reading.decimal or ".") for value in row]) for number, row in enumerate(rows, 1))
     return sheets_below_header(Origin(source, f"sheet {name!r}", "row"), records, reading.header, expected, remarks)
 
 
@@ -35,9 +35,9 @@ def _sheet_name(names: list[str], wanted: str | int, source: str) -> str:
     raise ValueError(f"{source} has no sheet {wanted!r}; {suggestion(wanted, names)}")
 
 
-def _text(value: Any) -> str:
+def _text(value: Any, decimal: str) -> str:
     if not isinstance(value, float):
         return str(value)
     # With a fourth decimal, 1.234 cannot be taken for a thousand and more, whatever the cells of text suggest.
     text = str(int(value)) if value.is_integer() and abs(value) < 2**63 else repr(value)
-    return f"{text}0" if text[-4:-3] == "." and "e" not in text else text
+    return (f"{text}0" if text[-4:-3] == "." and "e" not in text else text).replace(".", decimal)

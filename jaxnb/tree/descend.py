@@ -1,6 +1,7 @@
 """Sending rows down a fitted tree."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import jax

@@ -108,7 +108,9 @@ def test_parquet_and_xlsx_give_the_same_table(read, tmp_path):
         book.add_worksheet("data").write(0, 1, "A title")
         table.write_excel(book, "data", position="B3")
     for sheet in ("data", 2):
-        assert_frame_equal(read(xlsx.getvalue(), sheet=sheet), table, check_exact=True)
+        assert_frame_equal(
+            read(xlsx.getvalue(), sheet=sheet, decimal="," if sheet == 2 else None), table, check_exact=True
+        )
     with pytest.raises(ValueError, match="did you mean 'data'"):
         read(xlsx.getvalue(), sheet="dta")
     for whole in (parquet, xlsx):
@@ -144,6 +146,10 @@ def test_arff(read):
             {},
             [dt.datetime(2024, 1, 1, 2), dt.datetime(2024, 1, 2, 10)],
         ),
+        (["01.02.2024"], {}, [dt.datetime(2024, 2, 1)]),
+        (["01.02.2024"], {"day_first": False}, [dt.datetime(2024, 1, 2)]),
+        (["9999-12-31 23:59:59.9999999"], {}, [dt.datetime.max]),
+        (["1-", "1", "2-", "2"], {}, ["1-", "1", "2-", "2"]),
         (["9:30", "1:05 PM"], {}, [dt.time(9, 30), dt.time(13, 5)]),
         (["NA", "EU", "-9"], {"not_na": "NA", "na": [-9]}, ["NA", "EU", None]),
         (["Yes", "yes", "yes"], {"fold_case": True}, ["yes"] * 3),
@@ -160,6 +166,9 @@ def test_cells(read, cells, options, expected):
     [
         ("sep=;\na,b;c\n1;2\n", {}, {"a,b": [1], "c": [2]}),
         ('a, b\n"x, y" , "z"\n', {}, {"a": ["x, y"], "b": ["z"]}),
+        ('a,b\n"say ""hi"" , ok",1\n', {}, {"a": ['say "hi" , ok'], "b": [1]}),
+        ("Wine,2024\nx,y\n1,a\n", {}, {"x": [1], "y": ["a"]}),
+        ('@relation r\n@attribute d date "yy-MM-dd"\n@data\n24-01-02\n', {}, {"d": [dt.datetime(2024, 1, 2)]}),
         ("a b\n1   2\n 3 4\n", {}, {"a": [1, 3], "b": [2, 4]}),
         ('my name\nx y z\n""\nw\n', {}, {"my name": ["x y z", None, "w"]}),
         (",a\n0,x\n,a\n1,y\n", {}, {"column 1": [0, 1], "a": ["x", "y"]}),
@@ -188,6 +197,8 @@ def test_layouts(read, content, options, expected):
         ("v;y\n1.234;p\n", "line 2: in column 'v', '1.234' could have a decimal or a thousands mark; give --decimal"),
         ('a,b,c\n1,"x\ny",3\n1,2\n4,5,6\n', "line 4 has 2 cells, but the header has 3; mend"),
         ("a,b\n1,2\n1,2,3\n4,5\n", "line 3 has 3 cells"),
+        ('"a" "y"\n"1" 1 "u"\n"2" 3 "v"\n', "line 2 has 3 cells, but the header has 2"),
+        ("v\n" + "".join(f"{i}\n" for i in range(60)) + "<1\n<2\n>5\nn.d.\n", "line 62: column 'v' holds numbers"),
         ("a,b,a\n1,2,3\n", "more than one column called 'a'; rename"),
         (
             "v,y\n1,p\n2,p\n\noops,q\n3,q\n",
