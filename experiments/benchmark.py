@@ -1,7 +1,7 @@
 """jaxnb beside its peers: python experiments/benchmark.py [--scale SHARE] [CASE ...]
 
 Times are for whole calls on host data, encoding included, on JAX's default device. Each case runs in a process of its
-own, so "first" includes compiling; "warm" and the peer's time are the best of three.
+own, so "first" includes compiling; "warm" and the peer's time are the best of three, or one long run.
 """
 
 import argparse
@@ -27,6 +27,7 @@ import jaxnb
 from jaxnb import mlp
 
 TEST_ROWS = 10_000
+LONG = 5  # seconds; a job that takes longer is not repeated
 
 
 class Contest(NamedTuple):
@@ -224,6 +225,8 @@ def timed(job: Callable[[], Callable[[], float]], repeats: int) -> tuple[float, 
         start = time.perf_counter()
         accuracy = job()
         times.append(time.perf_counter() - start)
+        if times[0] > LONG:
+            break
     return min(times), accuracy
 
 
