@@ -119,7 +119,7 @@ def naive_bayes_search(scale: float) -> Contest:
     X = np.clip(np.round(X + 3.5), 0, 7).astype(int)
 
     def peer() -> Callable[[], float]:
-        labels = CategoricalNB().fit(X[TEST_ROWS:], y[TEST_ROWS:]).predict(X)
+        labels = CategoricalNB(min_categories=8).fit(X[TEST_ROWS:], y[TEST_ROWS:]).predict(X)
         return lambda: np.mean(labels[:TEST_ROWS] == y[:TEST_ROWS])
 
     return Contest(fitting(jaxnb.NaiveBayesClassifier(categorical=range(100)), X, y), peer, "scikit-learn")

@@ -23,7 +23,7 @@ def table(key: Array) -> Dataset:
 
 def experiment(figure: Figure, small: bool) -> None:
     data = table(jax.random.key(0))
-    masks, optimizer = selection.fold_masks(jax.random.key(1), data.y, 10), optax.sgd(2.0)
+    masks, optimizer = selection.fold_masks(jax.random.key(1), data.y, 10), optax.sgd(4.0)
 
     def held_out_loss(log_alpha: Array) -> Array:
         def of_fold(held_out: Array) -> Array:

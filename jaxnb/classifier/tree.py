@@ -65,7 +65,7 @@ class FittedTree(Classifier):
             return cls._tuned(training, config, options, validate, float(np.asarray(config.penalty)))
         if training.rows * _FLOOR > 1:
             fitted = cls._tuned(training, config, options, validate, _FLOOR)
-            if fitted.penalty and fitted.penalty > 1.1 * _FLOOR:
+            if fitted.tuning and fitted.tuning.accuracy[0] < fitted.tuning.accuracy.max():
                 return fitted
         return cls._tuned(training, config, options, validate, 0.0)
 
