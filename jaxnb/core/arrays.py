@@ -28,12 +28,17 @@ def take(array: Annotated[ArrayLike, "..."], *index: Any) -> Annotated[Array, ".
     return array.at[index].get(**IN_BOUNDS)
 
 
-def take_rows(
-    array: Annotated[Array, "all_rows ..."], row: Annotated[Array, "int32 rows"]
-) -> Annotated[Array, "rows ..."]:
-    """`array[row]` as a kernel of its own. Fused into what uses it, each cache miss would stall the arithmetic."""
-    nothing = jnp.zeros((len(row), *array.shape[1:]), array.dtype)
-    return by_platform(array, row, cpu=lambda a, r: lax.cond(r[0] >= 0, lambda: take(a, r), lambda: nothing), wide=take)
+def own_kernel(function: Callable[[Array], Array], index: Annotated[Array, "int32 ..."]) -> Array:
+    """`function(index)`, kept from fusing with what uses it. No index may be negative.
+
+    On a CPU, a gather that is fused stalls the arithmetic at each cache miss, and keeps it from being vectorised.
+    """
+
+    def unfused(index: Array) -> Array:
+        result = jax.eval_shape(function, index)
+        return lax.cond(index.ravel()[0] >= 0, function, lambda _: jnp.zeros(result.shape, result.dtype), index)
+
+    return by_platform(index, cpu=unfused, wide=function)
 
 
 def flat_index(shape: tuple[int, ...], *index: Any) -> Annotated[Array, "int32 ..."]:
@@ -107,26 +112,18 @@ def running_sum_in_segments(
     if is_wide():
         return _segments_at_once(values, within, carried)
 
-    def accumulate(sums: Array, continues: Array) -> Array:
-        def add(step: Array, sums: Array) -> Array:
-            before, here = (lax.dynamic_index_in_dim(sums, step - back, 1) for back in (1, 0))
-            here += jnp.where(lax.dynamic_index_in_dim(continues, step, 1), before, 0)
-            return lax.dynamic_update_index_in_dim(sums, here, step, 1)
+    def in_blocks(values: Annotated[Array, "blocks steps lanes"], within: Annotated[Array, "blocks steps"]) -> Array:
+        back = jnp.arange(within.shape[1])[:, None] - jnp.arange(within.shape[1])
+        in_reach = (back >= 0) & (back <= within[..., None])
+        return jnp.matmul(in_reach.astype(values.dtype), values, precision=lax.Precision.HIGHEST)
 
-        return lax.fori_loop(jnp.uint32(1), jnp.uint32(sums.shape[1]), add, sums)
-
-    within = within.reshape(-1, _BLOCK, 1)
-    in_block = accumulate(values.reshape(len(within), _BLOCK, -1), within > 0)
-    from_before = within > jnp.arange(_BLOCK)[:, None]
+    within = within.reshape(-1, _BLOCK)
+    in_block = in_blocks(values.reshape(*within.shape, -1), within)
+    from_before = within > jnp.arange(_BLOCK)
     block_sums = jnp.concatenate([carried.reshape(1, -1), in_block[:-1, -1]])
-    continues = jnp.roll(from_before[:, -1], 1, axis=0).at[0].set(False)
-
-    def double(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        back = jnp.maximum(jnp.arange(len(within)) - (1 << step), 0)
-        return state[0] + jnp.where(state[1], take(state[0], back), 0), state[1] & take(state[1], back)
-
-    before_block = lax.fori_loop(0, (len(within) - 1).bit_length(), double, (block_sums, continues))[0]
-    return (in_block + jnp.where(from_before, before_block[:, None], 0)).reshape(values.shape)
+    blocks_back = jnp.append(0, within[:-1, -1] // _BLOCK)
+    before_block = in_blocks(block_sums[None], blocks_back[None])[0]
+    return (in_block + jnp.where(from_before[..., None], before_block[:, None], 0)).reshape(values.shape)
 
 
 def _segments_at_once(values: Array, within: Array, carried: Array) -> Array:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxnb.core.arrays import DROP, IN_BOUNDS, fold_chunks, running_sum, take
+from jaxnb.core.arrays import DROP, IN_BOUNDS, fold_chunks, running_sum, sum_over, take
 from jaxnb.core.dataset import Spread
 from jaxnb.core.platform import at_once
 from jaxnb.core.sorting import argsort_columns
@@ -14,6 +14,7 @@ from jaxnb.core.sorting import argsort_columns
 MOST_BINS = 2**16 - 1
 ALL_ROWS_SORTED = 2**16  # up to this many rows, a column with at most n_bins values gets a bin for each
 _SAMPLE_PER_BIN = 64
+_EDGES_COMPARED = 32
 _CELLS_AT_ONCE = 2**18
 
 
@@ -29,38 +30,55 @@ def quantile_bins(x: Annotated[Array, "rows columns"], n_bins: int, spread: Spre
     rows, columns = x.shape
     edges = _upper_edges(_sample(x, n_bins, spread), n_bins)
 
-    def add_chunk(bins: Bins, start: Array, size: int) -> Bins:
+    def add_chunk(state: tuple[Array, Array, Array], start: Array, size: int) -> tuple[Array, Array, Array]:
+        index, low, greatest = state
         values = lax.dynamic_slice_in_dim(x, start, size)
-        index = jnp.where(jnp.isnan(values), n_bins, count_below(edges, values))
-        cell = index * columns + jnp.arange(columns)
-        return Bins(
-            lax.dynamic_update_slice_in_dim(bins.index, index.astype(jnp.uint16), start, 0),
-            bins.low.at[cell].min(values, **IN_BOUNDS),
-            bins.high.at[cell].max(values, **IN_BOUNDS),
+        place, is_hole = _places(edges, values), jnp.isnan(values)
+        bins = jnp.where(is_hole, n_bins, place % width).astype(jnp.uint16)
+        return (
+            lax.dynamic_update_slice_in_dim(index, bins, start, 0),
+            low.at[place].min(jnp.where(is_hole, jnp.inf, values), **IN_BOUNDS),
+            jnp.fmax(greatest, values),
         )
 
-    unbounded = jnp.full((n_bins + 1) * columns, jnp.inf, jnp.float32)
-    empty = Bins(jnp.zeros(x.shape, jnp.uint16), unbounded, -unbounded)
-    index, low, high = fold_chunks(add_chunk, empty, rows, max(1, at_once(_CELLS_AT_ONCE) // columns))
+    width, size = _width(edges), min(rows, max(1, at_once(_CELLS_AT_ONCE) // columns))
+    unbounded = jnp.full(columns * width, jnp.inf, jnp.float32)
+    empty = jnp.zeros(x.shape, jnp.uint16), unbounded, jnp.full((size, columns), -jnp.inf, jnp.float32)
+    index, low, greatest = fold_chunks(add_chunk, empty, rows, size)
+    low, greatest = low.reshape(columns, width).T[:n_bins], greatest.max(0)
     if spread is not None:
-        low, high = lax.pmin(low, spread.axis), lax.pmax(high, spread.axis)
-    return Bins(index, low.reshape(-1, columns)[:n_bins], high.reshape(-1, columns)[:n_bins])
+        low, greatest = lax.pmin(low, spread.axis), lax.pmax(greatest, spread.axis)
+    # An edge is one of the values, so it is the greatest in its bin.
+    high = jnp.concatenate([edges, greatest[None]])
+    below = jnp.pad(edges, ((1, 0), (0, 0)), constant_values=-jnp.inf)
+    return Bins(index, low, jnp.where(high > below, high, -jnp.inf))
 
 
 def count_below(
     edges: Annotated[Array, "edges columns"], values: Annotated[Array, "rows columns"]
 ) -> Annotated[Array, "int32 rows columns"]:
     """How many of its column's ascending edges lie below each value: `searchsorted`, five times faster."""
-    n_edges, columns = edges.shape
-    width = 2 ** n_edges.bit_length()
-    flat = jnp.pad(edges, ((0, width - n_edges), (0, 0)), constant_values=jnp.inf).T.ravel()
+    return (_places(edges, values) % _width(edges)).astype(jnp.int32)
 
-    def halve(count: Array, step: Array) -> tuple[Array, None]:
-        return count + jnp.where(take(flat, count + step - 1) < values, step, 0), None
 
-    start = jnp.broadcast_to(jnp.arange(columns, dtype=jnp.int32) * width, values.shape)
-    steps = width >> jnp.arange(1, n_edges.bit_length() + 1, dtype=jnp.int32)
-    return lax.scan(halve, start, steps)[0] - start
+def _width(edges: Annotated[Array, "edges columns"]) -> int:
+    return 2 ** len(edges).bit_length()
+
+
+def _places(
+    edges: Annotated[Array, "edges columns"], values: Annotated[Array, "rows columns"]
+) -> Annotated[Array, "uint32 rows columns"]:
+    """`count_below`, plus `_width` for each column before. It compares with a few edges, then halves what is left."""
+    width, (n_edges, columns) = _width(edges), edges.shape
+    edges = jnp.pad(edges, ((0, width - n_edges), (0, 0)), constant_values=jnp.inf)
+    span = max(width // _EDGES_COMPARED, 1)
+
+    def halve(place: Array, step: Array) -> tuple[Array, None]:
+        return place + jnp.where(take(edges.T.ravel(), place + step - 1) < values, step, 0), None
+
+    coarse = sum_over(lambda edge: (edge < values).astype(jnp.uint32), edges[span - 1 : -1 : span])
+    start = jnp.arange(columns, dtype=jnp.uint32) * width + coarse * span
+    return lax.scan(halve, start, span >> jnp.arange(1, span.bit_length(), dtype=jnp.uint32))[0]
 
 
 def _sample(

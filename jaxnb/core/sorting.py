@@ -1,5 +1,6 @@
 """Stable bucketing and sorting. XLA's own sort is ten times slower on a CPU than a radix sort in JAX loops."""
 
+from functools import partial
 from typing import Annotated
 
 import jax.numpy as jnp
@@ -13,27 +14,29 @@ _LEAST_FOR_RADIX = 2048  # below this many rows, compiling the radix sort takes 
 
 
 def take_places(
-    bucket: Annotated[Array, "int32 items"], next_place: Annotated[Array, "int32 buckets"]
+    bucket: Annotated[Array, "int32 items"], next_place: Annotated[Array, "int32 buckets"], stride: int
 ) -> tuple[Annotated[Array, "int32 items"], Annotated[Array, "int32 buckets"]]:
-    """Give each item, in turn, the next place of its bucket. Returns the places and the new `next_place`."""
-    return by_platform(bucket, next_place, cpu=_places_one_by_one, wide=_places_at_once)
+    """Give each item, in turn, the next place of its bucket, `stride` after the last. Also returns `next_place`."""
+    cpu, wide = (partial(form, stride=stride) for form in (_places_one_by_one, _places_at_once))
+    return by_platform(bucket, next_place, cpu=cpu, wide=wide)
 
 
-def _places_one_by_one(bucket: Array, next_place: Array) -> tuple[Array, Array]:
+def _places_one_by_one(bucket: Array, next_place: Array, stride: int = 1) -> tuple[Array, Array]:
     def step(next_place: Array, bucket: Array) -> tuple[Array, Array]:
         # Write first and read back: using the value from before the write makes XLA copy the array at every step.
-        next_place = lax.dynamic_update_slice(next_place, lax.dynamic_slice(next_place, [bucket], [1]) + 1, [bucket])
-        return next_place, lax.dynamic_index_in_dim(next_place, bucket, keepdims=False) - 1
+        moved_on = lax.dynamic_slice(next_place, [bucket], [1]) + stride
+        next_place = lax.dynamic_update_slice(next_place, moved_on, [bucket])
+        return next_place, lax.dynamic_index_in_dim(next_place, bucket, keepdims=False) - stride
 
     next_place, places = lax.scan(step, next_place, bucket.astype(jnp.uint32))
     return places, next_place
 
 
-def _places_at_once(bucket: Array, next_place: Array) -> tuple[Array, Array]:
+def _places_at_once(bucket: Array, next_place: Array, stride: int = 1) -> tuple[Array, Array]:
     sizes = jnp.zeros_like(next_place).at[bucket].add(1)
     order = jnp.argsort(bucket, stable=True)
-    rank = jnp.zeros_like(bucket).at[order].set(jnp.arange(len(bucket), dtype=bucket.dtype))
-    return rank + (next_place - (jnp.cumsum(sizes) - sizes))[bucket], next_place + sizes
+    rank = jnp.zeros(len(bucket), jnp.int32).at[order].set(jnp.arange(len(bucket), dtype=jnp.int32))
+    return next_place[bucket] + (rank - (jnp.cumsum(sizes) - sizes)[bucket]) * stride, next_place + sizes * stride
 
 
 def argsort_columns(x: Annotated[Array, "float32 rows columns"]) -> Annotated[Array, "int32 rows columns"]:

@@ -1,5 +1,6 @@
 """Choosing the questions of a batch of nodes: each node's own, and its surrogates."""
 
+from collections.abc import Callable
 from functools import partial, reduce
 from itertools import combinations
 from typing import Annotated, TypeVar
@@ -15,15 +16,14 @@ from jaxnb.tree.columns import Columns
 from jaxnb.tree.config import Config
 from jaxnb.tree.goals import Candidates, Goal, at_least, tolerance_for
 from jaxnb.tree.questions import Questions, is_multiway, unpack_levels, words_for
-from jaxnb.tree.route import relabel
 from jaxnb.tree.rows import Batch
-from jaxnb.tree.sorted_search import SortedColumns, search_sorted
+from jaxnb.tree.sorted_search import search_sorted
 from jaxnb.tree.subsets import score_levels, search_subsets, subset_candidates
-from jaxnb.tree.tables import BinnedColumns, Table, count, lane_tolerance, occupied_bins, search_bins
+from jaxnb.tree.tables import BinnedGroup, Table, count, lane_tolerance, occupied_bins, search_bins
 
 T = TypeVar("T")
 
-MOST_TARGETS = 8
+_MOST_TARGETS = 8
 _LEAST_SURROGATE_SIDE = 2
 
 
@@ -33,20 +33,14 @@ def best_question(
     columns: Columns,
     batch: Batch,
     goal: Goal,
-    bin_table: Table | None,
-    counts: Annotated[Array, "slots classes"],
+    tables: list[Table],
 ) -> Annotated[Questions, "slots 1"]:
-    """The question with the best score. `bin_table` holds the counts of the binned columns, if there are any."""
-    words, multiway = words_for(data.n_levels), is_multiway(config, data.n_levels)
-    search = partial(score_levels, config) if multiway else search_subsets
-    found = [search(data.summed(count(group, batch, goal)), goal, words) for group in columns.nominal]
-    if isinstance(columns.numeric, SortedColumns):
-        found.insert(0, search_sorted(columns.numeric, batch, goal, words))
-    elif isinstance(columns.numeric, BinnedColumns) and bin_table is not None:
-        found.insert(0, search_bins(columns.numeric, bin_table, goal, words))
-    candidates, about_holes = _in_column_order(found, columns), None
+    """The question with the best score. `tables` holds the counts of the coded columns."""
+    multiway = is_multiway(config, data.n_levels)
+    of_levels = partial(score_levels, config) if multiway else search_subsets
+    candidates, about_holes = _candidates(data, columns, batch, goal, tables, of_levels), None
     if config.missing == "informative":
-        candidates, about_holes = _or_about_holes(candidates, counts, goal)
+        candidates, about_holes = _or_about_holes(candidates, goal)
     column = first_best(candidates.score.T, goal.tolerance)[:, None]
     questions = _as_questions(_pick(candidates, column), column, jnp.arange(2), data)
     if multiway:
@@ -55,12 +49,10 @@ def best_question(
     return questions._replace(about_holes=_pick(about_holes, column))
 
 
-def _or_about_holes(
-    candidates: Candidates, counts: Annotated[Array, "slots classes"], goal: Goal
-) -> tuple[Candidates, Annotated[Array, "bool slots columns"]]:
+def _or_about_holes(candidates: Candidates, goal: Goal) -> tuple[Candidates, Annotated[Array, "bool slots columns"]]:
     """Ask whether a column is missing, wherever that beats asking about its values."""
     present = jnp.moveaxis(candidates.present_counts, -1, 0)
-    everything = jnp.broadcast_to(counts.T[..., None], present.shape)
+    everything = jnp.broadcast_to(goal.counts.T[..., None], present.shape)
     holes = jnp.where(everything - present > 2e-6 * everything, everything - present, 0)
     score = jnp.where(holes.any(0) & present.any(0), goal.judge(holes, everything), -jnp.inf)
     better = score > candidates.score + goal.tolerance[:, None]
@@ -76,33 +68,26 @@ def best_surrogates(
     branch: Annotated[Array, "int16 rows"],
     branch_weight: Annotated[Array, "slots branches"],
     most: int,
-) -> tuple[Annotated[Questions, "slots 1+most"], Annotated[Array, "int16 rows"]]:
+) -> Annotated[Questions, "slots 1+most"]:
     """`own`, then the binary questions that most often send a row to its `branch`, if they beat the majority rule.
 
     A row that cannot answer the node's own question has the branch after the last. It counts for nothing, but its
-    values still are neighbours to a threshold. Among more than MOST_TARGETS branches, surrogates lead only to the
-    heaviest; `branch` is then overwritten, and comes back so that it need not be copied.
+    values still are neighbours to a threshold. Among more than _MOST_TARGETS branches, surrogates lead only to the
+    heaviest.
     """
-    words, answered = words_for(data.n_levels), branch_weight.sum(1)
-    slots, n_branches = branch_weight.shape
-    target = jnp.broadcast_to(jnp.arange(n_branches), (slots, n_branches))
-    if n_branches > MOST_TARGETS:
-        branch_weight, target = lax.top_k(branch_weight, MOST_TARGETS)
-        label = jnp.full((slots, n_branches + 1), MOST_TARGETS, jnp.int16)
-        label = label.at[jnp.arange(slots)[:, None], target].set(jnp.arange(MOST_TARGETS, dtype=jnp.int16))
-        branch = relabel(batch, branch, label)
+    answered, (slots, n_branches) = branch_weight.sum(1), branch_weight.shape
+    target, label_of_branch = jnp.broadcast_to(jnp.arange(n_branches), (slots, n_branches)), None
+    if n_branches > _MOST_TARGETS:
+        branch_weight, target = lax.top_k(branch_weight, _MOST_TARGETS)
+        label_of_branch = jnp.full((slots, n_branches + 1), _MOST_TARGETS)
+        label_of_branch = label_of_branch.at[jnp.arange(slots)[:, None], target].set(jnp.arange(_MOST_TARGETS))
+
+    def label_of(slot: Array, row: Array) -> Array:
+        return take(branch, row) if label_of_branch is None else take(label_of_branch, slot, take(branch, row))
 
     tolerance = tolerance_for(answered, answered)
-    goal = Goal(branch, data.weight, target.shape[1] + 1, _agreement, tolerance)
-    found = [
-        _agreeing_subsets(data.summed(count(group, batch, goal)), goal, branch_weight, words)
-        for group in columns.nominal
-    ]
-    if isinstance(columns.numeric, SortedColumns):
-        found.insert(0, search_sorted(columns.numeric, batch, goal, words))
-    elif isinstance(columns.numeric, BinnedColumns):
-        found.insert(0, search_bins(columns.numeric, data.summed(count(columns.numeric, batch, goal)), goal, words))
-    candidates = _in_column_order(found, columns)
+    goal = Goal(label_of, data.weight, jnp.pad(branch_weight, ((0, 0), (0, 1))), _agreement, tolerance)
+    candidates = _candidates(data, columns, batch, goal, count(columns.coded, batch, goal), _agreeing_subsets)
 
     every_column = jnp.arange(len(data.n_levels))[:, None]
     useful = (branch_weight.max(1) + tolerance < candidates.score.T) & (every_column != own.column[:, 0])
@@ -120,7 +105,7 @@ def best_surrogates(
     if own.about_holes is not None:
         surrogates = surrogates._replace(about_holes=jnp.zeros_like(surrogates.nominal))
     both = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=1), own._replace(branch_of_level=None), surrogates)
-    return both._replace(branch_of_level=own.branch_of_level), branch
+    return both._replace(branch_of_level=own.branch_of_level)
 
 
 def _agreement(yes: Annotated[Array, "branches+1"], present: Annotated[Array, "branches+1"]) -> Annotated[Array, ""]:
@@ -130,11 +115,9 @@ def _agreement(yes: Annotated[Array, "branches+1"], present: Annotated[Array, "b
     return jnp.where(allowed, reduce(jnp.maximum, yes) + reduce(jnp.maximum, no), -jnp.inf)
 
 
-def _agreeing_subsets(
-    table: Table, goal: Goal, branch_weight: Annotated[Array, "slots branches"], words: int
-) -> Candidates:
+def _agreeing_subsets(table: Table, goal: Goal, words: int) -> Candidates:
     """For the best two branches, each level goes where more of its rows go; on a tie, to the heavier branch."""
-    weight = jnp.repeat(branch_weight.T, table.shape[-1] // len(branch_weight), axis=1)
+    weight = jnp.repeat(goal.counts.T[:-1], table.shape[-1] // len(goal.counts), axis=1)
     both, tolerance = table[:, :2], lane_tolerance(goal, table)
     if len(weight) > 2:
         pairs = np.array(list(combinations(range(len(weight)), 2))).T
@@ -146,10 +129,27 @@ def _agreeing_subsets(
     return subset_candidates(table, jnp.maximum(first, second).sum(0), yes, occupied_bins(table[:, :-1]), goal, words)
 
 
-def _in_column_order(found: list[Candidates], columns: Columns) -> Candidates:
+def _candidates(
+    data: Dataset,
+    columns: Columns,
+    batch: Batch,
+    goal: Goal,
+    tables: list[Table],
+    of_levels: Callable[[Table, Goal, int], Candidates],
+) -> Candidates:
+    """The best question about each column. `of_levels` searches the nominal ones."""
+    words, groups = words_for(data.n_levels), columns.coded.groups
+    found = [
+        search_bins(group, table, goal, words) if isinstance(group, BinnedGroup) else of_levels(table, goal, words)
+        for group, table in zip(groups, data.summed(tables), strict=True)
+    ]
+    searched = [column for group in groups for column in group.columns]
+    if columns.sorted:
+        found.append(search_sorted(columns.sorted, batch, goal, words))
+        searched += columns.sorted.columns
     if len(found) == 1:
         return found[0]
-    position = np.argsort(np.concatenate([group.columns for group in columns.groups]))
+    position = np.argsort(searched)
     return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=1)[:, position], *found)
 
 

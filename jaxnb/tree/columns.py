@@ -15,7 +15,7 @@ from jaxnb.core.platform import at_once, is_wide
 from jaxnb.core.sorting import argsort_columns
 from jaxnb.tree.sorted_search import SortedColumns
 from jaxnb.tree.subsets import MOST_ENUMERATED
-from jaxnb.tree.tables import BinnedColumns, CodedColumns
+from jaxnb.tree.tables import BinnedGroup, CodedColumns, Group
 
 _WASTE_WORTH_A_GROUP = 256
 
@@ -23,20 +23,17 @@ _WASTE_WORTH_A_GROUP = 256
 class Columns(NamedTuple):
     """A table made ready for growing. It depends on `x` alone, so that all folds share it."""
 
-    numeric: SortedColumns | BinnedColumns | None
-    nominal: tuple[CodedColumns, ...]
+    sorted: SortedColumns | None
+    coded: CodedColumns
     order: Annotated[Array, "int32 rows lanes"]
-
-    @property
-    def groups(self) -> list[SortedColumns | CodedColumns]:
-        return [*([self.numeric] if self.numeric else []), *self.nominal]
 
 
 class Strides(NamedTuple):
-    """How much the grower takes on at once: nodes in a batch, and rows in a chunk."""
+    """How much the grower takes on at once: nodes in a batch, and rows in a chunk, as in `Batch`."""
 
     slots: int
-    chunk_sizes: tuple[int, ...]
+    chunk: int
+    long_chunk: int | None = None
 
 
 def strides_for(data: Dataset, columns: Columns) -> Strides:
@@ -46,37 +43,35 @@ def strides_for(data: Dataset, columns: Columns) -> Strides:
         return min(max(1 << max(value.bit_length() - 1, 0), least), most)
 
     rows, width = data.x.shape
-    coded = [group for group in columns.groups if isinstance(group, CodedColumns)]
-    table_size = sum(group.width * len(group.columns) for group in coded) * data.n_classes
-    slots = power_of_two(at_once(2**18) // max(table_size, 1), 2, 256 if is_wide() else 16)
+    slots = power_of_two(at_once(2**18) // max(columns.coded.n_cells * data.n_classes, 1), 2, 256 if is_wide() else 16)
     share = 4 if is_wide() else 1  # of the rows, a wide chunk takes more
-    if isinstance(columns.numeric, SortedColumns):
+    if columns.sorted:
         cells = at_once(2**17) // (width * data.n_classes)
-        return Strides(slots, (power_of_two(min(rows * share // 32, cells), 128, at_once(2048)),))
-    longest = power_of_two(min(rows * share // 16, at_once(2**18) // width), 128, at_once(8192))
-    return Strides(slots, (longest,) if longest <= 1024 else (longest, longest // 16))
+        return Strides(slots, power_of_two(min(rows * share // 32, cells), 128, at_once(2048)))
+    longest = power_of_two(min(rows * share // 16, at_once(2**18) // width), 128, at_once(4096))
+    return Strides(slots, longest) if longest < 4096 or is_wide() else Strides(slots, 1024, longest)
 
 
 @partial(jax.jit, static_argnums=(1, 2, 3))
 def prepare(
     x: Annotated[Array, "rows columns"], n_levels: tuple[int, ...], n_bins: int | None, spread: Spread | None
 ) -> Columns:
-    select = partial(select_columns, x)
-    nominal = []
+    numeric = tuple(column for column, levels in enumerate(n_levels) if not levels)
+    in_order, order = None, jnp.arange(len(x), dtype=jnp.int32)[:, None]
+    code_type = jnp.uint16 if max(n_levels) < 2**16 else jnp.uint32
+    codes, groups = [jnp.zeros((len(x), 0), code_type)], list[Group]()
+    values = select_columns(x, numeric)
+    if numeric and n_bins is None:
+        in_order, order = SortedColumns(values, jnp.isnan(values).any(), numeric), argsort_columns(values)
+    elif numeric and n_bins:
+        bins = quantile_bins(values, n_bins, spread)
+        codes.append(bins.index)
+        groups.append(BinnedGroup(n_bins, numeric, bins.low, bins.high))
     for columns in _nominal_groups(n_levels):
         levels = np.take(n_levels, columns)
-        width = int(levels.max())
-        codes = level_codes(select(columns), levels, hole=width).astype(jnp.uint16 if width < 2**16 else jnp.uint32)
-        nominal.append(CodedColumns(codes, width, columns))
-
-    columns = tuple(column for column, levels in enumerate(n_levels) if not levels)
-    unsorted = jnp.arange(len(x), dtype=jnp.int32)[:, None]
-    if not columns:
-        return Columns(None, tuple(nominal), unsorted)
-    if n_bins is None:
-        return Columns(SortedColumns(select(columns), columns), tuple(nominal), argsort_columns(select(columns)))
-    index, low, high = quantile_bins(select(columns), n_bins, spread)
-    return Columns(BinnedColumns(index, n_bins, columns, low, high), tuple(nominal), unsorted)
+        groups.append(Group(int(levels.max()), columns))
+        codes.append(level_codes(select_columns(x, columns), levels, hole=groups[-1].width))
+    return Columns(in_order, CodedColumns(jnp.concatenate(codes, axis=1, dtype=code_type), tuple(groups)), order)
 
 
 def _nominal_groups(n_levels: tuple[int, ...]) -> list[tuple[int, ...]]:

@@ -13,7 +13,7 @@ from jaxnb.core.arrays import map_chunks, take
 from jaxnb.core.dataset import as_rows
 from jaxnb.core.platform import at_once
 from jaxnb.tree.model import Model, node_labels
-from jaxnb.tree.questions import NO_ANSWER, answer, first_answer
+from jaxnb.tree.questions import NO_ANSWER, answer, stand_in_answer
 
 _ROWS_AT_ONCE = 512
 _LEVELS_PER_STEP = 2
@@ -39,7 +39,8 @@ def _by_any_question(model: Model, x: Annotated[Array, "chunk columns"]) -> Anno
     def step(node: Array) -> Array:
         branch = answer(nodes.questions, (node, 0), x, row)
         stuck = (is_split(node) & (branch == NO_ANSWER)).any()
-        branch = lax.cond(stuck, lambda: first_answer(nodes.questions, nodes.majority, node, x, row), lambda: branch)
+        other = lax.cond(stuck, lambda: stand_in_answer(nodes.questions, nodes.majority, node, x, row), lambda: branch)
+        branch = jnp.where(branch == NO_ANSWER, other, branch)
         return jnp.where(is_split(node), take(nodes.first_child, node) + branch, node)
 
     return lax.while_loop(lambda node: is_split(node).any(), step, jnp.zeros(len(x), jnp.int32))

@@ -18,15 +18,21 @@ class Goal(NamedTuple):
     """Rows with labels, and a judge of the ways to divide them.
 
     Attributes:
+        label_of: A row's label, from its node's slot and its number.
+        counts: The weight of each label in each node.
         judge: The score of a question, from the label counts of the rows that say yes and of all that can answer.
         tolerance: Scores this close are tied: float32 cannot tell which is larger.
     """
 
-    label: Annotated[Array, "int rows"]
+    label_of: Callable[[Annotated[Array, "int32 ..."], Annotated[Array, "int32 ..."]], Annotated[Array, "int ..."]]
     weight: Annotated[Array, "rows"]
-    n_labels: int
+    counts: Annotated[Array, "slots labels"]
     judge: Judge
     tolerance: Annotated[Array, "slots"]
+
+    @property
+    def n_labels(self) -> int:
+        return self.counts.shape[1]
 
     def scores(
         self,

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnb.core.arrays import DROP, first_best
+from jaxnb.core.arrays import DROP, first_best, take
 from jaxnb.core.counts import weighted_counts
 from jaxnb.core.dataset import Dataset
 from jaxnb.tree import route
-from jaxnb.tree.choose import MOST_TARGETS, best_question, best_surrogates
+from jaxnb.tree.choose import best_question, best_surrogates
 from jaxnb.tree.columns import Columns, Strides, strides_for
 from jaxnb.tree.config import Config, branches_for, capacity_for
 from jaxnb.tree.goals import Goal, at_least, gain_judge, tolerance_for
@@ -20,8 +20,8 @@ from jaxnb.tree.impurity import IMPURITIES, chi_square_p, entropy, gain, mass
 from jaxnb.tree.model import Model, empty_nodes
 from jaxnb.tree.questions import Questions, no_questions
 from jaxnb.tree.queue import Front, Queue
-from jaxnb.tree.rows import Batch, child_starts, partition, root_order, small_cumsum
-from jaxnb.tree.siblings import ParentTables, count_bins, no_parent_tables
+from jaxnb.tree.rows import Batch, child_starts, last_branch, partition, root_order, small_cumsum
+from jaxnb.tree.siblings import ParentTables, count_or_derive, no_parent_tables
 
 
 class _State(NamedTuple):
@@ -91,14 +91,14 @@ def _is_open(config: Config, counts: Annotated[Array, "classes"], depth: Annotat
 def _split_batch(strides: Strides, config: Config, data: Dataset, columns: Columns, state: _State) -> _State:
     model, front, n_branches = state.model, state.front, branches_for(config, data.n_levels)
     capacity, n_questions = model.nodes.questions.column.shape
-    batch = Batch(state.order, front.start, front.size, strides.chunk_sizes)
+    batch = Batch(state.order, front.start, front.size, strides.chunk, strides.long_chunk)
 
     # Find each node's question.
     largest_gain = jax.vmap(partial(mass, impurity=IMPURITIES[config.criterion]))(front.counts)
     tolerance = tolerance_for(largest_gain, front.counts.sum(1))
-    goal = Goal(data.y, data.weight, data.n_classes, gain_judge(config), tolerance)
-    bin_table, parent_tables = count_bins(columns, batch, goal, front.twin, state.parent_tables)
-    questions = best_question(config, data, columns, batch, goal, data.summed(bin_table), front.counts)
+    goal = Goal(lambda _, row: take(data.y, row), data.weight, front.counts, gain_judge(config), tolerance)
+    tables, parent_tables = count_or_derive(columns.coded, batch, goal, front.twin, state.parent_tables)
+    questions = best_question(config, data, columns, batch, goal, tables)
 
     # Route the rows that can answer, and make room for the children of the nodes that pass the tests.
     routes = route.by_own_question(data, batch.only(questions.column[:, 0] >= 0), questions, state.branch, n_branches)
@@ -120,13 +120,9 @@ def _split_batch(strides: Strides, config: Config, data: Dataset, columns: Colum
     branch_weight = answers.sum(2)
     majority = first_best(branch_weight.T, tolerance_for(branch_weight.sum(1), branch_weight.sum(1)))
     if n_questions > 1:
-        questions, labels = best_surrogates(
-            data, columns, batch, questions, routes.branch, branch_weight, n_questions - 1
-        )
-        routes = routes._replace(branch=labels)
-    routes = route.by_any_question(
-        data, batch, questions, majority, routes, n_questions > 1 and n_branches > MOST_TARGETS
-    )
+        questions = best_surrogates(data, columns, batch, questions, routes.branch, branch_weight, n_questions - 1)
+    waiting = last_branch(batch, routes.branch, routes.sizes)
+    routes, batch = route.by_stand_ins(data, waiting, questions, majority, routes), replace(batch, order=waiting.order)
     splits = _Splits(n_children, first_child, questions, majority, data.summed(routes.counts[:, :-1]))
     model = _record(replace(model, overflowed=model.overflowed | (n_children < wanted).any()), front, splits)
 
@@ -135,7 +131,7 @@ def _split_batch(strides: Strides, config: Config, data: Dataset, columns: Colum
     is_open = jax.vmap(jax.vmap(partial(_is_open, config), (0, None)))(splits.child_counts, front.depth + 1)
     is_open &= branch < n_children[:, None]
     starts = child_starts(batch, sizes)
-    order = partition(batch.only(is_open.any(1)), routes.branch, starts)
+    order = partition(batch.only(is_open.any(1)), routes.branch, starts, batch.order.shape[1])
     queue = state.queue.push(is_open, first_child[:, None] + branch, starts, sizes)
     return _State(model, *queue.pop(strides.slots, model.nodes), order, routes.branch, parent_tables)
 

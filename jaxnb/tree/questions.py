@@ -104,16 +104,16 @@ def answer(
     return jnp.where(answered & (column >= 0), branch, NO_ANSWER).astype(jnp.int32)
 
 
-def first_answer(
+def stand_in_answer(
     questions: Annotated[Questions, "nodes slots"],
     majority: Annotated[Array, "int32 nodes"],
     node: Annotated[Array, "int32 rows"],
     x: Annotated[Array, "all_rows columns"],
     row: Annotated[Array, "int32 rows"],
 ) -> Annotated[Array, "int32 rows"]:
-    """Each row's branch by the first of its node's questions that it can answer, else by the majority."""
-    branch = take(majority, node)
-    answers = answer(questions, (node, jnp.arange(questions.column.shape[1])[:, None]), x, row)
-    for stand_in in answers[::-1]:
-        branch = jnp.where(stand_in == NO_ANSWER, branch, stand_in)
+    """Each row's branch by the first of its node's surrogates that it can answer, else by the majority."""
+    branch, surrogates = take(majority, node), jnp.arange(1, questions.column.shape[1])
+    if len(surrogates):
+        for stand_in in answer(questions, (node, surrogates[:, None]), x, row)[::-1]:
+            branch = jnp.where(stand_in == NO_ANSWER, branch, stand_in)
     return branch

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxnb.core.arrays import DROP, IN_BOUNDS, flat_index, take
 from jaxnb.core.dataset import Dataset
-from jaxnb.tree.questions import NO_ANSWER, Questions, answer, first_answer
+from jaxnb.tree.questions import NO_ANSWER, Questions, answer, stand_in_answer
 from jaxnb.tree.rows import Batch, Chunk
 
 
@@ -30,35 +30,20 @@ def by_own_question(
     return _route(data, batch, choose, branch, n_branches)
 
 
-def by_any_question(
+def by_stand_ins(
     data: Dataset,
-    batch: Batch,
+    waiting: Batch,
     questions: Annotated[Questions, "slots 1+surrogates"],
     majority: Annotated[Array, "int32 slots"],
     routes: Routes,
-    relabelled: bool,
 ) -> Routes:
-    """Route afresh, with surrogates and the majority, the nodes in which some row has no branch yet.
-
-    If the rows were `relabelled`, that is all nodes.
-    """
-    unfinished = (routes.sizes[:, -1] > 0) | relabelled
+    """Add the rows that are `waiting` for a branch, by surrogates or the majority. The last branch keeps its counts."""
 
     def choose(slot: Array, row: Array) -> Array:
-        return first_answer(questions, majority, slot, data.x, row)
+        return stand_in_answer(questions, majority, slot, data.x, row)
 
-    again = _route(data, batch.only(unfinished), choose, routes.branch, routes.sizes.shape[1] - 1)
-    counts = jnp.where(unfinished[:, None, None], again.counts, routes.counts)
-    return Routes(again.branch, counts, jnp.where(unfinished[:, None], again.sizes, routes.sizes))
-
-
-def relabel(batch: Batch, branch: Array, label_of_branch: Annotated[Array, "slots branches+1"]) -> Array:
-    def step(branch: Array, chunk: Chunk) -> Array:
-        row = batch.rows(chunk)
-        label = take(label_of_branch, chunk.slot, take(branch, row)).astype(branch.dtype)
-        return branch.at[jnp.where(chunk.valid, row, len(branch))].set(label, **DROP)
-
-    return batch.stream(step, branch)
+    more = _route(data, waiting, choose, routes.branch, routes.sizes.shape[1] - 1)
+    return Routes(more.branch, routes.counts + more.counts, routes.sizes + more.sizes)
 
 
 def _route(

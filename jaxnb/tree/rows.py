@@ -5,12 +5,14 @@ of one size, for as many chunks as there are: so work follows the rows still act
 """
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnb.core.arrays import DROP, running_sum, take
+from jaxnb.core.arrays import DROP, own_kernel, running_sum, take
 from jaxnb.core.pytree import pytree, static
 from jaxnb.core.sorting import take_places
 
@@ -19,7 +21,10 @@ _FEW = 256
 
 
 class Chunk(NamedTuple):
-    """Positions in `order`, each with its node's slot in the batch. The last chunk ends in padding."""
+    """Positions in `order`, each with its node's slot in the batch. The last chunk ends in padding.
+
+    A long chunk lies within one node and has no padding, so its `slot` and `valid` have length 1.
+    """
 
     position: Annotated[Array, "int32 chunk"]
     slot: Annotated[Array, "int32 chunk"]
@@ -35,42 +40,56 @@ class Batch:
         order: Row numbers. Each lane lists a node's rows in the order of one sorted column; there is at least one
             lane. It has two halves, and a node's children take its range in the other half.
         start, size: Each node's range. A slot without a node has size 0.
-        chunk_sizes: Descending; each takes over what is too little to fill a chunk of the one before.
+        chunk: The rows in a chunk.
+        long_chunk: If it is not None, large nodes are first taken in chunks of this size, which need fewer lookups.
     """
 
     order: Annotated[Array, "int32 2·rows lanes"]
     start: Annotated[Array, "int32 slots"]
     size: Annotated[Array, "int32 slots"]
-    chunk_sizes: tuple[int, ...] = static()
+    chunk: int = static()
+    long_chunk: int | None = static()
 
     def only(self, slots: Annotated[Array, "bool slots"]) -> "Batch":
-        return Batch(self.order, self.start, jnp.where(slots, self.size, 0), self.chunk_sizes)
+        return replace(self, size=jnp.where(slots, self.size, 0))
 
     def rows(self, chunk: Chunk) -> Annotated[Array, "int32 chunk"]:
-        return take(self.order, chunk.position, 0)
+        return self.lanes(chunk, 1)[:, 0]
+
+    def lanes(self, chunk: Chunk, n_lanes: int) -> Annotated[Array, "int32 chunk n_lanes"]:
+        if len(chunk.slot) == 1:
+            return lax.dynamic_slice(self.order, (chunk.position[0], jnp.int32(0)), (len(chunk.position), n_lanes))
+        if n_lanes == 1:
+            return take(self.order, chunk.position, 0)[:, None]
+        return own_kernel(partial(take, self.order), chunk.position)
 
     def stream(self, step: Callable[[T, Chunk], T], state: T) -> T:
-        """Fold `step` over the batch's rows, node after node."""
-        ends = small_cumsum(self.size)
-        begins = ends - self.size
+        """Fold `step` over the batch's rows, each node's in their order. Without long chunks, node follows node."""
+        done = jnp.zeros_like(self.size)
+        if self.long_chunk:
+            state, done = self._long_chunks(step, state, self.long_chunk), self.size - self.size % self.long_chunk
+        ends = small_cumsum(self.size - done)
 
-        def run(state: T, done: Array, n_chunks: Array, size: int) -> T:
-            def one_chunk(number: Array, state: T) -> T:
-                index = done + number * size + jnp.arange(size, dtype=jnp.int32)
-                valid = index < ends[-1]
-                index = jnp.minimum(index, ends[-1] - 1)
-                slot = (index >= ends[:, None]).sum(0, dtype=jnp.int32)
-                within = index - take(begins, slot)
-                return step(state, Chunk(take(self.start, slot) + within, slot, valid, within))
+        def one_chunk(number: Array, state: T) -> T:
+            index = number * self.chunk + jnp.arange(self.chunk, dtype=jnp.int32)
+            valid = index < ends[-1]
+            index = jnp.minimum(index, ends[-1] - 1)
+            slot = (index >= ends[:, None]).sum(0, dtype=jnp.int32)
+            position = index + take(self.start + self.size - ends, slot)
+            return step(state, Chunk(position, slot, valid, position - take(self.start, slot)))
 
-            return lax.fori_loop(0, n_chunks, one_chunk, state)
+        return lax.fori_loop(0, lax.div(ends[-1] + self.chunk - 1, jnp.int32(self.chunk)), one_chunk, state)
 
-        done = jnp.int32(0)
-        for size in self.chunk_sizes:
-            n_chunks = lax.div(ends[-1] - done + (size - 1 if size == self.chunk_sizes[-1] else 0), jnp.int32(size))
-            state = run(state, done, n_chunks, size)
-            done += n_chunks * size
-        return state
+    def _long_chunks(self, step: Callable[[T, Chunk], T], state: T, size: int) -> T:
+        n_chunks = lax.div(self.size, jnp.int32(size))
+        ends = small_cumsum(n_chunks)
+
+        def one_chunk(number: Array, state: T) -> T:
+            slot = (number >= ends).sum(dtype=jnp.int32, keepdims=True)
+            within = (number - take(ends - n_chunks, slot)) * size + jnp.arange(size, dtype=jnp.int32)
+            return step(state, Chunk(take(self.start, slot) + within, slot, jnp.ones(1, bool), within))
+
+        return lax.fori_loop(0, ends[-1], one_chunk, state)
 
 
 def small_cumsum(values: Annotated[Array, "few"]) -> Annotated[Array, "int32 few"]:
@@ -92,26 +111,42 @@ def root_order(
 
 
 def child_starts(batch: Batch, sizes: Annotated[Array, "int32 slots branches"]) -> Annotated[Array, "slots branches"]:
-    half = len(batch.order) // 2
-    other_half = jnp.where(batch.start < half, batch.start + half, batch.start - half)
-    return other_half[:, None] + jnp.cumsum(sizes, axis=1) - sizes
+    return _other_half(batch)[:, None] + jnp.cumsum(sizes, axis=1) - sizes
 
 
 def partition(
-    batch: Batch, branch: Annotated[Array, "int16 rows"], starts: Annotated[Array, "int32 slots branches"]
+    batch: Batch, branch: Annotated[Array, "int16 rows"], starts: Annotated[Array, "int32 slots branches"], n_lanes: int
 ) -> Annotated[Array, "int32 2·rows lanes"]:
-    """Move each node's rows to its children's ranges. The move is stable, so every lane stays sorted."""
+    """Move each node's rows, in the first lane or in all, to their branches' ranges. Every lane stays sorted."""
     n_branches, lanes = starts.shape[1], batch.order.shape[1]
-    lane = jnp.arange(lanes, dtype=jnp.int32)
-    # The padding goes to one more child, which lies beyond the end.
-    first_places = jnp.append(starts.ravel(), len(batch.order))
+    lane = jnp.arange(n_lanes, dtype=jnp.int32)
 
     def move(state: tuple[Array, Array], chunk: Chunk) -> tuple[Array, Array]:
         order, next_place = state
-        row = take(order.reshape(-1, lanes), chunk.position)
-        child = jnp.where(chunk.valid[:, None], chunk.slot[:, None] * n_branches + take(branch, row), starts.size)
-        place, next_place = take_places((child * lanes + lane).ravel(), next_place)
-        place = (place.reshape(row.shape) * lanes + lane).ravel()
+        row = replace(batch, order=order.reshape(-1, lanes)).lanes(chunk, n_lanes)
+
+        def buckets(row: Array) -> Array:
+            child = chunk.slot[:, None] * n_branches + take(branch, row)
+            return (jnp.where(chunk.valid[:, None], child, starts.size) * n_lanes + lane).astype(jnp.uint32)
+
+        bucket = own_kernel(buckets, row) if n_lanes > 1 else buckets(row)
+        place, next_place = take_places(bucket.ravel(), next_place, lanes)
         return order.at[place].set(row.ravel(), **DROP), next_place
 
-    return batch.stream(move, (batch.order.ravel(), jnp.repeat(first_places, lanes)))[0].reshape(-1, lanes)
+    # The padding goes to one more child, which lies beyond the end.
+    first_places = jnp.append(starts.ravel(), len(batch.order))[:, None] * lanes + lane
+    return batch.stream(move, (batch.order.ravel(), first_places.ravel()))[0].reshape(-1, lanes)
+
+
+def last_branch(
+    batch: Batch, branch: Annotated[Array, "int16 rows"], sizes: Annotated[Array, "int32 slots branches"]
+) -> Batch:
+    """The rows of each node's last branch, in the first lane of the range that its children will take later."""
+    start, size = _other_half(batch), jnp.where(batch.size > 0, sizes[:, -1], 0)
+    starts = jnp.full_like(sizes, len(batch.order)).at[:, -1].set(start)
+    return Batch(partition(batch.only(size > 0), branch, starts, 1), start, size, batch.chunk, None)
+
+
+def _other_half(batch: Batch) -> Annotated[Array, "int32 slots"]:
+    half = len(batch.order) // 2
+    return jnp.where(batch.start < half, batch.start + half, batch.start - half)

@@ -1,11 +1,12 @@
 """Exact thresholds: sweep each node's rows in the order of every numeric column at once."""
 
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxnb.core.arrays import IN_BOUNDS, running_sum_in_segments, take
+from jaxnb.core.arrays import IN_BOUNDS, own_kernel, running_sum_in_segments, take
 from jaxnb.core.pytree import pytree, static
 from jaxnb.tree.goals import Candidates, Goal, bits_to_choose
 from jaxnb.tree.rows import Batch, Chunk
@@ -16,6 +17,7 @@ class SortedColumns:
     """Numeric columns, each with a lane of `Batch.order` that keeps it sorted."""
 
     values: Annotated[Array, "rows lanes"]
+    has_holes: Annotated[Array, "bool"]
     columns: tuple[int, ...] = static()
 
 
@@ -41,18 +43,20 @@ def search_sorted(group: SortedColumns, batch: Batch, goal: Goal, words: int) ->
     present = _present_counts(group, batch, goal)
 
     def sweep(state: _Sweep, chunk: Chunk) -> _Sweep:
-        value = take(group.values, take(batch.order, chunk.position), lane)
-        row_before = take(batch.order, jnp.maximum(chunk.position - 1, 0))
-        weight = jnp.where(chunk.within_node[:, None] > 0, take(goal.weight, row_before), 0)
-        is_label = take(goal.label, row_before)[:, None] == jnp.arange(goal.n_labels)[:, None]
-        before = running_sum_in_segments(is_label * weight[:, None], chunk.within_node, state.counts_so_far)
+        row = batch.lanes(chunk, lanes)
+        value = own_kernel(partial(take, group.values.ravel()), own_kernel(lambda row: row * lanes + lane, row))
+        label = own_kernel(partial(goal.label_of, chunk.slot[:, None]), row)
+        weight = own_kernel(partial(take, goal.weight), row)
+        counts = jnp.where(label[:, None] == jnp.arange(goal.n_labels)[:, None], weight[:, None], 0)
+        so_far = running_sum_in_segments(counts, chunk.within_node, state.counts_so_far)
+        before = jnp.concatenate([state.counts_so_far[None], so_far[:-1]])
         previous = jnp.concatenate([state.last_value[None], value[:-1]])
         # A threshold fits just before each rise. Holes come last, and never compare as a rise.
         rises = (chunk.valid & (chunk.within_node > 0))[:, None] & (previous < value)
         score = goal.scores(before, take(present, chunk.slot), rises)
         best = _improve(state.best, _Best(score, before, previous, value), chunk.slot, goal.tolerance[:, None])
         n_thresholds = state.n_thresholds.at[chunk.slot].add(rises.astype(jnp.float32), **IN_BOUNDS)
-        return _Sweep(best, before[-1], value[-1], n_thresholds)
+        return _Sweep(best, so_far[-1], value[-1], n_thresholds)
 
     zero = jnp.zeros((slots, lanes), jnp.float32)
     nothing = _Best(zero - jnp.inf, jnp.zeros_like(present), zero, zero)
@@ -70,9 +74,9 @@ def _present_counts(group: SortedColumns, batch: Batch, goal: Goal) -> Annotated
         present = chunk.valid[:, None] & ~jnp.isnan(take(group.values, row))
         weight = jnp.where(present, take(goal.weight, row)[:, None], 0)
         # Summing each chunk apart keeps rounding from building up.
-        return counts + empty.at[chunk.slot, take(goal.label, row)].add(weight, **IN_BOUNDS)
+        return counts + empty.at[chunk.slot, goal.label_of(chunk.slot, row)].add(weight, **IN_BOUNDS)
 
-    return batch.stream(add, empty)
+    return jnp.where(group.has_holes, batch.only(group.has_holes).stream(add, empty), goal.counts[..., None])
 
 
 def _improve(

@@ -89,13 +89,12 @@ def _first_component(table: Table, shares: Table) -> Annotated[Array, "levels la
     centred = shares - ratio(overall, overall.sum(0))
 
     def project(direction: Array) -> Array:
-        return (centred * direction).sum(1)
+        return sum_over(jnp.multiply, centred.swapaxes(0, 1), direction)
 
     def power_step(_: int, direction: Array) -> Array:
-        direction = (centred * (weight * project(direction))[:, None]).sum(0)
+        direction = jnp.einsum("lcn,ln->cn", centred, weight * project(direction), precision=lax.Precision.HIGHEST)
         return ratio(direction, jnp.abs(direction).max(0))
 
-    # Starting from the level that lies furthest out; a fixed start could be orthogonal to the component.
-    furthest = jnp.argmax(weight * (centred**2).sum(1), axis=0)
-    start = jnp.take_along_axis(centred, furthest[None, None], axis=0)[0]
+    # No symmetry of the counts makes this start orthogonal to the component, as it can a start taken from the data.
+    start = jnp.broadcast_to(jnp.sin(jnp.arange(1.0, len(overall) + 1, dtype=jnp.float32) ** 2)[:, None], overall.shape)
     return project(lax.fori_loop(0, _POWER_STEPS, power_step, start))

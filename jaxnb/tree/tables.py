@@ -4,13 +4,16 @@ A table is laid out [bins, labels, lanes], with a lane for each pair of a node a
 arithmetic runs along one long, contiguous axis.
 """
 
-from typing import Annotated
+import math
+from functools import partial
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxnb.core.arrays import DROP, first_best, running_sum, take, take_rows
+from jaxnb.core.arrays import DROP, first_best, own_kernel, running_sum, take, total
 from jaxnb.core.pytree import pytree, static
 from jaxnb.tree.goals import Candidates, Goal, bits_to_choose
 from jaxnb.tree.rows import Batch, Chunk
@@ -19,40 +22,56 @@ Table = Annotated[Array, "bins labels lanes"]
 
 
 @pytree
-class CodedColumns:
-    """Columns whose values are codes below `width`; the code `width` is a hole."""
+class Group:
+    """Columns that share a table. Their values are codes below `width`; the code `width` is a hole."""
 
-    codes: Annotated[Array, "uint rows columns"]
     width: int = static()
     columns: tuple[int, ...] = static()
 
 
 @pytree
-class BinnedColumns(CodedColumns):
+class BinnedGroup(Group):
     """Numeric columns in bins, with the least and greatest value in each."""
 
     low: Annotated[Array, "bins columns"]
     high: Annotated[Array, "bins columns"]
 
 
-def count(group: CodedColumns, batch: Batch, goal: Goal) -> Table:
-    columns = len(group.columns)
-    lanes = len(batch.size) * columns
-    cells_per_bin = goal.n_labels * lanes
+class CodedColumns(NamedTuple):
+    """The codes of all groups lie side by side, so that a row is fetched from memory once."""
 
-    def add(table: Array, chunk: Chunk) -> Array:
+    codes: Annotated[Array, "uint rows columns"]
+    groups: tuple[Group, ...]
+
+    @property
+    def n_cells(self) -> int:
+        return sum(group.width * len(group.columns) for group in self.groups)
+
+
+def count(coded: CodedColumns, batch: Batch, goal: Goal) -> list[Table]:
+    """The table of each group."""
+    shapes = [(group.width, goal.n_labels, len(batch.size) * len(group.columns)) for group in coded.groups]
+    ends = np.cumsum([len(group.columns) for group in coded.groups])
+
+    def add(tables: list[Array], chunk: Chunk) -> list[Array]:
         row = batch.rows(chunk)
-        offset = take(goal.label, row).astype(jnp.int32) * lanes + chunk.slot * columns
-        cell = take_rows(group.codes, row).astype(jnp.int32) * cells_per_bin + offset[:, None] + jnp.arange(columns)
-        # Holes fall beyond the table's end.
-        return table.at[cell].add(jnp.where(chunk.valid, take(goal.weight, row), 0)[:, None], **DROP)
+        label_and_slot = goal.label_of(chunk.slot, row).astype(jnp.int32) * len(batch.size) + chunk.slot
+        weight = jnp.where(chunk.valid, take(goal.weight, row), 0)
 
-    table = batch.stream(add, jnp.zeros(group.width * cells_per_bin, jnp.float32))
-    return table.reshape(group.width, goal.n_labels, lanes)
+        def add_group(table: Array, codes: Array) -> Array:
+            columns = codes.shape[1]
+            cell = codes.astype(jnp.int32) * goal.counts.size + label_and_slot[:, None]
+            # Holes fall beyond the table's end.
+            return table.at[cell * columns + jnp.arange(columns)].add(weight[:, None], **DROP)
+
+        return list(map(add_group, tables, jnp.split(own_kernel(partial(take, coded.codes), row), ends[:-1], axis=1)))
+
+    empty = [jnp.zeros(math.prod(shape), jnp.float32) for shape in shapes]
+    return list(map(jnp.reshape, batch.stream(add, empty), shapes)) if shapes else []
 
 
 def occupied_bins(table: Table) -> Annotated[Array, "bool bins lanes"]:
-    return table.sum(1) > 0
+    return total(table.swapaxes(0, 1)) > 0
 
 
 def lane_tolerance(goal: Goal, table: Table) -> Annotated[Array, "lanes"]:
@@ -75,7 +94,7 @@ def best_prefix(table: Table, goal: Goal) -> tuple[Annotated[Array, "lanes"], ..
     return take(scores, last, lane), last, following, yes_counts, yes[-1]
 
 
-def search_bins(group: BinnedColumns, table: Table, goal: Goal, words: int) -> Candidates:
+def search_bins(group: BinnedGroup, table: Table, goal: Goal, words: int) -> Candidates:
     score, last, following, yes_counts, present_counts = best_prefix(table, goal)
     column = jnp.arange(len(score)) % len(group.columns)
     no_levels = jnp.zeros((len(score), words), jnp.uint32)

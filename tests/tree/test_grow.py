@@ -94,6 +94,20 @@ def test_many_rows_give_one_tree_whether_sorted_or_counted_by_difference():
     assert len(exact.counts) > 200
 
 
+def test_long_chunks_and_differences_of_tables_change_nothing():
+    data, config = tables.dataset(0, rows=70_000, fractional=False), replace(GROWN, max_depth=5)
+    binned, exact = (tree.compact(tree.fit(replace(config, max_bins=bins), data)).nodes for bins in (128, None))
+    np.testing.assert_array_equal(binned.counts, exact.counts)
+    np.testing.assert_array_equal(binned.questions.column, exact.questions.column)
+    assert len(exact.counts) > 50
+
+
+def test_the_principal_component_is_found_when_two_classes_mirror_each_other():
+    data = Dataset.from_arrays(np.arange(13.0)[:, None], np.array([0, 2] * 6 + [1]), n_classes=3, n_levels=(13,))
+    children = tree.fit(replace(GROWN, max_depth=1), data).nodes.counts[1:3]
+    assert sorted(children[:, 0]) == sorted(children[:, 2]) == [0, 6]
+
+
 def test_many_levels_and_classes_are_scanned_along_their_principal_component():
     level = np.arange(400) % 40
     group = np.random.default_rng(0).permutation(40)[level] % 4
