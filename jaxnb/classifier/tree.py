@@ -80,7 +80,7 @@ class FittedTree(Classifier):
         penalties = _penalties(training, config, floor) if choosing else np.array([config.penalty], np.float32)
         masks = training.fold_masks(options["cv"]) if (choosing or validate) and training.rows > 1 else np.zeros((0, 0))
         masks = masks[: max(2, math.ceil(len(masks) * _HELD_OUT_ROWS_THAT_SUFFICE / training.rows))]
-        fold_config = config if _folds_need_surrogates(training) else replace(config, max_surrogates=0)
+        fold_config = config if len(masks) and _folds_need_surrogates(training) else replace(config, max_surrogates=0)
 
         def job(held_out: np.ndarray | None) -> tuple[Any, Any]:
             data = training.data if held_out is None else training.masked(~held_out)

@@ -15,7 +15,7 @@ MOST_BINS = 2**16 - 1
 ALL_ROWS_SORTED = 2**16  # up to this many rows, a column with at most n_bins values gets a bin for each
 _SAMPLE_PER_BIN = 64
 _EDGES_COMPARED = 32
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE = 2**16
 
 
 class Bins(NamedTuple):

@@ -6,13 +6,12 @@ of one size, for as many chunks as there are: so work follows the rows still act
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnb.core.arrays import DROP, own_kernel, running_sum, take
+from jaxnb.core.arrays import DROP, running_sum, take
 from jaxnb.core.pytree import pytree, static
 from jaxnb.core.sorting import take_places
 
@@ -59,9 +58,7 @@ class Batch:
     def lanes(self, chunk: Chunk, n_lanes: int) -> Annotated[Array, "int32 chunk n_lanes"]:
         if len(chunk.slot) == 1:
             return lax.dynamic_slice(self.order, (chunk.position[0], jnp.int32(0)), (len(chunk.position), n_lanes))
-        if n_lanes == 1:
-            return take(self.order, chunk.position, 0)[:, None]
-        return own_kernel(partial(take, self.order), chunk.position)
+        return take(self.order, chunk.position, 0)[:, None] if n_lanes == 1 else take(self.order, chunk.position)
 
     def stream(self, step: Callable[[T, Chunk], T], state: T) -> T:
         """Fold `step` over the batch's rows, each node's in their order. Without long chunks, node follows node."""
@@ -124,12 +121,8 @@ def partition(
     def move(state: tuple[Array, Array], chunk: Chunk) -> tuple[Array, Array]:
         order, next_place = state
         row = replace(batch, order=order.reshape(-1, lanes)).lanes(chunk, n_lanes)
-
-        def buckets(row: Array) -> Array:
-            child = chunk.slot[:, None] * n_branches + take(branch, row)
-            return (jnp.where(chunk.valid[:, None], child, starts.size) * n_lanes + lane).astype(jnp.uint32)
-
-        bucket = own_kernel(buckets, row) if n_lanes > 1 else buckets(row)
+        child = chunk.slot[:, None] * n_branches + take(branch, row)
+        bucket = jnp.where(chunk.valid[:, None], child, starts.size) * n_lanes + lane
         place, next_place = take_places(bucket.ravel(), next_place, lanes)
         return order.at[place].set(row.ravel(), **DROP), next_place
 

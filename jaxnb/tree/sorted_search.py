@@ -44,7 +44,7 @@ def search_sorted(group: SortedColumns, batch: Batch, goal: Goal, words: int) ->
 
     def sweep(state: _Sweep, chunk: Chunk) -> _Sweep:
         row = batch.lanes(chunk, lanes)
-        value = own_kernel(partial(take, group.values.ravel()), own_kernel(lambda row: row * lanes + lane, row))
+        value = own_kernel(lambda row: take(group.values, row, lane), row)
         label = own_kernel(partial(goal.label_of, chunk.slot[:, None]), row)
         weight = own_kernel(partial(take, goal.weight), row)
         counts = jnp.where(label[:, None] == jnp.arange(goal.n_labels)[:, None], weight[:, None], 0)
