@@ -112,11 +112,14 @@ def _readings(
 
     values = _without(cells, set(_HOLES_AMONG_NUMBERS) - set(reading.not_na))
     present = values.drop_nulls()
-    if not kind and present.gather_every(len(present) // _CELLS_TO_GLANCE_AT + 1).str.contains(r"\d").not_().all():
+    glance = present.gather_every(len(present) // _CELLS_TO_GLANCE_AT + 1)
+    if not kind and not glance.str.contains(r"\d").any():
         return "text", {None: cells}
     if kind == "number or time":  # a model keeps times as seconds
         kind = "time" if present.str.contains(":").all() else "number"
     for candidate in [kind] if kind else _PARSERS:
+        if not kind and len(glance) < len(present) and _none_fit(glance, candidate, reading):
+            continue
         readings = _parsed(values, candidate, reading)
         if fitting := {key: one for key, one in readings.items() if one.null_count() == values.null_count()}:
             first, *others = fitting.values()
@@ -125,6 +128,10 @@ def _readings(
             return candidate, {None: first} if others and others[0].equals(first) else fitting
         _check_for_strays(sheet, values, list(readings.values()), candidate, is_known=bool(kind))
     return "text", {None: cells}
+
+
+def _none_fit(values: pl.Series, kind: str, reading: Reading) -> bool:
+    return all(one.null_count() == len(values) for one in _parsed(values, kind, reading).values())
 
 
 def _parsed(values: pl.Series, kind: str, reading: Reading) -> dict[Any, pl.Series]:

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
-from typing import Annotated, NamedTuple
+from itertools import chain, groupby, islice
+from typing import Annotated, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -15,9 +15,16 @@ from jaxnb.formats.header import header_row
 from jaxnb.table.limits import check_columns
 
 SAMPLE_ROWS = 300
-_CELLS_AT_ONCE = 2**19
+CELLS_AT_ONCE = 2**19
 
 Record = tuple[int, list[str]]  # the line on which it starts, and its cells
+
+
+class Block(NamedTuple):
+    """Many records of one length and one line each. None is among the rows that are sampled for the header."""
+
+    first_line: int
+    cells: pl.DataFrame
 
 
 @dataclass(frozen=True)
@@ -88,10 +95,10 @@ def joined(sheets: Sequence[Sheet]) -> Sheet:
 
 
 def sheets_below_header(
-    origin: Origin, records: Iterator[Record], header: int | None, expected: Sequence[str], remarks: list[str]
+    origin: Origin, records: Iterator[Record | Block], header: int | None, expected: Sequence[str], remarks: list[str]
 ) -> Iterator[Sheet]:
     """Find the header, and give the rows below it a chunk at a time. `expected` names columns that it should have."""
-    sample = list(islice(records, SAMPLE_ROWS + (header or 0)))
+    sample = cast(list[Record], list(islice(records, SAMPLE_ROWS + (header or 0))))
     filled = [(line, [cell.strip() for cell in cells]) for line, cells in sample if any(map(str.strip, cells))]
     if not filled:
         raise ValueError(f"{origin.source} is empty")
@@ -105,30 +112,47 @@ def sheets_below_header(
     return sheets_of(origin, names, (record for record in chain(sample, records) if record[0] > header), remarks)
 
 
-def sheets_of(origin: Origin, header: list[str], records: Iterator[Record], remarks: list[str]) -> Iterator[Sheet]:
+def sheets_of(
+    origin: Origin, header: list[str], records: Iterator[Record | Block], remarks: list[str]
+) -> Iterator[Sheet]:
     """At least one, even if it has no rows. They share `remarks`, which is complete once the last has been taken."""
     check_columns(len(header), origin.source)
     names = [" ".join(name.split("\n")) or f"column {number}" for number, name in enumerate(header, 1)]
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise ValueError(f"{origin.source} has more than one column called {listed(repeated)}; rename or remove one")
     least = max((number for number, name in enumerate(header, 1) if name), default=len(header))
-    skipped, is_first = Counter[str](), True
-    while (chunk := list(islice(records, _CELLS_AT_ONCE // len(names) + 1))) or is_first:
-        is_first = False
-        chunk = [
-            (line, cells)
-            for line, cells in chunk
-            if len(cells) == len(names) or _fitted(origin, line, cells, least, names)
-        ]
-        columns = zip(*(cells for _, cells in chunk), strict=True) if chunk else [()] * len(names)
-        cells = pl.DataFrame([pl.Series(name, column, pl.String) for name, column in zip(names, columns, strict=True)])
+    skipped = Counter[str]()
+    for lines, cells in _tables(origin, names, least, records):
         cells = cells.select(pl.all().str.strip_chars())
         # In a table of one column, a row with one empty cell is a hole.
         is_blank, is_header = (_all_equal(cells, texts) & (len(names) > 1) for texts in ([""] * len(names), header))
         skipped.update({"blank row": int(is_blank.sum()), "repeated header": int((is_header & ~is_blank).sum())})
         kept = ~(is_blank | is_header)
-        yield Sheet(origin, cells.filter(kept), np.array([line for line, _ in chunk], int)[kept], remarks)
+        yield Sheet(origin, cells.filter(kept), lines[kept], remarks)
     remarks += [f"Skipped {counted(number, what)}." for what, number in skipped.items() if number]
+
+
+def _tables(
+    origin: Origin, names: list[str], least: int, records: Iterator[Record | Block]
+) -> Iterator[tuple[Annotated[np.ndarray, "int rows"], pl.DataFrame]]:
+    """Chunks of rows, with their lines. The first is empty."""
+
+    def table(chunk: Iterable[Record]) -> tuple[np.ndarray, pl.DataFrame]:
+        chunk = [record for record in chunk if len(record[1]) == len(names) or _fitted(origin, *record, least, names)]
+        columns = zip(*(cells for _, cells in chunk), strict=True) if chunk else [()] * len(names)
+        cells = pl.DataFrame([pl.Series(name, column, pl.String) for name, column in zip(names, columns, strict=True)])
+        return np.array([line for line, _ in chunk], int), cells
+
+    yield table([])
+    for are_blocks, run in groupby(records, lambda record: isinstance(record, Block)):
+        if not are_blocks:
+            while chunk := list(islice(cast(Iterator[Record], run), CELLS_AT_ONCE // len(names) + 1)):
+                yield table(chunk)
+        for first, cells in cast(Iterator[Block], run):
+            if cells.width == len(names):
+                yield first + np.arange(len(cells)), cells.rename(dict(zip(cells.columns, names, strict=True)))
+            else:
+                yield table(enumerate(map(list, cells.iter_rows()), first))
 
 
 def _all_equal(cells: pl.DataFrame, texts: list[str]) -> Annotated[np.ndarray, "bool rows"]:

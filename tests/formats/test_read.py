@@ -221,3 +221,25 @@ def test_doubt_is_never_silent(read, content, message):
 def test_levels_that_differ_in_case_get_a_warning(read):
     with pytest.warns(UserWarning, match=r"line 3: column 'a' has 'Yes' beside 'yes'.*--fold-case"):
         assert read("a,b\nyes,1\nYes,2\nyes,3\n")["a"].n_unique() == 2
+
+
+@pytest.mark.parametrize("separator", [",", "\t", "|", "^"])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_long_file_with_a_few_awkward_rows(read, monkeypatch, separator, quoting):
+    monkeypatch.setattr("jaxnb.formats.delimited.CELLS_AT_ONCE", 100)
+    rng = np.random.default_rng(0)
+    rows = [[str(row), str(rng.choice(WORDS if rng.random() < 0.03 else ["p", "q r", ""])), "z"] for row in range(1500)]
+    csv.writer(text := io.StringIO(), delimiter=separator, quoting=quoting).writerows([["n", "word", "z"], *rows])
+    expected = [(int(number), word or None, z) for number, word, z in rows]
+    assert read(text.getvalue(), separator=separator).rows() == expected
+    last_line = text.getvalue().count("\n") + 100
+    with pytest.raises(ValueError, match=f"line {last_line}: column 'n' holds numbers"):
+        read(text.getvalue() + f"1{separator}p{separator}z\n" * 99 + f"x{separator}p{separator}z", separator=separator)
+
+
+def test_long_runs_of_rows_with_another_length(read, monkeypatch):
+    monkeypatch.setattr("jaxnb.formats.delimited.CELLS_AT_ONCE", 100)
+    start = "a,b\n" + "1,2\n" * 400 + "1,2,\n" * 400
+    assert read(start).rows() == [(1, 2)] * 800
+    with pytest.raises(ValueError, match="line 802 has 3 cells"):
+        read(start + "1,2,3\n" * 400)
