@@ -16,7 +16,7 @@ from jaxnb.bayesnet.graph import parents_from
 from jaxnb.bayesnet.inference import flat_posteriors, joint_shape
 from jaxnb.bayesnet.plan import plan_for
 from jaxnb.classifier.compiling import compiled
-from jaxnb.classifier.network_fitting import learnt_parents, learnt_tables
+from jaxnb.classifier.network_fitting import is_light, learnt_parents, learnt_tables
 from jaxnb.classifier.padding import by_blocks
 from jaxnb.classifier.training import key_for
 from jaxnb.core.checks import check_integer, check_pairs
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Evidence = Mapping[str, Any] | None
-
-_CELLS_WORTH_OPTIMISING = 2**17  # for each variable
 
 
 class Posteriors(dict[str, np.ndarray]):
@@ -156,10 +154,8 @@ class BayesNet:
 
     def markov_blanket(self, variable: str) -> list[str]:
         """Its parents, its children and their other parents."""
-        return [
-            self._named.names[member]
-            for member in sorted(self._named.graph.markov_blanket(self._named.number(variable)))
-        ]
+        members = self._named.graph.markov_blanket(self._named.number(variable))
+        return [self._named.names[member] for member in sorted(members)]
 
     def query(self, evidence: Evidence = None) -> dict[str, dict[Level, float]]:
         """Every variable's posterior, given `{variable: state}`."""
@@ -178,14 +174,12 @@ class BayesNet:
     def query_joint(self, variables: Iterable[str], evidence: Evidence = None) -> dict[tuple[Level, ...], float]:
         """The posterior of each combination of the states of a few variables."""
         asked = self._named.numbers(variables)
-        function = compiled(
-            bayesnet.joint_posterior, self._is_light(math.prod(joint_shape(self._named.graph, asked))), (2,)
-        )
+        graph = self._named.graph
+        function = compiled(bayesnet.joint_posterior, is_light(graph, math.prod(joint_shape(graph, asked))), (2,))
         joint = np.asarray(function(self.network, self._named.encode_evidence(evidence), tuple(asked)), float)
         _check_possible(-np.inf if np.isnan(joint).any() else 0, evidence)
-        return dict(
-            zip(product(*(self._named.states[variable] for variable in asked)), joint.ravel().tolist(), strict=True)
-        )
+        combinations = product(*(self._named.states[variable] for variable in asked))
+        return dict(zip(combinations, joint.ravel().tolist(), strict=True))
 
     def log_probability(self, table: Any) -> Any:
         """ln P of each row of a table, with its holes summed out; or, as one number, of `{variable: state}`."""
@@ -237,18 +231,13 @@ class BayesNet:
     def _split(self, flat: Annotated[np.ndarray, "... all_states"]) -> list[Annotated[np.ndarray, "... states"]]:
         return np.split(flat.astype(float), np.cumsum(self._named.graph.n_states)[:-1], axis=-1)
 
-    def _is_light(self, n_rows: int) -> bool:
-        """Whether compiling takes longer than computing; it grows with the variables, not with their states."""
-        return n_rows * plan_for(self._named.graph).n_cells < _CELLS_WORTH_OPTIMISING * len(self._named.names)
-
     def _of_one(self, function: Any, evidence: Evidence) -> Any:
-        return jax.device_get(
-            compiled(function, self._is_light(1))(self.network, self._named.encode_evidence(evidence))
-        )
+        function = compiled(function, is_light(self._named.graph, 1))
+        return jax.device_get(function(self.network, self._named.encode_evidence(evidence)))
 
     def _by_rows(self, function: Any, x: Annotated[np.ndarray, "int32 rows variables"]) -> Any:
         size, network = plan_for(self._named.graph).rows_at_once, jax.device_put(self.network)
-        function = compiled(function, self._is_light(len(x)))
+        function = compiled(function, is_light(self._named.graph, len(x)))
         return by_blocks(lambda rows: function(network, rows), x, size)
 
 

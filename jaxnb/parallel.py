@@ -105,10 +105,9 @@ def _hits(
         jobs: Array, config: Any, candidates: dict[str, Array], data: Dataset, masks: Masks, key: Any
     ) -> Array:
         def one_job(job: Array) -> Array:
-            own = (
-                candidates if is_sweep else {name: values[job // n_folds][None] for name, values in candidates.items()}
-            )
-            return selection.hits_of(family, 1, config, own, data, masks[job % n_folds][None], key)[:, 0]
+            group, fold = jnp.divmod(job, n_folds)
+            own = candidates if is_sweep else {name: values[group][None] for name, values in candidates.items()}
+            return selection.hits_of(family, 1, config, own, data, masks[fold][None], key)[:, 0]
 
         return jax.lax.all_gather(jax.lax.map(one_job, jobs), "rows", tiled=True)
 

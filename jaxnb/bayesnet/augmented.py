@@ -29,10 +29,8 @@ class Augmented(NamedTuple):
 
 def fit_augmented(rows: Rows, data: Dataset, prior: Array, width: int, added: Array, penalty: Array) -> Augmented:
     parent, order = spanning_tree(lax.stop_gradient(rows), data.y, data.n_classes, width, penalty, data.summed)
-    counts, n_states = (
-        data.summed(pair_counts(rows, data.y, data.n_classes, width, parent)),
-        rows.n_states[:, None, None, None],
-    )
+    counts = data.summed(pair_counts(rows, data.y, data.n_classes, width, parent))
+    n_states = rows.n_states[:, None, None, None]
     tables = smoothed(counts, counts.sum(2, keepdims=True), n_states, added)
     return Augmented(parent, order, prior, jnp.where(jnp.arange(width)[:, None] < n_states, tables, 0))
 
@@ -60,9 +58,8 @@ def _summing_out(model: Augmented, x: Annotated[Array, "int32 rows columns"]) ->
         message = jnp.matmul(jnp.exp(own - top), model.tables[column], precision=lax.Precision.HIGHEST)
         return logs.at[model.parent[column]].add(log_probability(message) + top), None
 
-    logs = lax.scan(send, jnp.zeros((n_columns + 1, n_classes, len(x), width), model.tables.dtype), model.order[::-1])[
-        0
-    ]
+    nothing = jnp.zeros((n_columns + 1, n_classes, len(x), width), model.tables.dtype)
+    logs, _ = lax.scan(send, nothing, model.order[::-1])
     return logs[-1, :, :, 0].T
 
 

@@ -1,10 +1,9 @@
 """Learning a network's tables."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,12 +15,10 @@ from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.inference import eliminate, log_indicators, log_tables, or_impossible
 from jaxnb.bayesnet.network import Families, Network, as_states
 from jaxnb.bayesnet.plan import plan_for
-from jaxnb.core.arrays import DROP, sum_chunks
+from jaxnb.core.arrays import sum_chunks
 from jaxnb.core.checks import check_integer
+from jaxnb.core.counts import count_cells
 from jaxnb.core.dirichlet import check_estimate, pseudo_count, smoothed
-from jaxnb.core.platform import at_once
-
-_CELLS_AT_ONCE = 2**17
 
 
 def fit_tables(
@@ -62,6 +59,14 @@ def expectation_maximization(
     )
 
 
+class _Climb(NamedTuple):
+    network: Network
+    curve: Annotated[Array, "max_steps"]
+    n_steps: Annotated[Array, "int32"]
+    objective: Annotated[Array, ""]
+    gain: Annotated[Array, ""]
+
+
 @partial(jax.jit, static_argnums=5)
 def _climb(
     network: Network, x: Array, weight: Array, added: Array, tolerance: Array, max_steps: int
@@ -72,24 +77,21 @@ def _climb(
         log_p = or_impossible(eliminate(graph, tables, log_indicators(graph, x)))
         return (jnp.where(log_p > -jnp.inf, log_p, 0) * weight).sum()
 
-    def step(state: tuple[Network, Array, Array, Array, Array]) -> tuple[Network, Array, Array, Array, Array]:
-        network, curve, done, before, _ = state
-        tables = log_tables(network)
+    def step(state: _Climb) -> _Climb:
+        tables = log_tables(state.network)
         # The gradient of the log-likelihood in the logs of the tables is the expected counts.
         expect = partial(jax.value_and_grad(log_likelihood), tables)
         value, counts = sum_chunks(expect, weight, x, chunk=plan_for(graph).rows_at_once)
         objective = (value + added * jnp.maximum(tables, -100).sum()).astype(jnp.float32)
-        return estimated(graph, counts, added), curve.at[done].set(value), done + 1, objective, objective - before
+        curve = state.curve.at[state.n_steps].set(value)
+        return _Climb(estimated(graph, counts, added), curve, state.n_steps + 1, objective, objective - state.objective)
+
+    def goes_on(state: _Climb) -> Array:
+        return (state.n_steps < max_steps) & (state.gain > tolerance * weight.sum())
 
     network = replace(network, tables=tuple(jnp.asarray(table, jnp.float32) for table in network.tables))
-    start = (
-        network,
-        jnp.full(max_steps, jnp.nan, jnp.float32),
-        jnp.int32(0),
-        jnp.float32(-jnp.inf),
-        jnp.float32(jnp.inf),
-    )
-    return lax.while_loop(lambda state: (state[2] < max_steps) & (state[4] > tolerance * weight.sum()), step, start)[:2]
+    curve, infinite = jnp.full(max_steps, jnp.nan, jnp.float32), jnp.float32(jnp.inf)
+    return lax.while_loop(goes_on, step, _Climb(network, curve, jnp.int32(0), -infinite, infinite))[:2]
 
 
 def rows_and_weights(
@@ -107,17 +109,6 @@ def family_counts(
 ) -> Annotated[Array, "cells"]:
     families = Families.of(graph)
     return count_cells(families.cells, int(families.starts[-1]), x, weight)
-
-
-def count_cells(
-    cells: Callable[[Array], Annotated[Array, "int32 rows many"]], size: int, x: Array, weight: Annotated[Array, "rows"]
-) -> Annotated[Array, "size"]:
-    """Add each row's weight to each of its `cells`; one beyond `size` counts nowhere."""
-
-    def of_chunk(weight: Array, x: Array) -> Array:
-        return jnp.zeros(size, jnp.float32).at[cells(x)].add(weight[:, None], **DROP)
-
-    return sum_chunks(of_chunk, weight, x, chunk=max(at_once(_CELLS_AT_ONCE), 4 * size) // x.shape[1] + 1)
 
 
 def estimated(graph: Graph, counts: Annotated[Array, "cells"], added: ArrayLike) -> Network:

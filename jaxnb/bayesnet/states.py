@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxnb.bayesnet.learning import count_cells
 from jaxnb.core.arrays import take
+from jaxnb.core.counts import count_cells
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.discretize import interval_starts
 from jaxnb.core.layout import Layout, layout_for
@@ -43,9 +43,8 @@ class States:
 def states_for(data: Dataset, max_bins: int) -> States:
     layout, n_classes = layout_for(data, max_bins), data.n_classes
     cells = layout.rows(data.x).cells.astype(jnp.int32) * n_classes + data.y[:, None]
-    counts = data.summed(count_cells(lambda cells: cells, layout.n_cells * n_classes, cells, data.weight)).reshape(
-        -1, n_classes
-    )
+    counts = count_cells(lambda cells: cells, layout.n_cells * n_classes, cells, data.weight)
+    counts = data.summed(counts).reshape(-1, n_classes)
     weight, column, first = counts.sum(1), layout.column_of_cell, layout.first_cell
 
     is_state, is_pooled = weight > 0, jnp.zeros(layout.n_cells, bool)

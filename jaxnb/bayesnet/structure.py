@@ -15,9 +15,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxnb.bayesnet.graph import Graph
-from jaxnb.bayesnet.learning import count_cells, rows_and_weights
+from jaxnb.bayesnet.learning import rows_and_weights
 from jaxnb.core.arrays import ratio, take
 from jaxnb.core.checks import check_integer, check_number
+from jaxnb.core.counts import count_cells
 from jaxnb.core.information import surprise
 
 _LARGEST_TABLE = 2**13

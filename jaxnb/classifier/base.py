@@ -140,7 +140,7 @@ class Incremental(Classifier):
         """Learn from one more chunk."""
         options, config = self.settings(self.options | given)
         _check_chunk_options(options)
-        schema = self._schema_for(X)
+        schema = self.schema.extended(X, self.options["categorical"])
         return self._resume(Training.of(schema, schema.encode_labelled(X, y, sample_weight), options), config, options)
 
     @classmethod
@@ -149,9 +149,6 @@ class Incremental(Classifier):
 
     @abstractmethod
     def _resume(self, training: Training, config: Any, options: dict[str, Any]) -> Self: ...
-
-    def _schema_for(self, chunk: Table) -> Schema:
-        return self.schema
 
     def _check_unchanged(self, options: dict[str, Any], *names: str) -> None:
         for name in names:

@@ -11,9 +11,11 @@ from jaxnb.classifier.base import Classifier
 from jaxnb.classifier.families import classifier_type
 from jaxnb.classifier.training import key_for
 from jaxnb.core.folds import fold_masks
+from jaxnb.explain.wording import counted
 from jaxnb.table.schema import Schema, encode_on_host
 
 BASELINE = "majority"
+_SINGULAR = {"leaves": "leaf", "columns": "column", "weights": "weight", "edges": "edge"}
 _LEAST_PROBABILITY = 1e-6  # a tree's leaves are often sure, and one wrong one would make the log-loss infinite
 
 
@@ -118,18 +120,7 @@ def ranking_rows(results: Sequence[Result]) -> list[list[str]]:
     rows = [["Model", "Accuracy", "Balanced", "Log-loss", "Size", "Seconds"]]
     for one in (result.figures() for result in results if not result.error):
         accuracy = f"{one['accuracy']:.1%} ± {one['accuracy_std']:.1%}"
-        size = f"{one['size']:,} {one['size_unit'] if one['size'] != 1 else _SINGULAR.get(one['size_unit'], 'class')}"
-        rows.append(
-            [
-                one["model"],
-                accuracy,
-                f"{one['balanced_accuracy']:.1%}",
-                f"{one['log_loss']:.3f}",
-                size,
-                f"{one['seconds']:.1f}",
-            ]
-        )
+        scores = [accuracy, f"{one['balanced_accuracy']:.1%}", f"{one['log_loss']:.3f}"]
+        size = counted(one["size"], _SINGULAR.get(one["size_unit"], one["size_unit"]), one["size_unit"])
+        rows.append([one["model"], *scores, size, f"{one['seconds']:.1f}"])
     return rows
-
-
-_SINGULAR = {"leaves": "leaf", "columns": "column", "weights": "weight", "edges": "edge"}

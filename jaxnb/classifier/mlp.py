@@ -19,10 +19,9 @@ from jaxnb.mlp.config import batch_size_for, learning_rate_for, stops_early, wei
 from jaxnb.mlp.fitting import begin, train
 from jaxnb.mlp.inputs import Inputs
 from jaxnb.mlp.protocols import optimizer_for
-from jaxnb.table.inputs import Table
-from jaxnb.table.schema import Schema
 
 _SECONDS_BETWEEN_REPORTS = 0.25
+_CURVES = ("loss_curve", "validation_curve")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +48,6 @@ class FittedMLP(Incremental):
         config = _resolved(replace(config, max_epochs=1, early_stopping=False), training, more_to_come=True)
         return cls(training.schema.without_knots(), _trained(config, training.data, training, False), options)
 
-    def _schema_for(self, chunk: Table) -> Schema:
-        return self.schema.extended(chunk, self.options["categorical"])
-
     def _resume(self, training: Training, config: mlp.Config, options: dict[str, Any]) -> Self:
         self._check_unchanged(options, "hidden_layer_sizes", "activation", "loss")
         config, old = _resolved(config, training, more_to_come=True), self.model
@@ -74,9 +70,6 @@ class FittedMLP(Incremental):
 
     def to_text(self) -> str:
         return to_text(self.model, self.options)
-
-
-_CURVES = ("loss_curve", "validation_curve")
 
 
 def _resolved(config: mlp.Config, training: Training, more_to_come: bool) -> mlp.Config:

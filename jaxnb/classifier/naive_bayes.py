@@ -12,7 +12,6 @@ from jaxnb.classifier.edges import with_exact_edges
 from jaxnb.classifier.padding import by_blocks
 from jaxnb.classifier.training import Training, Tuning
 from jaxnb.explain.naive_bayes_text import ranked_columns, to_text
-from jaxnb.table.inputs import Table
 from jaxnb.table.schema import Schema
 
 
@@ -59,9 +58,6 @@ class FittedNaiveBayes(Incremental):
                 )
                 tuning = Tuning(penalties, hits, training.fold_weights(masks), model.inclusion.sum(keepdims=True), 0)
         return cls._settled(training.schema, model, config, options, tuning)
-
-    def _schema_for(self, chunk: Table) -> Schema:
-        return self.schema.extended(chunk, self.options["categorical"])
 
     def _resume(self, training: Training, config: naive_bayes.Config, options: dict[str, Any]) -> Self:
         self._check_unchanged(options, "numeric", "max_bins")

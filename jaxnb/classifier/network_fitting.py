@@ -9,13 +9,25 @@ import numpy as np
 
 from jaxnb import bayesnet
 from jaxnb.bayesnet.graph import parents_from
+from jaxnb.bayesnet.plan import plan_for
+from jaxnb.classifier.compiling import compiled
 from jaxnb.classifier.padding import pad, padded_size
-from jaxnb.core.checks import check_choice, check_pairs
+from jaxnb.core.checks import check_choice, check_integer, check_pairs
+from jaxnb.core.dirichlet import check_estimate
 from jaxnb.table.inputs import Table
 from jaxnb.table.targets import encode_weights
 from jaxnb.table.variables import NamedNetwork
 
 Pairs = Iterable[Sequence[str]]
+
+_CELLS_WORTH_OPTIMISING = 2**17  # for each variable
+_ROWS_WORTH_OPTIMISING = 2**18  # for counting alone
+_USUAL_EM_STEPS = 16
+
+
+def is_light(graph: bayesnet.Graph, n_rows: int) -> bool:
+    """Whether compiling inference takes longer than running it; it grows with the variables, not with their states."""
+    return n_rows * plan_for(graph).n_cells < _CELLS_WORTH_OPTIMISING * len(graph.n_states)
 
 
 def learnt_parents(
@@ -45,23 +57,27 @@ def learnt_parents(
 def learnt_tables(
     named: NamedNetwork, table: Table, sample_weight: Any, estimate: str, alpha: float, max_steps: int, key: jax.Array
 ) -> tuple[np.ndarray, ...]:
+    check_estimate(estimate, alpha)
+    check_integer("max_steps", max_steps, 1)
     x, weight = _rows(named, table, sample_weight)
+    fit_tables = compiled(bayesnet.fit_tables, len(x) < _ROWS_WORTH_OPTIMISING, (0, 3))
     observed = x[weight > 0] >= 0
     if not observed.any():
         raise ValueError("the table has no value of any of the network's variables")
     if observed.all():
-        return jax.device_get(bayesnet.fit_tables(named.graph, x, weight, estimate, alpha).tables)
+        return jax.device_get(fit_tables(named.graph, x, weight, estimate, alpha).tables)
     # EM starts from the rows that have each family, smoothed: it could never leave a zero, nor a symmetric start.
     hidden = observed.sum(0) == 0
     guesses = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    tables: Any = list(jax.device_get(bayesnet.fit_tables(named.graph, x, weight).tables))
+    tables: Any = list(jax.device_get(fit_tables(named.graph, x, weight, "bayes", 1).tables))
     for variable, parents in enumerate(named.parents):
         if hidden[[variable, *parents]].any():
             *rest, size = tables[variable].shape
             guess = guesses.dirichlet(np.ones(size), rest) if named.tables is None else named.tables[variable]
             tables[variable] = (0.99 * guess + 0.01 / size).astype(np.float32)
     start = bayesnet.Network(tables, named.graph)
-    return jax.device_get(bayesnet.expectation_maximization(start, x, weight, estimate, alpha, max_steps)[0].tables)
+    climb = compiled(bayesnet.expectation_maximization, is_light(named.graph, _USUAL_EM_STEPS * len(x)), (3, 5))
+    return jax.device_get(climb(start, x, weight, estimate, alpha, max_steps)[0].tables)
 
 
 def _rows(

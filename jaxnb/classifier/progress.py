@@ -30,8 +30,7 @@ def progress_bar(label: str, total: int, wanted: bool | None) -> Iterator[Callab
 def _new_bar(transient: bool) -> Any:
     from rich import console, progress
 
-    label, remark = (
-        progress.TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[remark]}")
-    )
+    label = progress.TextColumn("{task.description}", markup=False)
+    remark = progress.TextColumn("{task.fields[remark]}", markup=False)
     columns = label, progress.BarColumn(), progress.MofNCompleteColumn(), remark
     return progress.Progress(*columns, console=console.Console(stderr=True), transient=transient, redirect_stdout=False)

@@ -23,7 +23,7 @@ from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Schema
 from jaxnb.table.workers import in_threads
 from jaxnb.tree.columns import Columns
-from jaxnb.tree.config import bins_for, branches_for, capacity_for
+from jaxnb.tree.config import bins_for, branches_for, capacity_for, losses_for
 from jaxnb.tree.descend import every_answer
 from jaxnb.tree.fitting import before_penalty, columns_of
 from jaxnb.tree.model import node_labels
@@ -204,9 +204,8 @@ def _penalties(training: Training, config: tree.Config, floor: float) -> Annotat
     if config.prune == "mdl":
         return np.append(0, 2 ** ((np.arange(_N_PENALTIES - 1) - 24) / 4)).astype(np.float32)
     shares = training.devices.total(np.bincount(training.host.y, training.host.weight, training.host.n_classes))
-    losses = 1 - np.eye(len(shares)) if config.loss_matrix is None else np.asarray(config.loss_matrix)
-    if losses.shape != (len(shares),) * 2:
-        raise ValueError(f"with {len(shares)} classes, loss_matrix must be {len(shares)} × {len(shares)}")
+    given = losses_for(config, len(shares))
+    losses = 1 - np.eye(len(shares)) if given is None else np.asarray(given, float)
     least = 0.25 / training.rows * (losses[losses > 0].min() if losses.any() else 1)
     at_root = (shares @ losses).min() / shares.sum()
     if floor:

@@ -38,12 +38,10 @@ def query(
     answers = {name: answers[name] for name in shown}
     if as_json:
         print(json.dumps(answers, indent=1))
+    elif most_probable:
+        print(aligned([list(map(printable, pair)) for pair in answers.items()]))
     else:
-        print(
-            aligned([list(map(printable, pair)) for pair in answers.items()])
-            if most_probable
-            else posteriors_text(answers)
-        )
+        print(posteriors_text(answers))
     if plot:
         from jaxnb.report.plots import Figure, save_figure
 

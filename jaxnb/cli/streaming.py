@@ -30,7 +30,7 @@ def fit_in_chunks(
         raise ValueError("only --model naive-bayes and --model mlp can learn in chunks")
     if "devices" in options:
         raise ValueError("learning in chunks runs on one device; leave out --devices or --chunk-rows")
-    options = {"protocol": "online"} | options if family.name == "mlp" else options
+    options = ({"protocol": "online"} if family.name == "mlp" else {}) | options
     source, reading = source_name(path), tables.reading_of(flags, columns)
     drop, keep = columns.get("drop", ()), columns.get("keep", ())
     with opened(path) as file:
@@ -45,14 +45,13 @@ def fit_in_chunks(
             f"{source} has {counted(n_rows, 'row')}, {n_labelled:,} with a label. Its first chunk settles the columns:"
         )
         first = tables.announced(labelled(chunk, source, target, reading, findings, drop, keep))
-        fitted = family.start(
-            first.X, first.y, None, _like(classes, first.y), **options, **tables.declared(first, columns)
-        )
+        options |= tables.declared(first, columns)
+        fitted = family.start(first.X, first.y, None, classes.cast(first.y.dtype), **options)
         hits = n_scored = 0
         with progress_bar("Learning", n_labelled, None) as report:
             for chunk in chunks:
                 frame = with_labels(chunk.frame, target)
-                X, y = as_table(frame[first.X.columns]), _like(frame[target], first.y)
+                X, y = as_table(frame[first.X.columns]), frame[target].cast(first.y.dtype)
                 hits, n_scored = hits + int(np.sum(fitted.predict(X) == y.to_numpy())), n_scored + len(y)
                 fitted = fitted.resume(X, y, None)
                 report(len(first.y) + n_scored, "rows")
@@ -80,7 +79,3 @@ def _survey(
 
 def _with_some_labels(chunks: Iterator[Loaded], target: str) -> Iterator[Loaded]:
     return (chunk for chunk in chunks if len(with_labels(chunk.frame, target)))
-
-
-def _like(labels: pl.Series, first: pl.Series) -> pl.Series:
-    return labels.cast(first.dtype)

@@ -1,11 +1,16 @@
 """Weighted counts."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxnb.core.arrays import DROP, sum_chunks
+from jaxnb.core.platform import at_once
+
 _ROWS_PER_BLOCK = 4096
+_CELLS_AT_ONCE = 2**17
 
 
 def weighted_counts(
@@ -17,4 +22,15 @@ def weighted_counts(
     """
     block = jnp.arange(len(index)) // max(_ROWS_PER_BLOCK, size)
     blocks = jnp.zeros((len(index) // max(_ROWS_PER_BLOCK, size) + 1, size), weight.dtype)
-    return blocks.at[block, index].add(weight, mode="drop", wrap_negative_indices=False).sum(0)
+    return blocks.at[block, index].add(weight, **DROP).sum(0)
+
+
+def count_cells(
+    cells: Callable[[Array], Annotated[Array, "int32 rows many"]], size: int, x: Array, weight: Annotated[Array, "rows"]
+) -> Annotated[Array, "size"]:
+    """Add each row's weight to each of its `cells`; one beyond `size` counts nowhere."""
+
+    def of_chunk(weight: Array, x: Array) -> Array:
+        return jnp.zeros(size, jnp.float32).at[cells(x)].add(weight[:, None], **DROP)
+
+    return sum_chunks(of_chunk, weight, x, chunk=max(at_once(_CELLS_AT_ONCE), 4 * size) // x.shape[1] + 1)

@@ -42,9 +42,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
         labels, index = encode_labels(y, len(predicted))
         if (kinds := {labels.dtype.kind, self.classes_.dtype.kind}) & set("fiu") and "U" in kinds:
             raise ValueError(f"y holds {listed(labels.tolist())}, but the classes are {listed(self.classes_.tolist())}")
-        return float(
-            np.average(predicted == labels[index], weights=encode_weights(sample_weight, len(index)).astype(float))
-        )
+        weight = encode_weights(sample_weight, len(index)).astype(float)
+        return float(np.average(predicted == labels[index], weights=weight))
 
     def to_text(self) -> str:
         """The model as `jaxnb fit` prints it."""

@@ -75,10 +75,8 @@ def typed(sheet: Sheet, reading: Reading, findings: Findings) -> pl.DataFrame:
 
     # Columns that can be read in only one way show the habits of the file, and so settle the others.
     for kind in ("number", "date"):
-        shown = {next(iter(readings)) for one, readings in options.values() if one == kind and len(readings) == 1} - {
-            None
-        }
-        if shown:
+        shown = {next(iter(readings)) for one, readings in options.values() if one == kind and len(readings) == 1}
+        if shown := shown - {None}:
             findings.habits[_PARSERS[kind][0]] = shown.pop() if len(shown) == 1 else None
     columns = [
         _settled(sheet, kind, readings, findings.habits).alias(name) for name, (kind, readings) in options.items()

@@ -75,9 +75,8 @@ def begin(config: Config, data: Dataset, key: Array, validation: Dataset | None 
 def train(config: Config, run: Run, data: Dataset, until: Annotated[ArrayLike, "int32"]) -> Run:
     """Go on until training stops, or `until` epochs are done."""
     data = replace(data, weight=run.weight)
-    config = replace(
-        config, weight_decay=weight_decay_for(config, data.summed((data.weight > 0).sum()), data.n_classes)
-    )
+    n_present = data.summed((data.weight > 0).sum())
+    config = replace(config, weight_decay=weight_decay_for(config, n_present, data.n_classes))
     structure: Any = jax.tree.structure(_fresh_state(config, run.latest))
 
     def epoch(run: Run) -> Run:

@@ -101,9 +101,8 @@ def _minibatch(config: Config, learner: Learner, data: Dataset, key: Array) -> L
     """The patterns in a fresh random order, one update for each batch. Devices each bring their share of a batch."""
     present, rows = data.weight > 0, len(data.y)
     size = min(-(-batch_size_for(config, data.n_rows) // data.n_devices), rows)
-    shuffled = argsort_columns(jnp.where(present, jax.random.uniform(key, (rows,), jnp.float32), jnp.nan)[:, None])[
-        :, 0
-    ]
+    lots = jnp.where(present, jax.random.uniform(key, (rows,), jnp.float32), jnp.nan)
+    shuffled = argsort_columns(lots[:, None])[:, 0]
     n_present, all_present = present.sum(), data.from_each_device(present.sum())
     mean_weight = ratio(data.summed(data.weight.sum()), all_present.sum().astype(jnp.float32))
 

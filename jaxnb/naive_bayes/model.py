@@ -123,7 +123,6 @@ def _gaussians(moments: Annotated[Moments, "classes columns"]) -> tuple[Array, A
     spread = jnp.where(overall.variance > 0, overall.variance, 1)
     mean = jnp.where(is_own, moments.mean, overall.mean)
     variance = jnp.where(is_own, jnp.maximum(moments.variance, _VARIANCE_FLOOR * spread), spread)
-    gain = (
-        jnp.where(is_own, moments.weight * (jnp.log(spread / variance) + 1) - moments.scatter / variance, 0).sum(0) / 2
-    )
+    twice = moments.weight * (jnp.log(spread / variance) + 1) - moments.scatter / variance
+    gain = jnp.where(is_own, twice, 0).sum(0) / 2
     return jnp.vstack([mean, overall.mean]), jnp.vstack([variance, spread]), jnp.maximum(gain, 0)

@@ -45,10 +45,8 @@ def draw_tree(figure: Any, nodes: Sequence[Node], classes: Sequence[Any], max_le
     top = legend[-1][2] + _LINE + _ROW_GAP
     row_height = max(box.height for box in boxes.values()) + _ROW_GAP
     row = _rows(shown)
-    axes, colours = (
-        canvas(figure, width, top + (max(row.values()) + 1) * row_height + _MARGIN),
-        class_colours(len(classes)),
-    )
+    axes = canvas(figure, width, top + (max(row.values()) + 1) * row_height + _MARGIN)
+    colours = class_colours(len(classes))
     for (name, x, y), colour in zip(legend, colours, strict=False):
         axes.add_patch(Rectangle((x, y - 4), 8, 8, color=colour, linewidth=0))
         axes.text(x + 11, y, name, va="center", size=FONT_SIZE, color=INK)

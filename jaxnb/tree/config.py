@@ -3,7 +3,9 @@
 from typing import Annotated, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.typing import ArrayLike
 
 from jaxnb.core.binning import MOST_BINS
@@ -108,3 +110,10 @@ def capacity_for(config: Config, rows: int, n_levels: tuple[int, ...]) -> int:
     if config.max_depth is not None and config.max_depth < rows.bit_length():
         capacity = min(capacity, 2 * branches_for(config, n_levels) ** config.max_depth)
     return min(capacity, config.max_nodes or capacity)
+
+
+def losses_for(config: Config, n_classes: int) -> Annotated[Array, "classes classes"] | None:
+    losses = None if config.loss_matrix is None else jnp.asarray(config.loss_matrix, jnp.float32)
+    if losses is not None and losses.shape != (n_classes, n_classes):
+        raise ValueError(f"with {n_classes} classes, loss_matrix must be {n_classes} × {n_classes}, not {losses.shape}")
+    return losses

@@ -64,9 +64,8 @@ def _by_thresholds(model: Model) -> Callable[[Array], Array] | None:
                 node = take(first, node) + (take(values, start + take(column, node)) > take(threshold, node))
             return node
 
-        return lax.while_loop(lambda node: (take(first, node) != node).any(), steps, jnp.zeros_like(start)).astype(
-            jnp.int32
-        )
+        leaf = lax.while_loop(lambda node: (take(first, node) != node).any(), steps, jnp.zeros_like(start))
+        return leaf.astype(jnp.int32)
 
     return descend
 

@@ -4,14 +4,13 @@ from dataclasses import replace
 from typing import Annotated
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import Masks, held_out_share
 from jaxnb.tree.columns import Columns, prepare
-from jaxnb.tree.config import Config, bins_for
+from jaxnb.tree.config import Config, bins_for, losses_for
 from jaxnb.tree.grow import grow
 from jaxnb.tree.model import Model
 from jaxnb.tree.pruning import prune, sweep
@@ -54,9 +53,7 @@ def columns_of(config: Config, data: Dataset) -> Columns:
 
 
 def _unpruned(config: Config, data: Dataset, columns: Columns, floor: ArrayLike) -> Model:
-    losses = None if config.loss_matrix is None else jnp.asarray(config.loss_matrix, jnp.float32)
-    if losses is not None and losses.shape != (size := data.n_classes, size):
-        raise ValueError(f"with {size} classes, loss_matrix must have shape ({size}, {size}), not {losses.shape}")
+    losses = losses_for(config, data.n_classes)
     # Without the options that growing ignores, a vmap over penalties grows one tree, and rules share one program.
     growing = replace(config, prune=None, penalty=floor, validation_fraction=0.5, loss_matrix=None, max_bins=None)
     return replace(grow(growing, data, columns), loss_matrix=losses)
