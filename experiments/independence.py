@@ -45,7 +45,7 @@ def experiment(figure: Figure, small: bool) -> None:
             axes.loglog(sizes, measured, ":" if separated else "-", marker=".", label=f"given {label}")
         axes.set(title=name, xlabel="Samples", ylabel="I(A; C | given), nats")
     axes.legend(title="dotted: d-separated")
-    print_table(["Graph", "Given", "d-separated", f"I(A; C | given) in {sizes[-1]:,} samples"], rows)
+    print_table(["Graph", "Given", "d-separated", f"Information in {sizes[-1]:,} samples"], rows)
 
 
 if __name__ == "__main__":

@@ -11,16 +11,14 @@ def experiment(figure: Figure, small: bool) -> None:
     data = Dataset.from_arrays([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0], n_classes=2)
     key, network = jax.random.key(0), {"activation": "tanh", "protocol": "batch", "max_epochs": 1000}
     grown = tree.fit(tree.Config(prune=None), data)
+    # Without the point (1, 0), the right subtree corrects nothing, and so is pruned.
+    pruned = tree.prune(tree.Config(prune="reduced-error"), grown, data.masked(jnp.arange(4) != 2))
     models = {
         "naive Bayes": (naive_bayes, naive_bayes.fit(naive_bayes.Config(numeric="gaussian", selection=None), data)),
         "two-layer network": (mlp, mlp.fit(mlp.Config((), **network), data, key)),
         "three-layer network": (mlp, mlp.fit(mlp.Config((4,), **network), data, key)),
         "full tree": (tree, grown),
-        # Without the point (1, 0), the right subtree corrects nothing, and so is pruned.
-        "one subtree pruned": (
-            tree,
-            tree.prune(tree.Config(prune="reduced-error"), grown, data.masked(jnp.arange(4) != 2)),
-        ),
+        "one subtree pruned": (tree, pruned),
     }
 
     side = jnp.linspace(-0.5, 1.5, 20 if small else 200)
@@ -30,9 +28,10 @@ def experiment(figure: Figure, small: bool) -> None:
         # A point counts only if its class is clearly the likelier one.
         own = family.predict_proba(model, data.x)[jnp.arange(4), data.y]
         rows.append((name, f"{(own > 0.51).sum()} of 4", f"{(abs(own - 0.5) <= 0.01).sum()} of 4"))
-        axes.pcolormesh(side, side, shares, cmap="RdBu", vmin=-0.3, vmax=1.3)
+        regions = axes.pcolormesh(side, side, shares, cmap="RdBu", vmin=-0.3, vmax=1.3)
         axes.scatter(*data.x.T, c=data.y, cmap="RdBu", s=120, edgecolors="white")
         axes.set(title=name, aspect="equal", xticks=[0, 1], yticks=[0, 1])
+    figure.colorbar(regions, label="P(class 1)", ticks=[0, 0.5, 1]).ax.set_ylim(0, 1)
     print_table(["Model", "Clearly right", "Undecided"], rows)
 
 
