@@ -5,13 +5,16 @@ own, so "first" includes compiling; "warm" and the peer's time are the best of t
 """
 
 import argparse
+import gzip
 import multiprocessing
+import os
 import resource
 import sys
 import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -28,6 +31,7 @@ from jaxnb import mlp
 
 TEST_ROWS = 10_000
 LONG = 5  # seconds; a job that takes longer is not repeated
+FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))  # where Debian installs it
 
 
 class Contest(NamedTuple):
@@ -175,10 +179,19 @@ def mlp_sweep(scale: float) -> Contest:
 @case
 def network_batch(scale: float) -> Contest:
     """Every posterior of a random network of 40 variables, for 5,000 rows with 70% of the values unobserved."""
+    return posteriors(random_network(40), max(1, int(5000 * scale)))
+
+
+@case
+def network_large(scale: float) -> Contest:
+    """The same for 500 variables and 100 rows."""
+    return posteriors(random_network(max(10, int(500 * scale))), 100)
+
+
+def posteriors(net: jaxnb.BayesNet, n_rows: int) -> Contest:
     import pyagrum
 
-    net = random_network(40)
-    truth = net.sample(max(1, int(5000 * scale)))
+    truth = net.sample(n_rows)
     hidden = np.random.default_rng(0).random(truth.shape) < 0.7
     rows = {name: np.where(hidden[:, i], None, truth[name].to_numpy()) for i, name in enumerate(truth.columns)}
     with TemporaryDirectory() as folder:
@@ -217,6 +230,23 @@ def tree_levels(scale: float) -> Contest:
     X[:, :2] = np.random.default_rng(0).permutation(1000)[X[:, :2].argsort(0).argsort(0) * 1000 // len(X)]
     ours = jaxnb.TreeClassifier(prune=None, categorical=[0, 1])
     return Contest(fitting(ours, X, y), fitting(DecisionTreeClassifier(), X, y), "scikit-learn")
+
+
+def tree_fashion(scale: float) -> Contest:
+    """Fashion-MNIST's 60,000 × 784 pixels, depth 10, entropy; ours with surrogates."""
+
+    def read(name: str, header: int) -> np.ndarray:
+        parts = (gzip.decompress((FASHION / f"{part}-{name}-ubyte.gz").read_bytes()) for part in ("t10k", "train"))
+        return np.concatenate([np.frombuffer(part, np.uint8, offset=header) for part in parts])
+
+    rows, shared = TEST_ROWS + int(6e4 * scale), {"criterion": "entropy", "max_depth": 10}
+    table = read("images-idx3", 16).reshape(-1, 784)[:rows], read("labels-idx1", 8)[:rows]
+    ours, peer = jaxnb.TreeClassifier(**shared, prune=None), DecisionTreeClassifier(**shared)
+    return Contest(fitting(ours, *table), fitting(peer, *table), "scikit-learn")
+
+
+if FASHION.is_dir():
+    case(tree_fashion)
 
 
 def timed(job: Callable[[], Callable[[], float]], repeats: int) -> tuple[float, Callable[[], float]]:

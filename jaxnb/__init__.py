@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from jaxnb.table.schema import Schema as Schema
     from jaxnb.table.schema import encode as encode
 
+__version__ = "0.1.0"
+
 _MODULES = ("bayesnet", "mlp", "naive_bayes", "parallel", "selection", "tree")
 _HOMES = {
     "BayesNet": "network",

@@ -52,6 +52,8 @@ class BayesNet:
     """A Bayesian network over named, discrete variables. Make one with `read`, `from_edges` or `learn`."""
 
     def __init__(self, named: NamedNetwork) -> None:
+        if not isinstance(named, NamedNetwork):
+            raise TypeError("make a BayesNet with BayesNet.from_edges, BayesNet.learn or BayesNet.read")
         self._named = named
 
     @classmethod

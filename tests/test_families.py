@@ -80,3 +80,22 @@ assert not jax.live_arrays()
 assert not {{"sklearn", "polars", "pandas", "matplotlib"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("family", [naive_bayes, bayesnet, mlp], ids=lambda family: family.__name__)
+def test_derivatives_through_a_fit_equal_differences(family):
+    (config, name), data = FAMILIES[family], tables.dataset(0)
+    config = replace(config, protocol="batch", optimizer="sgd", activation="tanh") if family is mlp else config
+
+    def share(value):
+        return fit_and_predict(family)(replace(config, **{name: value}), data)[0, 0]
+
+    slope = (jax.jacfwd if family is mlp else jax.grad)(share)(0.5)
+    assert slope == pytest.approx(float(share(0.51) - share(0.49)) / 0.02, rel=0.02)
+
+
+@each_family
+def test_a_dataset_in_place_of_rows_is_named(family):
+    model = family.fit(FAMILIES[family][0], data := tables.dataset(0), KEY)
+    with pytest.raises(ValueError, match=r"pass data\.x"):
+        family.predict_proba(model, data)

@@ -49,7 +49,9 @@ PRIVATE = {"summed", "from_each_device", "own_key", "n_devices", "n_rows"}
 
 def surface():
     lines = [line for name in sorted(jaxnb.__all__) for line in described(name, getattr(jaxnb, name))]
-    for name, command in typer.main.get_command(app).commands.items():
+    program = typer.main.get_command(app)
+    lines += [f"jaxnb {flag}" for one in program.params for flag in one.opts]
+    for name, command in program.commands.items():
         lines += [f"jaxnb {name} {flag}" for one in command.params for flag in (*one.opts, *one.secondary_opts)]
     return lines
 

@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxnb.bayesnet.augmented import Augmented, class_scores, fit_augmented, posterior
-from jaxnb.bayesnet.config import Config
+from jaxnb.bayesnet.config import Config, penalty_for
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.inference import flat_posteriors
 from jaxnb.bayesnet.learning import estimated, family_counts
@@ -99,8 +99,7 @@ def _fit_augmented(config: Config, data: Dataset) -> Model:
         raise ValueError(
             f"the tables would hold {size:,} numbers, and the limit is {_MOST_NUMBERS:,}; use fewer columns"
         )
-    penalty: Any = 0.0 if config.penalty is None else config.penalty
-    return Model(states, prior, fit_augmented(rows, data, prior, width, added, penalty))
+    return Model(states, prior, fit_augmented(rows, data, prior, width, added, penalty_for(config)))
 
 
 def _edges(config: Config, rows: Rows, n_states: tuple[int, ...]) -> list[Any]:
@@ -109,7 +108,7 @@ def _edges(config: Config, rows: Rows, n_states: tuple[int, ...]) -> list[Any]:
     if config.structure != "hill-climb":
         given = [tuple(label if end == -1 else end for end in edge) for edge in config.structure]
         return given if any(label in edge for edge in given) else naive + given
-    required, penalty = np.zeros((label + 1,) * 2, bool), 1.0 if config.penalty is None else config.penalty
+    required, penalty = np.zeros((label + 1,) * 2, bool), penalty_for(config)
     required[:label, label] = True
     edges = climb(rows, penalty, required, np.zeros_like(required), _MOST_PARENTS, table_size_for(n_states))
     return naive + np.argwhere(np.asarray(edges).T).tolist()

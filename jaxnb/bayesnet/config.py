@@ -41,3 +41,10 @@ class Config:
             check_number("penalty", self.penalty)
         check_integer("max_bins", self.max_bins, 2, MOST_BINS)
         settle_numbers(self)
+
+
+def penalty_for(config: Config) -> Any:
+    """None if the edges are given."""
+    if not isinstance(config.structure, str):
+        return None
+    return float(config.structure != "tan") if config.penalty is None else config.penalty

@@ -53,11 +53,11 @@ class Classifier(ABC):
         """All the options, checked, and the Config that they make."""
         defaults = cls.defaults()
         for name in sorted(given.keys() - defaults.keys()):
-            raise ValueError(f"a {cls.name} model has no option {name!r}; {suggestion(name, defaults)}")
+            raise ValueError(f"the {cls.name} model has no option {name!r}; {suggestion(name, defaults)}")
         options = defaults | given
         if "cv" in options:
             check_integer("cv", options["cv"], 2)
-        if "penalty" in cls.host_options and not is_tuned(options):
+        if options.get("penalty") is not defaults.get("penalty") and not is_tuned(options):
             check_number('penalty, unless "cv",', options["penalty"])
         core = {field.name: options[field.name] for field in fields(cls.family.Config)}
         return options, cls.family.Config(**core | ({"penalty": 0.0} if is_tuned(options) else {}))
@@ -70,10 +70,10 @@ class Classifier(ABC):
         sample_weight: Any = None,
         *,
         validation: Validation = (None,) * 3,
-        validate: bool = False,
+        validate: int = 0,
         **given: Any,
     ) -> Self:
-        """With `validate`, the model is cross-validated even if there is nothing to choose."""
+        """`validate` asks for held-out accuracy even with nothing to choose: on so many folds, unless there is `cv`."""
         options, config = cls.settings(given)
         schema, host = encode_on_host(X, y, sample_weight, options["categorical"])
         if (devices := Devices.of(options["devices"])).span_hosts:
@@ -85,11 +85,11 @@ class Classifier(ABC):
     def fit_encoded(cls, schema: Schema, host: Any, **given: Any) -> Self:
         """`fit`, for a Dataset in NumPy arrays."""
         options, config = cls.settings(given)
-        return cls._fit(Training.of(schema, host, options), config, options, validate=False)
+        return cls._fit(Training.of(schema, host, options), config, options, validate=0)
 
     @classmethod
     @abstractmethod
-    def _fit(cls, training: Training, config: Any, options: dict[str, Any], validate: bool) -> Self: ...
+    def _fit(cls, training: Training, config: Any, options: dict[str, Any], validate: int) -> Self: ...
 
     @abstractmethod
     def to_text(self) -> str: ...

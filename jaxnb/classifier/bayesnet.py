@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import jax
@@ -11,8 +10,9 @@ import numpy as np
 
 from jaxnb import bayesnet
 from jaxnb.bayesnet.classify import as_network
+from jaxnb.bayesnet.config import penalty_for
 from jaxnb.bayesnet.graph import ancestral_order, parents_from
-from jaxnb.classifier.base import Classifier
+from jaxnb.classifier.base import Classifier, is_tuned
 from jaxnb.classifier.edges import with_exact_edges
 from jaxnb.classifier.training import Training
 from jaxnb.core.checks import suggestion
@@ -20,25 +20,36 @@ from jaxnb.explain import network_text
 from jaxnb.explain.wording import plain, threshold_text
 from jaxnb.table.nominal import Level, NominalColumn
 from jaxnb.table.schema import Schema
-from jaxnb.table.variables import NamedNetwork
+from jaxnb.table.variables import NamedNetwork, interval_states
+
+_PENALTIES = (0.0, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
 
 
 @dataclass(frozen=True, eq=False)
 class FittedBayesNet(Classifier):
     name = "bayes-net"
     family: ClassVar[Any] = bayesnet
+    host_options = Classifier.host_options | {"cv": 10}
 
     @classmethod
-    def _fit(cls, training: Training, config: bayesnet.Config, options: dict[str, Any], validate: bool) -> Self:
+    def _fit(cls, training: Training, config: bayesnet.Config, options: dict[str, Any], validate: int) -> Self:
         training = training.without_ids()
         if not isinstance(config.structure, str):
             config = replace(config, structure=_numbered(config.structure, training.schema))
-        fit = partial(training.devices.run, bayesnet.fit, config)
-        model = jax.device_get(fit(training.data))
-        tuning = training.validated(fit, bayesnet.predict_proba) if validate else None
+        in_force = penalty_for(config)
+        choosing = is_tuned(options) and in_force is not None
+        fits = {
+            penalty: partial(training.devices.run, bayesnet.fit, replace(config, penalty=penalty))
+            for penalty in (_PENALTIES if choosing else [float(in_force or 0)])
+        }
+        tuning = training.validated(fits, bayesnet.predict_proba, options["cv"]) if choosing or validate else None
+        models, best = [jax.device_get(fit(training.data)) for fit in fits.values()], tuning.best if tuning else 0
+        if tuning and choosing:
+            tuning = tuning._replace(sizes=np.array([len(as_network(one).graph.edges) for one in models]))
+        model, penalty = models[best], None if in_force is None else list(fits)[best]
         schema, grid = with_exact_edges(training.schema, model.states.layout.grid)
         model = replace(model, states=replace(model.states, layout=replace(model.states.layout, grid=grid)))
-        return cls(schema, model, options, options["penalty"], tuning)
+        return cls(schema, model, options, penalty, tuning)
 
     @cached_property
     def named(self) -> NamedNetwork:
@@ -66,11 +77,11 @@ class FittedBayesNet(Classifier):
         state = self.model.states.state_of_cell[:-1][layout.column_of_cell == number]
         if isinstance(column, NominalColumn):
             groups = [np.flatnonzero(state == one) for one in range(state.max() + 1)]
-            return tuple(column.levels[g[0]] if len(g) == 1 else "(rarer levels)" for g in groups) or ("any",)
+            return tuple(column.levels[g[0]] if len(g) == 1 else "(rarer levels)" for g in groups) or interval_states(
+                []
+            )
         knots = column.knot_number(layout.grid.edges[np.diff(state) > 0, self.schema.n_levels[:number].count(0)])
-        if not (cuts := [threshold_text(column, knot) for knot in knots]):
-            return ("any",)
-        return (f"≤ {cuts[0]}", *(f"{low} to {high}" for low, high in pairwise(cuts)), f"> {cuts[-1]}")
+        return interval_states([threshold_text(column, knot) for knot in knots])
 
 
 def _class_name(schema: Schema) -> str:

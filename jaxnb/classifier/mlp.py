@@ -31,7 +31,7 @@ class FittedMLP(Incremental):
     host_options = Classifier.host_options | {"progress": None}
 
     @classmethod
-    def _fit(cls, training: Training, config: mlp.Config, options: dict[str, Any], validate: bool) -> Self:
+    def _fit(cls, training: Training, config: mlp.Config, options: dict[str, Any], validate: int) -> Self:
         if config.protocol != "online":
             training = training.without_ids()
         config = _resolved(config, training, more_to_come=config.protocol == "online")
@@ -40,7 +40,7 @@ class FittedMLP(Incremental):
             return _trained(config, data, training, options["progress"])
 
         model = trained(training.data)
-        tuning = training.validated(trained, mlp.predict_proba) if validate else None
+        tuning = training.validated({0: trained}, mlp.predict_proba, validate) if validate else None
         return cls(training.schema.without_knots(), model, options, tuning=tuning)
 
     @classmethod

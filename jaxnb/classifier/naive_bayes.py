@@ -22,7 +22,7 @@ class FittedNaiveBayes(Incremental):
     host_options = Classifier.host_options | {"penalty": "cv"}
 
     @classmethod
-    def _fit(cls, training: Training, config: naive_bayes.Config, options: dict[str, Any], validate: bool) -> Self:
+    def _fit(cls, training: Training, config: naive_bayes.Config, options: dict[str, Any], validate: int) -> Self:
         if not (is_tuned(options) and config.selection == "mdl"):
             return cls._start(training, config, options, validate)
         fitted, training = max(
@@ -37,7 +37,7 @@ class FittedNaiveBayes(Incremental):
         return fitted
 
     @classmethod
-    def _start(cls, training: Training, config: Any, options: dict[str, Any], validate: bool = False) -> Self:
+    def _start(cls, training: Training, config: Any, options: dict[str, Any], validate: int = 0) -> Self:
         choosing, tuning = is_tuned(options) and config.selection is not None, None
         run = training.devices.run
         if choosing and training.rows > 1:

@@ -1,7 +1,7 @@
 """The rows to fit on, and how penalties did on their folds."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, Self
@@ -13,7 +13,7 @@ from jaxnb.classifier.devices import Devices
 from jaxnb.classifier.padding import by_blocks, pad, padded_size, power_of_two
 from jaxnb.core.checks import check_integer, listed
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.folds import fold_masks
+from jaxnb.core.folds import best_candidate, fold_masks
 from jaxnb.table.limits import MOST_LEVELS
 from jaxnb.table.schema import Schema, positions
 from jaxnb.table.targets import class_factors, encode_weights
@@ -31,7 +31,7 @@ class Tuning(NamedTuple):
     Attributes:
         hits: The held-out weight classified right.
         weight: The weight of each fold.
-        sizes: The leaves or columns that each penalty keeps, given all the rows.
+        sizes: The leaves, columns or edges that each penalty keeps, given all the rows.
         best: Which of the penalties was chosen.
     """
 
@@ -139,20 +139,23 @@ class Training:
         pairs = zip(room, self.data.n_levels, strict=True)
         return tuple(have if 0 < needed <= have else needed and power_of_two(needed) for have, needed in pairs)
 
-    def validated(self, fit: Callable[[Dataset], Any], predict_proba: Callable[..., Any]) -> Tuning | None:
-        """The accuracy on five folds of a model that has no penalty to choose; on one of them if the table is large."""
+    def validated(
+        self, fits: Mapping[float, Callable[[Dataset], Any]], predict_proba: Callable[..., Any], n_folds: int
+    ) -> Tuning | None:
+        """The accuracy of each penalty's way to fit, by refitting on every fold; on one only if the table is large."""
         if self.rows < 2:
             return None
-        masks = self.fold_masks(5)[: 1 if self.rows > _ROWS_ENOUGH_FOR_ONE_FOLD else None]
+        masks = self.fold_masks(n_folds)[: 1 if self.rows > _ROWS_ENOUGH_FOR_ONE_FOLD else None]
 
-        def hits(held_out: np.ndarray) -> float:
+        def hits(fit: Callable[[Dataset], Any], held_out: np.ndarray) -> float:
             model = fit(self.masked(~held_out))
             labels = by_blocks(lambda x: predict_proba(model, x), self.host.x[held_out]).argmax(1)
             return self.host.weight[held_out] @ (labels == self.host.y[held_out]).astype(float)
 
-        return Tuning(
-            np.zeros(1), self.devices.total([list(map(hits, masks))]), self.fold_weights(masks), np.zeros(1), 0
-        )
+        penalties = np.array(list(fits))
+        all_hits = self.devices.total([[hits(fit, held_out) for held_out in masks] for fit in fits.values()])
+        best = int(best_candidate(all_hits.sum(1), penalties)) if len(fits) > 1 else 0
+        return Tuning(penalties, all_hits, self.fold_weights(masks), np.zeros(len(fits)), best)
 
     def fold_masks(self, n_folds: int) -> Annotated[np.ndarray, "bool folds rows"]:
         """Stratified folds, none of them empty; fewer than `n_folds` if there are fewer rows."""

@@ -51,12 +51,12 @@ class FittedTree(Classifier):
     }
 
     @classmethod
-    def _fit(cls, training: Training, config: tree.Config, options: dict[str, Any], validate: bool) -> Self:
+    def _fit(cls, training: Training, config: tree.Config, options: dict[str, Any], validate: int) -> Self:
         rivals = training.rivals() if is_tuned(options) and config.prune in _WITH_PENALTY else [training]
         return max((cls._searched(rival, config, options, validate) for rival in rivals), key=held_out_accuracy)
 
     @classmethod
-    def _searched(cls, training: Training, config: tree.Config, options: dict[str, Any], validate: bool) -> Self:
+    def _searched(cls, training: Training, config: tree.Config, options: dict[str, Any], validate: int) -> Self:
         """Most of a large tree is tiny nodes, so first try only penalties that let growing skip them."""
         _check_table(training, config)
         if config.prune != "cost-complexity" or config.loss_matrix is not None:
@@ -71,7 +71,7 @@ class FittedTree(Classifier):
 
     @classmethod
     def _tuned(
-        cls, training: Training, config: tree.Config, options: dict[str, Any], validate: bool, floor: float
+        cls, training: Training, config: tree.Config, options: dict[str, Any], validate: int, floor: float
     ) -> Self:
         config = replace(config, max_bins=_bins(training, config))
         run, is_sharded = training.devices.run, training.devices.mesh is not None

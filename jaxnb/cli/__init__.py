@@ -5,10 +5,11 @@ import os
 import sys
 import warnings
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+import jaxnb
 from jaxnb.cli.compare import compare
 from jaxnb.cli.example import example
 from jaxnb.cli.fit import fit
@@ -20,6 +21,19 @@ from jaxnb.cli.terminal import notice
 app = typer.Typer(help="Fit classifiers that you can read.", add_completion=False, rich_markup_mode=None)
 for command in (fit, compare, predict, show, query, example):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"jaxnb {jaxnb.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 def program() -> NoReturn:

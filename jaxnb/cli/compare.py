@@ -64,9 +64,7 @@ def compare(
 
     figures = [result.figures() for result in results]
     print(json.dumps(figures, indent=1) if as_json else aligned(ranking_rows(results), right=(1, 2, 3, 5)), flush=True)
-    if results[0].model == BASELINE or figures[0]["accuracy"] == next(
-        f["accuracy"] for f in figures if f["model"] == BASELINE
-    ):
+    if figures[0]["accuracy"] == next(one["accuracy"] for one in figures if one["model"] == BASELINE):
         notice("No model is more accurate than always giving the most frequent class.")
     if out:
         tables.save(winner, rows, out)

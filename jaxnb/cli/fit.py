@@ -35,11 +35,16 @@ def fit(
     from jaxnb.classifier.families import classifier_type
     from jaxnb.cli import tables
     from jaxnb.cli.runtime import hurry_if_small, set_up_jax
+    from jaxnb.core.checks import check_integer
     from jaxnb.files import check_writable
 
     if out:
         check_writable(out, inputs=[table])
     family, options = classifier_type(model), model_options(flags)
+    n_folds = 5 if "cv" in family.defaults() else options.pop("cv", 5)
+    check_integer("cv", n_folds, 2)
+    for name in sorted(options.keys() - family.defaults().keys()):
+        raise ValueError(f"--{name.replace('_', '-')} is not an option of --model {model}; see jaxnb fit --help")
     family.settings(options)
     set_up_jax(options.get("devices"))
     if chunk_rows:
@@ -50,7 +55,7 @@ def fit(
         rows = tables.training_table(table, target, reading, columns)
         if model != "mlp":
             hurry_if_small(rows.X.height * rows.X.width)
-        fitted = family.fit(rows.X, rows.y, validate=True, **options, **tables.declared(rows, columns))
+        fitted = family.fit(rows.X, rows.y, validate=n_folds, **options, **tables.declared(rows, columns))
         summary = _summary(fitted)
     if out:
         tables.save(fitted, rows, out)
@@ -61,7 +66,7 @@ def _summary(fitted: "Classifier") -> str:
     if not (tuning := fitted.tuning):
         return "Too few rows to cross-validate."
     scores, accuracy = tuning.scores[tuning.best], tuning.accuracy[tuning.best]
-    if len(scores) == 1:
-        return f"Accuracy on a held-out fifth of the rows: {accuracy:.1%}"
     chosen = f"Penalty {fitted.penalty:.3g}, chosen from {len(tuning.hits)}.\n" if len(tuning.hits) > 1 else ""
+    if len(scores) == 1:
+        return f"{chosen}Accuracy on one held-out fold: {accuracy:.1%}"
     return f"{chosen}Cross-validated accuracy: {accuracy:.1%} ± {scores.std():.1%} over {len(scores)} folds"

@@ -39,8 +39,8 @@ EVERY_MODEL = {
 }
 
 MODELS = EVERY_MODEL | {
-    "penalty": _flag(str, "A number, or cv to choose it on folds. [default: cv]"),
-    "cv": _flag(int, "The folds that choose the penalty. [default: 10]"),
+    "penalty": _flag(str, "A number, or cv to choose it on folds. [default: cv, but not for a Bayes net]"),
+    "cv": _flag(int, "The folds that measure accuracy and choose the penalty. [default: 10; for an MLP 5]"),
     "validation_fraction": _flag(float, "The rows held out for reduced-error pruning or early stopping."),
     "max_bins": _flag(str, "Bins per numeric column; for a tree also auto, or none for exact thresholds."),
     "criterion": _flag(str, "Tree: gini, entropy, variance, misclassification or gain-ratio."),

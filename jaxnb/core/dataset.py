@@ -111,6 +111,8 @@ def _require(holds: Annotated[Array, "bool rows"], rule: str) -> Annotated[Array
 
 def as_rows(x: Any, n_columns: int) -> Annotated[Array, "float32 rows columns"]:
     """The input of a `predict_proba`, checked against the model's width."""
+    if isinstance(x, Dataset):
+        raise ValueError("predicting takes the rows alone: pass data.x")
     x = jnp.asarray(x, jnp.float32)
     if x.ndim != 2 or x.shape[1] != n_columns:
         raise ValueError(f"the model needs x of shape (rows, {n_columns}), not {x.shape}")

@@ -49,15 +49,15 @@ class Estimator(ClassifierMixin, BaseEstimator):
         """The model as `jaxnb fit` prints it."""
         return self._fitted().to_text()
 
-    def plot(self, kind: str | None = None, **options: Any) -> "Figure":
-        """Draw the model on a new pyplot figure, and return it.
+    def plot(self, kind: str | None = None, figure: "Figure | None" = None, **options: Any) -> "Figure":
+        """Draw the model and return the figure, by default a new one of pyplot.
 
         A tree's kinds are "tree", which takes `max_leaves` and `max_depth`, "pruning" and "importances". Naive Bayes
         has "columns" and "penalty".
         """
         from jaxnb.report import plots
 
-        with plots.pyplot_figure() as figure:
+        with plots.pyplot_figure(figure) as figure:
             return plots.plot(self._fitted(), kind, figure, **options)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, validation: Validation = (None,) * 3) -> Self:

@@ -17,10 +17,11 @@ class BayesNetClassifier(Estimator):
     Args:
         structure: "tan", "hill-climb", or pairs (parent, child) of column names. A name that is no column's stands
             for the class; without one, the class is a parent of every column.
+        penalty: As in the Config, or "cv" for the one of seven, from 0 to 4, that is most accurate on `cv` folds.
         categorical: Names or numbers of columns to treat as nominal, besides text, boolean and categorical ones.
         class_weight: None, "balanced", or a dict from label to the factor on its rows' weights.
         devices: Shard the rows over this many devices, or "all".
-        random_state: Seeds the folds on which the command line measures accuracy; fitting draws nothing.
+        random_state: Seeds the folds.
     """
 
     _classifier_type = FittedBayesNet
@@ -31,7 +32,8 @@ class BayesNetClassifier(Estimator):
         structure: str | Sequence[Sequence[Any]] = "tan",
         estimate: str = "bayes",
         alpha: float = 1,
-        penalty: float | None = None,
+        penalty: float | str | None = None,
+        cv: int = 10,
         max_bins: int = 256,
         categorical: Categorical = None,
         class_weight: Mapping[Any, float] | str | None = None,
@@ -42,6 +44,7 @@ class BayesNetClassifier(Estimator):
         self.estimate = estimate
         self.alpha = alpha
         self.penalty = penalty
+        self.cv = cv
         self.max_bins = max_bins
         self.categorical = categorical
         self.class_weight = class_weight

@@ -67,7 +67,7 @@ class NaiveBayesClassifier(IncrementalEstimator):
         return self._fitted().model.inclusion.astype(float)
 
     @property
-    def ranking_(self) -> Annotated[np.ndarray, "int columns"]:
+    def ranked_columns_(self) -> Annotated[np.ndarray, "int columns"]:
         """The columns' numbers, from the best down."""
         return self._fitted().ranking
 

@@ -14,6 +14,8 @@ from jaxnb.table.schema import Column, Schema
 from jaxnb.tree.model import node_labels
 from jaxnb.tree.questions import unpack_levels
 
+_MOST_LEVELS_SHOWN = 20
+
 
 @dataclass(frozen=True)
 class Threshold:
@@ -50,7 +52,7 @@ class ByLevel:
         return tuple(self.levels)
 
     def condition(self, branch: int) -> str:
-        return f"{printable(self.column.name)} {levels_text(self.levels[branch])}"
+        return f"{printable(self.column.name)} {levels_text(self.levels[branch], _MOST_LEVELS_SHOWN)}"
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,10 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def levels_text(levels: Sequence[Any]) -> str:
-    listing = ", ".join(map(level_text, levels))
+def levels_text(levels: Sequence[Any], most: int | None = None) -> str:
+    listing = ", ".join(map(level_text, levels[:most]))
+    if most and len(levels) > most:
+        listing += f" and {len(levels) - most:,} more"
     return f"= {listing}" if len(levels) == 1 else f"in {{{listing}}}"
 
 

@@ -1,6 +1,6 @@
 """Naive Bayes on mixed columns with holes, with its columns selected by description length."""
 
-from jaxnb.core.information import entropy, mutual_information
+from jaxnb.core.information import mutual_information
 from jaxnb.naive_bayes.config import Config
 from jaxnb.naive_bayes.description import column_gain, description_length, ranking
 from jaxnb.naive_bayes.fitting import PenaltySearch, fit, penalty_hits, search_penalty, update
@@ -14,7 +14,6 @@ __all__ = [
     "column_gain",
     "contributions",
     "description_length",
-    "entropy",
     "fit",
     "log_odds",
     "mutual_information",

@@ -48,7 +48,7 @@ def fit(config: Config, data: Dataset, key: Array | None = None) -> Model:
 
 
 @jax.jit
-def update(config: Config, model: Model, data: Dataset) -> Model:
+def update(config: Config, model: Model, data: Dataset, key: Array | None = None) -> Model:
     """The model with the counts of more rows added. The bins stay as they are, and so does a forward selection."""
     if (data.n_levels, data.n_classes) != (model.layout.n_levels, len(model.log_prior)):
         raise ValueError("the new rows must have the model's n_levels and n_classes")

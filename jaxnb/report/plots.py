@@ -1,5 +1,6 @@
 """The pictures that each family offers."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +24,9 @@ def plot(classifier: Classifier, kind: str | None = None, figure: Figure | None 
     """One of the family's pictures; by default its first."""
     kinds = PLOTS[classifier.name]
     check_choice("kind", kind := kind or next(iter(kinds)), kinds)
+    known = list(inspect.signature(kinds[kind]).parameters)[2:]
+    for name in sorted(options.keys() - known):
+        raise TypeError(f"the {kind} picture has no option {name!r}; it takes {listed(['figure', *known])}")
     figure = Figure() if figure is None else figure
     kinds[kind](figure, classifier, **options)
     return figure

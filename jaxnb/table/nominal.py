@@ -46,8 +46,16 @@ class NominalColumn:
         return replace(self, levels=(*self.levels, *sorted(new, key=str)))
 
     def _like_ours(self, found: np.ndarray) -> list[Any]:
-        convert = _as_text if self.levels and isinstance(self.levels[0], str) else _as_number
-        return [convert(level) for level in _as_levels(found)]
+        levels = _as_levels(found)
+        if not (self.levels and isinstance(self.levels[0], str)):
+            return list(map(_as_number, levels))
+        if found.dtype.kind not in "iuf":
+            return list(map(_as_text, levels))
+        # A dataframe reads the code "007" as 7.
+        spellings: dict[Level, list[Level]] = {}
+        for level in self.levels:
+            spellings.setdefault(_as_number(level), []).append(level)
+        return [ours[0] if len(ours := spellings.get(level, [])) == 1 else _as_text(level) for level in levels]
 
     def _codes(self, levels: list[Any], index: np.ndarray) -> Annotated[np.ndarray, "float32 rows"]:
         code = {level: number for number, level in enumerate(self.levels)}
@@ -76,6 +84,13 @@ def distinct(cells: Cells) -> tuple[Annotated[np.ndarray, "distinct"], Annotated
     with_holes = np.full(len(cells.values), -1)
     with_holes[~cells.missing] = index
     return found, with_holes
+
+
+def as_numbers(cells: Cells) -> Annotated[np.ndarray, "float64 rows"]:
+    """NaN for what is no number, nor text that spells one."""
+    found, index = distinct(cells)
+    numbers = (np.nan if isinstance(one, str | bool) else one for one in map(_as_number, _as_levels(found)))
+    return np.array([*numbers, np.nan], float)[index]
 
 
 def _as_levels(found: np.ndarray) -> list[Any]:

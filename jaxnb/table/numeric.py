@@ -124,10 +124,12 @@ class NumericColumn:
         values = cells.values
         if values.dtype.kind not in ("M" if self.unit else "fiub"):
             row = _first_misfit(cells)
-            raise ValueError(
-                f"column {self.name!r} held {'dates' if self.unit else 'numbers'} in training, "
-                f"but row {row} has {values[row : row + 1].tolist()[0]!r}"
+            value = values[row : row + 1].tolist()[0]
+            hint = (
+                ", which is text; parse it, as jaxnb.read_table would" if isinstance(value, str) and self.unit else ""
             )
+            held = "dates" if self.unit else "numbers"
+            raise ValueError(f"column {self.name!r} held {held} in training, but row {row} has {value!r}{hint}")
         if self.unit:
             return _count_of(values, self.unit)
         if self.knots.dtype == np.float64:

@@ -1,5 +1,6 @@
 """The Schema: what the host remembers of a training table, so that any later table is encoded in the same way."""
 
+import warnings
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -20,6 +21,8 @@ from jaxnb.table.workers import CELLS_WORTH_THREADS, in_threads
 
 Column = NumericColumn | NominalColumn
 Categorical = Iterable[str | int] | str | int | None
+
+_ROWS_THAT_CANNOT_ALL_BE_NEW = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +65,15 @@ class Schema:
         if matrix is not None and len(pending) < len(self.columns):
             copy_as_float32(matrix, x)
 
-        def fill(i: int) -> None:
-            x[:, i] = self.columns[i].encode(table.column(sources[i]))
+        def fill(i: int) -> bool:
+            column, cells = self.columns[i], table.column(sources[i])
+            x[:, i] = codes = column.encode(cells)
+            is_known = isinstance(column, NumericColumn) or not column.levels or not np.isnan(codes).all()
+            return is_known or int(np.sum(~cells.missing)) < _ROWS_THAT_CANNOT_ALL_BE_NEW
 
-        in_threads(fill, pending, worthwhile=x.size > CELLS_WORTH_THREADS)
+        known = in_threads(fill, pending, worthwhile=x.size > CELLS_WORTH_THREADS)
+        if unknown := [self.names[i] for i, is_known in zip(pending, known, strict=True) if not is_known]:
+            warnings.warn(f"training saw none of the values in {listed(unknown)}, so all count as holes", stacklevel=4)
         return x
 
     def encode_labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Any:

@@ -1,9 +1,10 @@
 """A Bayesian network's variables and states by name: what the Schema is to a classifier."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import pairwise
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from jaxnb.bayesnet.graph import Graph, ancestral_order
 from jaxnb.bayesnet.network import Network
 from jaxnb.core.checks import listed, suggestion
 from jaxnb.table.inputs import Table, as_cells
-from jaxnb.table.nominal import Level, NominalColumn
+from jaxnb.table.nominal import Level, NominalColumn, as_numbers
 
 MOST_STATES = 1000
+_ANY = "(any value)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +82,14 @@ class NamedNetwork:
 
     def _codes(self, variable: int, cells: Any, by_row: bool) -> Annotated[np.ndarray, "int32 rows"]:
         name, states = self.names[variable], self.states[variable]
+        if states == (_ANY,):
+            return np.where(cells.missing, -1, 0).astype(np.int32)
         # Dataframes turn TRUE and FALSE into booleans.
         spelt = tuple(str(state).capitalize() for state in states) if cells.values.dtype == bool else states
         codes = NominalColumn(name, spelt if set(spelt) <= {"True", "False"} else states).encode(cells)
+        if (cuts := _cuts_of(states)) is not None:
+            numbers = as_numbers(cells)
+            codes = np.where(np.isnan(numbers), codes, np.searchsorted(cuts, numbers))
         if (unknown := np.isnan(codes) & ~cells.missing).any():
             row = int(unknown.argmax())
             value, where = cells.values[row : row + 1].tolist()[0], f", as in row {row}" if by_row else ""
@@ -108,3 +115,19 @@ def states_in(table: Table, name: str) -> tuple[Level, ...]:
             f"{MOST_STATES:,} states; cut it into ranges, or leave it out"
         )
     return states
+
+
+def interval_states(cuts: Sequence[str]) -> tuple[str, ...]:
+    """The states of a column that is cut at these values."""
+    if not cuts:
+        return (_ANY,)
+    return (f"≤ {cuts[0]}", *(f"{low} to {high}" for low, high in pairwise(cuts)), f"> {cuts[-1]}")
+
+
+def _cuts_of(states: Sequence[Level]) -> list[float] | None:
+    """The numbers of which `states` are the `interval_states`, if they are."""
+    cuts = [str(state).rpartition(" ")[2] for state in states[:-1]]
+    try:
+        return list(map(float, cuts)) if cuts and tuple(states) == interval_states(cuts) else None
+    except ValueError:  # dates
+        return None

@@ -98,3 +98,12 @@ def test_every_family_fits_shows_and_predicts(run, family, penguins):
     assert "Cross-validated accuracy: 9" in printed
     assert run("predict m penguins.csv").out.split()[1:] == jaxnb.load("m").predict(penguins[0]).tolist()
     assert "no sql form" in run("show m --format sql", 1).err
+
+
+def test_any_family_takes_its_folds_from_cv(run):
+    assert "over 2 folds" in run("fit votes.csv --target party --model mlp --max-epochs 2 --cv 2").out
+    assert "chosen from 7" in run("fit votes.csv --target party --model bayes-net --penalty cv --cv 2").out
+
+
+def test_version(run):
+    assert run("--version").out == f"jaxnb {jaxnb.__version__}\n"

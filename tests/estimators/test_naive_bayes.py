@@ -40,7 +40,7 @@ def test_contributions_add_up_to_the_prediction(selection, penguins):
         softmax(model.class_log_prior_ + terms.sum(1), axis=1), model.predict_proba(X), atol=1e-5
     )
     assert not terms[X.isna().to_numpy()].any()
-    assert X.columns[model.ranking_[-1]] == "sex"
+    assert X.columns[model.ranked_columns_[-1]] == "sex"
     assert "sex" not in X.columns[model.get_support()]
 
 

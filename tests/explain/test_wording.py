@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxnb.explain.wording import level_text, threshold_text
+from jaxnb.explain.wording import level_text, levels_text, threshold_text
 from jaxnb.table.inputs import as_cells
 from jaxnb.table.numeric import NumericColumn
 
@@ -29,3 +29,8 @@ def test_thresholds_are_as_short_as_the_training_rows_allow(pair, dtype, expecte
 
 def test_levels_cannot_be_misread_or_drive_a_terminal():
     assert [level_text(level) for level in ("a b", "a, b", "", "\x1b[2J\n")] == ["a b", '"a, b"', '""', r"\x1b[2J\n"]
+
+
+def test_a_long_list_of_levels_can_be_cut_short():
+    assert levels_text("abcde", most=2) == "in {a, b and 3 more}"
+    assert levels_text("ab", most=2) == "in {a, b}"

@@ -128,3 +128,16 @@ def test_bad_input_names_the_cause(arguments, message):
 def test_what_is_no_table_is_refused(X):
     with pytest.raises(TypeError, match=r"toarray|collect|each cell"):
         jaxnb.encode(X, [0, 1])
+
+
+def test_a_number_finds_the_one_level_that_spells_it():
+    schema, _ = jaxnb.encode({"zip": ["007", "01", "1", "02", "002"]}, [0, 1, 0, 1, 0])
+    levels = schema.columns[0].levels
+    codes = schema.encode({"zip": [7, 1, 2]})[:, 0]
+    np.testing.assert_array_equal(codes, [levels.index("007"), levels.index("1"), np.nan])
+
+
+def test_a_column_with_only_unseen_levels_is_pointed_out():
+    schema, _ = jaxnb.encode({"sex": ["f", "m"], "size": [1, 2]}, [0, 1])
+    with pytest.warns(UserWarning, match="none of the values in 'sex'"):
+        schema.encode({"sex": ["F", "M"] * 5, "size": [1, 2] * 5})
