@@ -43,7 +43,8 @@ def strides_for(data: Dataset, columns: Columns) -> Strides:
         return min(max(1 << max(value.bit_length() - 1, 0), least), most)
 
     rows, width = data.x.shape
-    slots = power_of_two(at_once(2**18) // max(columns.coded.n_cells * data.n_classes, 1), 2, 256 if is_wide() else 16)
+    most_slots = 256 if is_wide() else 32 if columns.sorted else 16  # a sweep wastes much on a chunk that is half empty
+    slots = power_of_two(at_once(2**18) // max(columns.coded.n_cells * data.n_classes, 1), 2, most_slots)
     share = 4 if is_wide() else 1  # of the rows, a wide chunk takes more
     if columns.sorted:
         cells = at_once(2**17) // (width * data.n_classes)
