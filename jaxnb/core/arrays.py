@@ -28,17 +28,18 @@ def take(array: Annotated[ArrayLike, "..."], *index: Any) -> Annotated[Array, ".
     return array.at[index].get(**IN_BOUNDS)
 
 
-def own_kernel(function: Callable[[Array], Array], index: Annotated[Array, "int32 ..."]) -> Array:
-    """`function(index)`, kept from fusing with what uses it. No index may be negative.
+def own_kernel(function: Callable[[Array], Array], nonnegative: Annotated[Array, "..."]) -> Array:
+    """`function(nonnegative)`, kept from fusing with what uses it.
 
-    On a CPU, a gather that is fused stalls the arithmetic at each cache miss, and keeps it from being vectorised.
+    On a CPU, a fused gather stalls the arithmetic at each cache miss, and a fused reshape or reduction keeps it from
+    being vectorised. Nothing fuses across a `cond` whose outcome XLA cannot know.
     """
 
-    def unfused(index: Array) -> Array:
-        result = jax.eval_shape(function, index)
-        return lax.cond(index.ravel()[0] >= 0, function, lambda _: jnp.zeros(result.shape, result.dtype), index)
+    def unfused(array: Array) -> Array:
+        result = jax.eval_shape(function, array)
+        return lax.cond(array.ravel()[0] >= 0, function, lambda _: jnp.zeros(result.shape, result.dtype), array)
 
-    return by_platform(index, cpu=unfused, wide=function)
+    return by_platform(nonnegative, cpu=unfused, wide=function)
 
 
 def flat_index(shape: tuple[int, ...], *index: Any) -> Annotated[Array, "int32 ..."]:
@@ -93,7 +94,9 @@ def first_best(
 
 
 def running_sum(values: Annotated[Array, "steps ..."]) -> Annotated[Array, "steps ..."]:
-    """`cumsum` over the first axis; on a CPU a scan is five times faster."""
+    """`cumsum` over the first axis. On a CPU a scan is five times faster, and over a few steps a product more so."""
+    if len(values) <= _MOST_UNROLLED and values.dtype == jnp.float32 and not is_wide():
+        return jnp.tensordot(jnp.tri(len(values), dtype=values.dtype), values, 1, precision=lax.Precision.HIGHEST)
 
     def step(so_far: Array, value: Array) -> tuple[Array, Array]:
         return so_far + value, so_far + value
@@ -101,29 +104,30 @@ def running_sum(values: Annotated[Array, "steps ..."]) -> Annotated[Array, "step
     return by_platform(values, cpu=lambda v: lax.scan(step, jnp.zeros_like(v[0]), v)[1], wide=lambda v: v.cumsum(0))
 
 
-def running_sum_in_segments(
+def sum_before_in_segment(
     values: Annotated[Array, "steps ..."], within: Annotated[Array, "int32 steps"], carried: Annotated[Array, "..."]
 ) -> Annotated[Array, "steps ..."]:
-    """A running sum that restarts with each segment; `within` is each step's rank in its segment.
+    """For each step, the sum of the earlier values in its segment; `within` is each step's rank in its segment.
 
     `carried` is the sum so far of a segment that began before the first step. It is summed in blocks, then across
-    blocks: a few wide steps, in which rounding does not build up. `steps` must be a multiple of 16.
+    blocks, so that rounding does not build up. `steps` must be a multiple of 16.
     """
     if is_wide():
         return _segments_at_once(values, within, carried)
 
-    def in_blocks(values: Annotated[Array, "blocks steps lanes"], within: Annotated[Array, "blocks steps"]) -> Array:
-        back = jnp.arange(within.shape[1])[:, None] - jnp.arange(within.shape[1])
-        in_reach = (back >= 0) & (back <= within[..., None])
-        return jnp.matmul(in_reach.astype(values.dtype), values, precision=lax.Precision.HIGHEST)
+    def next_block(so_far: Array, block: tuple[Array, Array]) -> tuple[Array, Array]:
+        block_sum, continues = block
+        return jnp.where(continues, so_far, 0) + block_sum, so_far
 
-    within = within.reshape(-1, _BLOCK)
-    in_block = in_blocks(values.reshape(*within.shape, -1), within)
-    from_before = within > jnp.arange(_BLOCK)
-    block_sums = jnp.concatenate([carried.reshape(1, -1), in_block[:-1, -1]])
-    blocks_back = jnp.append(0, within[:-1, -1] // _BLOCK)
-    before_block = in_blocks(block_sums[None], blocks_back[None])[0]
-    return (in_block + jnp.where(from_before[..., None], before_block[:, None], 0)).reshape(values.shape)
+    within = within.reshape(-1, _BLOCK, 1)
+    blocks, place = values.reshape(len(within), _BLOCK, -1), jnp.arange(_BLOCK)[:, None]
+    in_reach = (place > place.T) & (place - place.T <= within)
+    in_block = jnp.matmul(in_reach.astype(values.dtype), blocks, precision=lax.Precision.HIGHEST)
+    from_before = within > place
+    block_sums = in_block[:, -1] + blocks[:, -1]
+    _, before_block = lax.scan(next_block, jnp.zeros_like(blocks[0, 0]), (block_sums, from_before[:, -1]))
+    before_block += jnp.where(within[:, 0] > _BLOCK * jnp.arange(len(within))[:, None], carried.ravel(), 0)
+    return (in_block + jnp.where(from_before, before_block[:, None], 0)).reshape(values.shape)
 
 
 def _segments_at_once(values: Array, within: Array, carried: Array) -> Array:
@@ -131,8 +135,8 @@ def _segments_at_once(values: Array, within: Array, carried: Array) -> Array:
         return jnp.where(second[1], second[0], first[0] + second[0]), first[1] | second[1]
 
     restarts = (within == 0).reshape(-1, *[1] * carried.ndim)
-    sums, has_restarted = lax.associative_scan(join, (values, restarts))
-    return sums + jnp.where(has_restarted, 0, carried)
+    previous = jnp.where(restarts, 0, jnp.concatenate([carried[None], values[:-1]]))
+    return lax.associative_scan(join, (previous, restarts))[0]
 
 
 def fold_chunks(step: Callable[[T, Annotated[Array, "int32"], int], T], state: T, length: int, chunk: int) -> T:

@@ -5,9 +5,9 @@ from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxnb.core.arrays import ratio, total
+from jaxnb.core.arrays import as_floats, own_kernel, ratio, total
 from jaxnb.tree.config import Config
 from jaxnb.tree.impurity import IMPURITIES, entropy, gain, gain_ratio, mass
 
@@ -38,13 +38,11 @@ class Goal(NamedTuple):
         self,
         yes: Annotated[Array, "candidates labels lanes"],
         present: Annotated[Array, "[candidates] labels lanes"],
-        allowed: Annotated[Array, "bool candidates lanes"],
+        allowed: Annotated[Array, "candidates lanes"],
     ) -> Annotated[Array, "candidates lanes"]:
-        """The judge, vmapped over candidate questions; −∞ for those not allowed."""
+        """The judge, vmapped over candidate questions; −∞ for those whose `allowed` is 0."""
         judge = jax.vmap(self.judge, (0, 0 if present.ndim == 3 else None))
-        nothing = jnp.full(allowed.shape, -jnp.inf, jnp.float32)
-        # The cond also keeps XLA from copying the scoring, unvectorised, into each reduction that follows.
-        return lax.cond(allowed.any(), lambda: jnp.where(allowed, judge(yes, present), nothing), lambda: nothing)
+        return own_kernel(lambda allowed: jnp.where(allowed > 0, judge(yes, present), -jnp.inf), as_floats(allowed))
 
 
 class Candidates(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple, TypeVar
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxnb.core.arrays import DROP, running_sum, take
+from jaxnb.core.arrays import DROP, own_kernel, running_sum, take
 from jaxnb.core.pytree import pytree, static
 from jaxnb.core.sorting import take_places
 
@@ -116,6 +116,8 @@ def partition(
 ) -> Annotated[Array, "int32 2·rows lanes"]:
     """Move each node's rows, in the first lane or in all, to their branches' ranges. Every lane stays sorted."""
     n_branches, lanes = starts.shape[1], batch.order.shape[1]
+    if n_branches == 2 and n_lanes == lanes > 1:
+        return _partition_in_two(batch, branch, starts)
     lane = jnp.arange(n_lanes, dtype=jnp.int32)
 
     def move(state: tuple[Array, Array], chunk: Chunk) -> tuple[Array, Array]:
@@ -129,6 +131,31 @@ def partition(
     # The padding goes to one more child, which lies beyond the end.
     first_places = jnp.append(starts.ravel(), len(batch.order))[:, None] * lanes + lane
     return batch.stream(move, (batch.order.ravel(), first_places.ravel()))[0].reshape(-1, lanes)
+
+
+def _partition_in_two(batch: Batch, branch: Array, starts: Annotated[Array, "int32 slots 2"]) -> Array:
+    """Counting the rows sent right so far places every row, and serves all lanes at once. It takes no long chunks."""
+    lanes = batch.order.shape[1]
+    n_right = jnp.where(batch.size > 0, batch.size - (starts[:, 1] - starts[:, 0]), 0)
+    in_earlier_nodes = small_cumsum(n_right) - n_right
+
+    def move(state: tuple[Array, Array], chunk: Chunk) -> tuple[Array, Array]:
+        order, so_far = state
+        row = take(order.reshape(-1, lanes), chunk.position)
+        goes_right = own_kernel(lambda row: take(branch, row).astype(jnp.int32), row)
+        sent_right = so_far + running_sum(goes_right)
+        # The padding goes beyond the end.
+        start = jnp.where(chunk.valid[:, None], take(starts, chunk.slot), 2 * len(batch.order))
+        earlier = take(in_earlier_nodes, chunk.slot)
+        left, right = start[:, 0] + chunk.within_node + earlier, start[:, 1] - earlier - 1
+
+        def places(goes_right: Array) -> Array:
+            position = jnp.where(goes_right > 0, right[:, None] + sent_right, left[:, None] - sent_right)
+            return position * lanes + jnp.arange(lanes, dtype=jnp.int32)
+
+        return order.at[own_kernel(places, goes_right).ravel()].set(row.ravel(), **DROP), sent_right[-1]
+
+    return batch.stream(move, (batch.order.ravel(), jnp.zeros(lanes, jnp.int32)))[0].reshape(-1, lanes)
 
 
 def last_branch(

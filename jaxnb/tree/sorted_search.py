@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxnb.core.arrays import IN_BOUNDS, own_kernel, running_sum_in_segments, take
+from jaxnb.core.arrays import IN_BOUNDS, own_kernel, sum_before_in_segment, take
 from jaxnb.core.pytree import pytree, static
 from jaxnb.tree.goals import Candidates, Goal, bits_to_choose
 from jaxnb.tree.rows import Batch, Chunk
@@ -39,7 +39,7 @@ class _Sweep(NamedTuple):
 
 def search_sorted(group: SortedColumns, batch: Batch, goal: Goal, words: int) -> Candidates:
     slots, lanes = len(batch.size), len(group.columns)
-    lane = jnp.arange(lanes)
+    lane, every_label = jnp.arange(lanes), jnp.arange(goal.n_labels)[:, None]
     present = _present_counts(group, batch, goal)
 
     def sweep(state: _Sweep, chunk: Chunk) -> _Sweep:
@@ -47,16 +47,16 @@ def search_sorted(group: SortedColumns, batch: Batch, goal: Goal, words: int) ->
         value = own_kernel(lambda row: take(group.values, row, lane), row)
         label = own_kernel(partial(goal.label_of, chunk.slot[:, None]), row)
         weight = own_kernel(partial(take, goal.weight), row)
-        counts = jnp.where(label[:, None] == jnp.arange(goal.n_labels)[:, None], weight[:, None], 0)
-        so_far = running_sum_in_segments(counts, chunk.within_node, state.counts_so_far)
-        before = jnp.concatenate([state.counts_so_far[None], so_far[:-1]])
+        counts = own_kernel(lambda label: jnp.where(label[:, None] == every_label, weight[:, None], 0), label)
+        before = sum_before_in_segment(counts, chunk.within_node, state.counts_so_far)
         previous = jnp.concatenate([state.last_value[None], value[:-1]])
         # A threshold fits just before each rise. Holes come last, and never compare as a rise.
-        rises = (chunk.valid & (chunk.within_node > 0))[:, None] & (previous < value)
+        within = jnp.where(chunk.valid, chunk.within_node, 0)[:, None]
+        rises = own_kernel(lambda within: ((within > 0) & (previous < value)).astype(jnp.float32), within)
         score = goal.scores(before, take(present, chunk.slot), rises)
         best = _improve(state.best, _Best(score, before, previous, value), chunk.slot, goal.tolerance[:, None])
-        n_thresholds = state.n_thresholds.at[chunk.slot].add(rises.astype(jnp.float32), **IN_BOUNDS)
-        return _Sweep(best, so_far[-1], value[-1], n_thresholds)
+        n_thresholds = state.n_thresholds.at[chunk.slot].add(rises, **IN_BOUNDS)
+        return _Sweep(best, before[-1] + counts[-1], value[-1], n_thresholds)
 
     zero = jnp.zeros((slots, lanes), jnp.float32)
     nothing = _Best(zero - jnp.inf, jnp.zeros_like(present), zero, zero)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxnb.core.arrays import DROP, first_best, own_kernel, running_sum, take, total
+from jaxnb.core.arrays import DROP, first_best, own_kernel, running_sum, take
 from jaxnb.core.pytree import pytree, static
 from jaxnb.tree.goals import Candidates, Goal, bits_to_choose
 from jaxnb.tree.rows import Batch, Chunk
@@ -71,7 +71,7 @@ def count(coded: CodedColumns, batch: Batch, goal: Goal) -> list[Table]:
 
 
 def occupied_bins(table: Table) -> Annotated[Array, "bool bins lanes"]:
-    return total(table.swapaxes(0, 1)) > 0
+    return table.sum(1) > 0
 
 
 def lane_tolerance(goal: Goal, table: Table) -> Annotated[Array, "lanes"]:

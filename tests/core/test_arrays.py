@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from jaxnb.core import sorting
-from jaxnb.core.arrays import map_chunks, running_sum_in_segments
+from jaxnb.core.arrays import map_chunks, sum_before_in_segment
 from jaxnb.core.binning import quantile_bins
 from jaxnb.core.counts import weighted_counts
 
@@ -29,9 +29,9 @@ def test_a_running_sum_restarts_with_each_segment():
     within = np.concatenate([np.arange(length) for length in lengths])
     within[:3] += 7
     values = RNG.random((64, 2)).astype(np.float32)
-    expected = np.concatenate([part.cumsum(0) for part in np.split(values, np.cumsum(lengths)[:-1])])
+    expected = np.concatenate([part.cumsum(0, float) - part for part in np.split(values, np.cumsum(lengths)[:-1])])
     expected[:3] += 5
-    np.testing.assert_allclose(jax.jit(running_sum_in_segments)(values, within, np.full(2, 5.0)), expected, rtol=1e-5)
+    np.testing.assert_allclose(jax.jit(sum_before_in_segment)(values, within, np.full(2, 5.0)), expected, rtol=1e-5)
 
 
 def test_chunks_cover_rows_that_they_do_not_divide():
