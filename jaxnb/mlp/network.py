@@ -96,7 +96,7 @@ def backprop(
     gradient = []
     for layer, y in zip(params[::-1], inputs[::-1], strict=True):
         gradient.append(Layer(jnp.outer(y, -delta), -delta) if y.ndim == 1 else Layer(y.T @ -delta, -delta.sum(0)))
-        delta = slope(y) * _dot(delta, layer.weights.T)
+        delta = slope(y) * jnp.inner(delta, layer.weights)
     return tuple(gradient[::-1])
 
 
@@ -108,14 +108,9 @@ def _feed(params: Params, x: ArrayLike, activation: str, loss: str) -> tuple[lis
     if inputs[0].shape[-1:] != params[0].weights.shape[:1]:
         raise ValueError(f"the network has {len(params[0].weights)} inputs, but x has shape {inputs[0].shape}")
     for layer in params[:-1]:
-        inputs.append(ACTIVATIONS[activation].f(_dot(inputs[-1], layer.weights) + layer.bias))
-    return inputs, _dot(inputs[-1], params[-1].weights) + params[-1].bias
+        inputs.append(ACTIVATIONS[activation].f(inputs[-1] @ layer.weights + layer.bias))
+    return inputs, inputs[-1] @ params[-1].weights + params[-1].bias
 
 
 def _output(net: Annotated[Array, "outputs"], activation: str, loss: str) -> Annotated[Array, "outputs"]:
     return ACTIVATIONS[activation].f(net) if loss == "squared" else jax.nn.softmax(net)
-
-
-def _dot(y: Annotated[Array, "inputs"], weights: Annotated[Array, "inputs units"]) -> Annotated[Array, "units"]:
-    """For one pattern, a plain sum fuses with its neighbours, where a matrix product is a kernel of its own."""
-    return (y[:, None] * weights).sum(0) if y.ndim == 1 else y @ weights
