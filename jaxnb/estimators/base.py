@@ -99,6 +99,23 @@ class Estimator(ClassifierMixin, BaseEstimator):
         return tags
 
 
+class ValidatedEstimator(Estimator):
+    """An estimator that can take validation rows in place of a share that it would hold out."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Learn from `X` and its labels `y`. Validation rows serve reduced-error pruning, or early stopping."""
+        return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
+
+
 class IncrementalEstimator(Estimator):
     """An estimator that can also learn from one chunk of rows after another."""
 

@@ -1,16 +1,16 @@
 """The network estimator."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 
 from jaxnb.classifier.mlp import FittedMLP
-from jaxnb.estimators.base import IncrementalEstimator
+from jaxnb.estimators.base import IncrementalEstimator, ValidatedEstimator
 from jaxnb.table.schema import Categorical
 
 
-class MLPClassifier(IncrementalEstimator):
+class MLPClassifier(ValidatedEstimator, IncrementalEstimator):
     """A multilayer perceptron that standardises numbers, one-hot encodes levels, and imputes and flags holes.
 
     The options are those of `jaxnb.mlp.Config`. Besides them:
@@ -67,19 +67,6 @@ class MLPClassifier(IncrementalEstimator):
         self.class_weight = class_weight
         self.random_state = random_state
         self.devices = devices
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-    ) -> Self:
-        """Learn from the table `X` and its labels `y`. Validation rows take the place of a held-out share."""
-        return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
 
     @property
     def loss_curve_(self) -> Annotated[np.ndarray, "epochs"]:

@@ -9,12 +9,12 @@ from sklearn.base import clone
 
 from jaxnb import tree
 from jaxnb.classifier.tree import FittedTree
-from jaxnb.estimators.base import Estimator
+from jaxnb.estimators.base import ValidatedEstimator
 from jaxnb.explain.rules import Rule, Step
 from jaxnb.table.schema import Categorical
 
 
-class TreeClassifier(Estimator):
+class TreeClassifier(ValidatedEstimator):
     """A decision tree with surrogate splits, pruned by default with a penalty chosen by cross-validation.
 
     The options for growing are those of `jaxnb.tree.Config`. Besides them:
@@ -85,19 +85,6 @@ class TreeClassifier(Estimator):
         self.class_weight = class_weight
         self.random_state = random_state
         self.devices = devices
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-    ) -> Self:
-        """Learn from the table `X` and its labels `y`. Validation rows serve reduced-error pruning."""
-        return self._fit(X, y, sample_weight, (X_val, y_val, sample_weight_val))
 
     def apply(self, X: Any) -> Annotated[np.ndarray, "int32 rows"]:
         """The node number of each row's leaf."""
