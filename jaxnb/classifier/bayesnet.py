@@ -77,9 +77,8 @@ class FittedBayesNet(Classifier):
         state = self.model.states.state_of_cell[:-1][layout.column_of_cell == number]
         if isinstance(column, NominalColumn):
             groups = [np.flatnonzero(state == one) for one in range(state.max() + 1)]
-            return tuple(column.levels[g[0]] if len(g) == 1 else "(rarer levels)" for g in groups) or interval_states(
-                []
-            )
+            levels = tuple(column.levels[group[0]] if len(group) == 1 else "(rarer levels)" for group in groups)
+            return levels or interval_states([])
         knots = column.knot_number(layout.grid.edges[np.diff(state) > 0, self.schema.n_levels[:number].count(0)])
         return interval_states([threshold_text(column, knot) for knot in knots])
 

@@ -125,9 +125,7 @@ class NumericColumn:
         if values.dtype.kind not in ("M" if self.unit else "fiub"):
             row = _first_misfit(cells)
             value = values[row : row + 1].tolist()[0]
-            hint = (
-                ", which is text; parse it, as jaxnb.read_table would" if isinstance(value, str) and self.unit else ""
-            )
+            hint = ", which is text; parse it first" if isinstance(value, str) and self.unit else ""
             held = "dates" if self.unit else "numbers"
             raise ValueError(f"column {self.name!r} held {held} in training, but row {row} has {value!r}{hint}")
         if self.unit:
