@@ -32,6 +32,7 @@ from jaxnb.tree.questions import words_for
 
 _WITH_PENALTY = ("cost-complexity", "mdl")
 _N_PENALTIES = 48
+_FEW_ERRORS = 4
 _FLOOR = 2**-17
 _HELD_OUT_ROWS_THAT_SUFFICE = 2**18
 _FIRST_TABLE_BYTES = 2**28
@@ -77,7 +78,9 @@ class FittedTree(Classifier):
         run, is_sharded = training.devices.run, training.devices.mesh is not None
         columns, has_penalty = None if is_sharded else columns_of(config, training.data), config.prune in _WITH_PENALTY
         choosing = is_tuned(options) and has_penalty
-        penalties = _penalties(training, config, floor) if choosing else np.array([config.penalty], np.float32)
+        penalties = np.array([config.penalty], np.float32)
+        if choosing:
+            penalties = _penalties(training, config, floor, options["cv"])
         masks = training.fold_masks(options["cv"]) if (choosing or validate) and training.rows > 1 else np.zeros((0, 0))
         masks = masks[: max(2, math.ceil(len(masks) * _HELD_OUT_ROWS_THAT_SUFFICE / training.rows))]
         fold_config = config if len(masks) and _folds_need_surrogates(training) else replace(config, max_surrogates=0)
@@ -199,18 +202,31 @@ def _folds_need_surrogates(training: Training) -> bool:
     return bool(np.isnan(training.real.x).any())
 
 
-def _penalties(training: Training, config: tree.Config, floor: float) -> Annotated[np.ndarray, "float32 penalties"]:
+def _penalties(
+    training: Training, config: tree.Config, floor: float, n_folds: int
+) -> Annotated[np.ndarray, "float32 penalties"]:
     """Evenly in log, from the floor or else from 0, to what leaves only the root; or for MDL, on either side of 1."""
     if config.prune == "mdl":
         return np.append(0, 2 ** ((np.arange(_N_PENALTIES - 1) - 24) / 4)).astype(np.float32)
     shares = training.devices.total(np.bincount(training.host.y, training.host.weight, training.host.n_classes))
     given = losses_for(config, len(shares))
     losses = 1 - np.eye(len(shares)) if given is None else np.asarray(given, float)
-    least = 0.25 / training.rows * (losses[losses > 0].min() if losses.any() else 1)
-    at_root = (shares @ losses).min() / shares.sum()
-    if floor:
-        return np.geomspace(floor, max(at_root, 2 * floor), _N_PENALTIES).astype(np.float32)
-    return np.append(0, np.geomspace(least, max(at_root, 2 * least), _N_PENALTIES - 1)).astype(np.float32)
+    one_error = (losses[losses > 0].min() if losses.any() else 1) / training.rows
+    least, at_root = floor or one_error / 4, (shares @ losses).min() / shares.sum()
+    penalties = np.geomspace(least, max(at_root, 2 * least), _N_PENALTIES - (not floor))
+    penalties = _alike_in_folds(penalties / one_error, n_folds) * one_error
+    return np.append([] if floor else 0, penalties).astype(np.float32)
+
+
+def _alike_in_folds(errors: Annotated[np.ndarray, "penalties"], n_folds: int) -> Annotated[np.ndarray, "penalties"]:
+    """Penalties, as errors per leaf, moved down from just above a small whole number.
+
+    Very many splits save exactly one error, or two. Such a penalty prunes them all from the final tree, but from no
+    fold's, which has fewer rows: so it would be chosen for an accuracy that it does not have.
+    """
+    whole = np.floor(errors)
+    misleads = (whole <= _FEW_ERRORS) & (errors * (1 - 1 / n_folds) < whole)
+    return np.where(misleads & (0.99 * whole > np.append(np.inf, errors[:-1])), 0.99 * whole, errors)
 
 
 def _tuning(

@@ -201,3 +201,10 @@ def test_a_large_table_that_needs_its_tiny_nodes_gets_them():
     model = TreeClassifier(categorical=[0]).fit(x, x[:, 0] % 2)
     assert [name for name in model.cv_results_ if "split" in name][-1] == "split4_test_score"
     assert (model.score(x, x[:, 0] % 2), model.cv_results_["penalty"][0]) == (1, 0)
+
+
+def test_no_penalty_tried_is_over_one_error_for_the_whole_table_and_under_it_for_a_fold():
+    X = np.random.default_rng(0).normal(size=(250, 2))
+    errors = 250 * TreeClassifier().fit(X, np.arange(250) % 3).cv_results_["penalty"]
+    assert (np.diff(errors) > 0).all()
+    assert not ((errors >= 1) & (0.9 * errors < 1)).any()
