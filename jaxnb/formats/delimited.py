@@ -80,7 +80,7 @@ def _records(lines: Iterator[str], separator: str, source: str, n_singly: int) -
 
 
 def _plain_cells(lines: list[str], separator: str) -> pl.DataFrame | None:
-    """What `csv` would read, five times faster; None unless all lines have one length and no cell needs its quotes."""
+    """What `csv` would read, but faster; None unless all lines have one length and no cell needs its quotes."""
     text, mark = pl.Series(lines, dtype=pl.String).str.strip_suffix("\n"), pl.escape_regex(separator)
     cell, n_separators = f'(?:"[^"{mark}]*"|[^"{mark}]*)', lines[0].count(separator)
     is_even = n_separators > 0 and (text.str.count_matches(separator, literal=True) == n_separators).all()
