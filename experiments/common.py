@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -50,3 +51,14 @@ def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     }
     with pl.Config(**style, tbl_rows=-1, tbl_cols=-1, fmt_str_lengths=80, tbl_width_chars=160):
         print(table, end="\n\n")
+
+
+def curves_beside_peer(figure: Figure, unit: str, ours: np.ndarray, peers: np.ndarray) -> None:
+    """Draw the test accuracy of two growing ensembles, and print where they end."""
+    (axes,) = panels(figure, 1, width=6)
+    for name, accuracy in (("jaxnb", ours), ("scikit-learn", peers)):
+        axes.plot(1 + np.arange(len(accuracy)), accuracy, label=name)
+    axes.set(xlabel=unit, ylabel="Test accuracy")
+    axes.legend()
+    last = (len(ours), f"{ours[-1]:.1%}", f"{peers[-1]:.1%}")
+    print_table([unit, "jaxnb", "scikit-learn"], [last])

@@ -16,6 +16,8 @@ FINDINGS = {
     "missing_values": r"surrogates +\| 9\d\.\d%",
     "independence": r"collider.*\| nothing +\| True +\| 0\.00",
     "bootstrap": r"root +\| flipper_length_mm",
+    "forest": r"\| 15 +\| 9[4-9]\.\d% +\| 9",
+    "boosting": r"\| 20 +\| 8[3-9]\.\d% +\| 8",
     "smoothing": r"\| 7 +\| [1-6]\.\d+",
 }
 

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 from typer import Option
@@ -37,12 +37,22 @@ def predict(
             metavar="CLASS=P",
         ),
     ] = None,
+    reasons: Annotated[
+        bool,
+        Option(
+            "--reasons",
+            help="Tree: add the columns that most raise the probability of each prediction, with "
+            "their Shapley values.",
+        ),
+    ] = False,
+    n_reasons: Annotated[int, Option(help="How many, for --reasons.", min=1)] = 3,
     *,
     reading: Flags,
 ) -> None:
     """Write each row's prediction as CSV."""
     from jaxnb import store
     from jaxnb.cli.tables import rows_for
+    from jaxnb.explain.reasons import top_reasons
     from jaxnb.formats.write import to_csv
     from jaxnb.models.assessment import by_thresholds
     from jaxnb.runtime.files import check_writable, replacing
@@ -54,6 +64,8 @@ def predict(
     if out:
         check_writable(out, inputs=[model, table])
     classifier = store.load_classifier(model)
+    if reasons and not hasattr(classifier, "contributions_to"):
+        raise ValueError("only a tree gives --reasons")
     classes = classifier.schema.classes
     thresholds = _thresholds(threshold or [], classes)
     rows = rows_for(classifier.schema, table, reading, ids or ())
@@ -66,6 +78,9 @@ def predict(
     if proba:
         shares = zip(classes, classifier.predict_proba(features).T, strict=True)
         columns |= {f"P({label})": column.round(6) for label, column in shares}
+    if reasons:
+        added = cast(Any, classifier).contributions_to(features, predicted)
+        columns |= top_reasons(classifier.schema.names, added, n_reasons)
     for name in ids or ():
         if name in columns:
             raise ValueError(

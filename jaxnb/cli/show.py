@@ -11,10 +11,10 @@ from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.options import reading_flags
 from jaxnb.cli.terminal import notice
 
-Format = Literal["text", "rules", "surrogates", "sql", "json", "dot"]
+Format = Literal["text", "rules", "short-rules", "surrogates", "sql", "json", "dot"]
 
 # What a model must have to offer a format, where that is not `to_<format>`.
-_METHODS = {"rules": "rules", "surrogates": "rules", "json": "to_dict"}
+_METHODS = {"rules": "rules", "short-rules": "rules", "surrogates": "rules", "json": "to_dict"}
 
 
 @with_groups(reading=reading_flags)
@@ -79,6 +79,8 @@ def _exported(classifier: Any, format: Format, options: Flags) -> str:
         )
     if format == "surrogates":
         return classifier.to_text(surrogates=True)
+    if format == "short-rules":
+        return "\n".join(map(str, classifier.rules(simplify=True)))
     result = getattr(classifier, method)(**options)
     if format == "rules":
         return "\n".join(map(str, result))

@@ -8,7 +8,7 @@ import dataclasses
 import inspect
 import re
 import textwrap
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from math import inf
 from numbers import Real
@@ -105,6 +105,19 @@ class Switch(Check):
         return bool
 
 
+@dataclasses.dataclass(frozen=True)
+class OrFunction(Check):
+    """What another check allows, or in Python a function."""
+
+    otherwise: Check
+
+    def checked(self, name: str, value: Any) -> Any:
+        return value if callable(value) else self.otherwise.checked(name, value)
+
+    def flag_type(self) -> object:
+        return self.otherwise.flag_type()
+
+
 class Option(NamedTuple):
     """The declaration of an option.
 
@@ -120,9 +133,17 @@ class Option(NamedTuple):
 
 
 def option(
-    default: object, check: Check, meaning: str, *, static: bool = False, flag: bool = True
+    default: object,
+    check: Check,
+    meaning: str,
+    *,
+    static: bool | Callable[[object], bool] = False,
+    flag: bool = True,
 ) -> Any:
-    """A field of a Config. A static one shapes the compiled program; any other is traced."""
+    """A field of a Config. A static one shapes the compiled program; any other is traced.
+
+    `static` may be a test, for a field that is static only with some values.
+    """
     metadata = {"option": Option(default, check, meaning, flag), "static": static}
     return dataclasses.field(default=default, metadata=metadata)
 
@@ -144,7 +165,11 @@ class Options:
         traced = traced_fields(self)
         for name, declared in options_of(self).items():
             value = declared.check.checked(name, getattr(self, name))
-            if name in traced and isinstance(value, Real):
+            if (
+                name in traced
+                and isinstance(value, Real)
+                and not isinstance(declared.check, Integer)
+            ):
                 value = float(value)  # so that 2, 2.0 and np.float32(2) share one trace
             object.__setattr__(self, name, value)
 

@@ -25,6 +25,11 @@ def at_once(on_a_cpu: int) -> int:
     return on_a_cpu * _WIDER if on_accelerator() else on_a_cpu
 
 
+def power_within(value: int, least: int, most: int) -> int:
+    """The greatest power of two up to `value`, held between the bounds."""
+    return min(max(1 << max(value.bit_length() - 1, 0), least), most)
+
+
 def by_platform(*arguments: Any, cpu: Callable[..., T], accelerator: Callable[..., T]) -> T:
     """One of two forms of a function."""
     if on_accelerator():

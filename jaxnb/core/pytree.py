@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
+from jax.tree_util import Partial
 
 from jaxnb.core.summary import summary
 
@@ -16,9 +17,15 @@ def static(**settings: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **settings)
 
 
+def is_name_or_function(value: object) -> bool:
+    """A `jax.tree_util.Partial` is neither: it is a pytree, whose arguments are traced."""
+    return isinstance(value, str) or (callable(value) and not isinstance(value, Partial))
+
+
 def traced_fields(record: Any) -> list[str]:
-    """The names of the fields that are not static, of a dataclass or an instance."""
-    return [field.name for field in dataclasses.fields(record) if not field.metadata.get("static")]
+    """The names of the fields that can be traced, of a dataclass or an instance."""
+    fields = dataclasses.fields(record)
+    return [field.name for field in fields if field.metadata.get("static") is not True]
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
@@ -30,21 +37,25 @@ def pytree(cls: type[T]) -> type[T]:
 
 
 def registered(cls: type[T]) -> type[T]:
-    """Register a dataclass with JAX."""
+    """Register a dataclass with JAX. A field's `static` may also be a test of its value."""
     traced = traced_fields(cls)
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]
     fixed = [field.name for field in fields if field.name not in traced]
+    marks = {field.name: field.metadata.get("static") for field in fields}
+    tests = {name: mark for name, mark in marks.items() if callable(mark)}
+    keys = {name: jax.tree_util.GetAttrKey(name) for name in traced}
 
     def flatten(record: T) -> tuple[list[tuple[object, object]], tuple[object, ...]]:
-        leaves: list[tuple[object, object]] = [
-            (jax.tree_util.GetAttrKey(name), getattr(record, name)) for name in traced
-        ]
-        return leaves, tuple(getattr(record, name) for name in fixed)
+        values = vars(record)
+        held = [*fixed, *(name for name, is_static in tests.items() if is_static(values[name]))]
+        leaves = [(key, None if name in held else values[name]) for name, key in keys.items()]
+        return list(leaves), tuple((name, values[name]) for name in held)
 
-    def unflatten(statics: tuple[object, ...], leaves: Iterable[object]) -> T:
+    def unflatten(statics: Any, leaves: Iterable[object]) -> T:
         # JAX rebuilds pytrees around axes and placeholders, which __post_init__ must not see.
         record = object.__new__(cls)
-        vars(record).update(zip([*fixed, *traced], [*statics, *leaves], strict=True))
+        vars(record).update(zip(traced, leaves, strict=True))
+        vars(record).update(statics)
         return record
 
     jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)

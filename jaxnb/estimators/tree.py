@@ -1,8 +1,7 @@
 """The tree estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +37,7 @@ class TreeClassifier(ValidatedEstimator[FittedTree]):
     def __init__(
         self,
         *,
-        criterion: str = "gini",
+        criterion: str | Callable[..., Any] = "gini",
         splits: str = "binary",
         prune: str | None = "cost-complexity",
         penalty: float | str = "cv",
@@ -59,6 +58,10 @@ class TreeClassifier(ValidatedEstimator[FittedTree]):
         max_bins: int | str | None = "auto",
         max_nodes: int | None = None,
         shrinkage: float | str | None = None,
+        max_features: int | None = None,
+        max_leaves: int | None = None,
+        monotonic: Mapping[Any, int] | None = None,
+        search: str = "greedy",
         categorical: Categorical = None,
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: int | None = 0,
@@ -141,21 +144,46 @@ class TreeClassifier(ValidatedEstimator[FittedTree]):
             >>> bool((model.to_binary().predict(X) == model.predict(X)).all())
             True
         """
-        fitted = self._fitted()
-        return copy(self)._adopt(replace(fitted, model=tree.to_binary(fitted.model)))
+        return copy(self)._adopt(self._fitted().to_binary())
 
-    def rules(self) -> list[Rule]:
+    def rules(self, simplify: bool = False, X: Any = None, y: Any = None) -> list[Rule]:
         """Write the tree as if-then rules.
 
+        Args:
+            simplify: Let each rule drop the conditions that do not lower its pessimistic error.
+                The first rule that a row meets then decides, and the last takes all that are left.
+                A missing value meets no condition on its column.
+            X: Rows to simplify on, in place of the training rows.
+            y: Their labels.
+
         Returns:
-            One rule for each leaf; `str(rule)` reads as a sentence.
+            One rule for each leaf, or fewer; `str(rule)` reads as a sentence.
+
+        Example:
+            >>> model = jaxnb.TreeClassifier(penalty=0.05).fit(X, y)
+            >>> len(model.rules()) == model.get_n_leaves()
+            True
+            >>> print(model.rules(simplify=True)[0])
+            if flipper_length_mm > 206 then Gentoo (covers 37.5%, precision 94.6%)
+        """
+        return self._fitted().rules(simplify, None if X is None else self._table(X), y)
+
+    def contributions(self, X: Any) -> Float[np.ndarray, "rows columns_and_mean classes"]:
+        """Divide each prediction among the columns, by their exact Shapley values.
+
+        Args:
+            X: A table, as for `predict`.
+
+        Returns:
+            What each column adds to each class's probability, in the order of the training table;
+            and last the mean probabilities on the training rows. They add up to `predict_proba`.
 
         Example:
             >>> model = jaxnb.TreeClassifier().fit(X, y)
-            >>> len(model.rules()) == model.get_n_leaves()
+            >>> bool(np.allclose(model.contributions(X).sum(1), model.predict_proba(X), atol=1e-5))
             True
         """
-        return self._fitted().rules()
+        return self._fitted().contributions(self._table(X))
 
     def path(self, X: Any, row: int = 0) -> list[Step]:
         """Follow one row to its leaf.

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxnb.explain.printable import printable
+from jaxnb.explain.printable import printable, shortened
 from jaxnb.explain.wording import levels_text, threshold_text, weight_text
 from jaxnb.table.nominal import Level, NominalColumn
 from jaxnb.table.numeric import NumericColumn
@@ -15,6 +15,7 @@ from jaxnb.table.schema import Column, Schema
 from jaxnb.tree.model import Model, Splits, in_proportion, node_labels, unpack_levels
 
 _MOST_LEVELS_SHOWN = 20
+_LONGEST_LABEL = 28
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Threshold:
         return threshold_text(self.column, self.knot)
 
     def condition(self, branch: int) -> str:
+        if self.column.is_flag:
+            return f"{printable(self.column.name)} = {int(branch != self.branches[0])}"
         sign = "≤" if branch == self.branches[0] else ">"
         return f"{printable(self.column.name)} {sign} {self.short}"
 
@@ -83,6 +86,7 @@ class Node:
         rows: The training rows of each class, if they were weighted.
         splits: The primary split, then its surrogates from the best down. A leaf has none.
         majority: The branch of a row to which none of the splits applies.
+        rarer: Of two classes, the number and label of the one with fewer training rows.
     """
 
     number: int
@@ -96,6 +100,7 @@ class Node:
     shares: Float[np.ndarray, " classes"]
     is_shrunk: bool
     rows: Float[np.ndarray, " classes"] | None
+    rarer: tuple[int, object] | None
 
     @property
     def primary(self) -> Split:
@@ -110,10 +115,23 @@ class Node:
         return float(self.counts.sum())
 
     def size(self, unit: str = "") -> str:
-        """Its rows, and their weight where that differs."""
+        """Its rows, their weight where that differs, and its rate."""
         weight = weight_text(self.weight)
         rows = weight if self.rows is None else weight_text(self.rows.sum())
-        return f"{rows}{unit}" if rows == weight else f"{rows}{unit}; weight {weight}"
+        size = f"{rows}{unit}" if rows == weight else f"{rows}{unit}; weight {weight}"
+        return "; ".join([size, *self._rate])
+
+    @property
+    def _rate(self) -> list[str]:
+        """Of two classes, the share of its rows that has the rarer; or else its probability."""
+        if self.rarer is None:
+            return []
+        number, label = self.rarer
+        name = shortened(printable(label), _LONGEST_LABEL)
+        if self.is_shrunk:
+            return [f"P({name}) = {self.shares[number]:.1%}"]
+        rows = self.counts if self.rows is None else self.rows
+        return [f"{rows[number] / (rows.sum() or 1):.1%} {name}"]
 
     @property
     def tally(self) -> str:
@@ -125,14 +143,19 @@ class Node:
         parts = [of_all(self.counts if self.rows is None else self.rows)]
         if parts[0] != of_all(self.counts):
             parts.append(f"weight {of_all(self.counts)}")
-        if self.is_shrunk:
+        if self.is_shrunk and self.rarer is None:
             parts.append(f"P = {self.shares[self.class_number]:.1%}")
-        return "; ".join(parts)
+        return "; ".join(parts + self._rate)
 
 
 def shares_at_nodes(model: Model) -> Float[np.ndarray, "nodes classes"]:
     shares = np.asarray(in_proportion(model.nodes), float)
     return shares / shares.sum(1, keepdims=True)
+
+
+def labels_in(schema: Schema) -> list[object]:
+    are_dates = schema.classes.dtype.kind == "M"  # `tolist` would turn nanoseconds into integers
+    return list(schema.classes) if are_dates else schema.classes.tolist()
 
 
 def nodes_of(schema: Schema, model: Model) -> list[Node]:
@@ -141,8 +164,11 @@ def nodes_of(schema: Schema, model: Model) -> list[Node]:
     nodes = model.nodes
     class_numbers = node_labels(model).tolist()
     shares = shares_at_nodes(model)
-    are_dates = schema.classes.dtype.kind == "M"  # `tolist` would turn nanoseconds into integers
-    labels = list(schema.classes) if are_dates else schema.classes.tolist()
+    labels = labels_in(schema)
+    rarer = None
+    if len(labels) == 2:
+        first, second = (nodes.counts if nodes.rows is None else nodes.rows)[0]
+        rarer = (0, labels[0]) if first < second else (1, labels[1])
 
     def described(node: int) -> Node:
         first_child = int(nodes.first_child[node])
@@ -159,6 +185,7 @@ def nodes_of(schema: Schema, model: Model) -> list[Node]:
             shares=shares[node],
             is_shrunk=nodes.shares is not None,
             rows=None if nodes.rows is None else np.array(nodes.rows[node], float),
+            rarer=rarer,
         )
 
     return [described(node) for node in range(len(class_numbers))]

@@ -15,3 +15,7 @@ def dot_string(*lines: str) -> str:
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
     text = "\\n".join(line.translate(escapes) for line in lines)
     return f'"{text}"'
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"

@@ -33,11 +33,14 @@ class Condition:
     missing: bool | None = None
     _above_text: str = field(default="", repr=False, compare=False)
     _at_most_text: str = field(default="", repr=False, compare=False)
+    _is_flag: bool = field(default=False, repr=False, compare=False)
 
     def __str__(self) -> str:
         name = printable(self.column)
         if self.levels is not None:
             return f"{name} {levels_text(self.levels)}"
+        if self._is_flag:
+            return f"{name} = {int(self.above is not None)}"
         if self._above_text and self._at_most_text:
             return f"{self._above_text} < {name} ≤ {self._at_most_text}"
         if self._at_most_text:
@@ -49,7 +52,7 @@ class Condition:
 
 @dataclass(frozen=True)
 class Rule:
-    """One leaf.
+    """One leaf; or, once simplified, all rows that meet the conditions.
 
     Attributes:
         conditions: What leads to the leaf, with one condition for each column.
@@ -61,6 +64,8 @@ class Rule:
         probability: That of the label, if the tree is shrunk.
         rows: How many rows reached the leaf, if they were weighted.
         row_coverage, row_purity: Then `coverage` and `purity` with each row counted once.
+        is_simplified: Whether it belongs to a list in which the first rule that a row meets
+            decides. The last has no conditions, and covers the rows that are left.
     """
 
     conditions: tuple[Condition, ...]
@@ -73,17 +78,24 @@ class Rule:
     rows: int | None = None
     row_coverage: float | None = None
     row_purity: float | None = None
+    is_simplified: bool = False
+
+    @property
+    def precision(self) -> float:
+        """`purity`, by the name that it has for a rule."""
+        return self.purity
 
     def __str__(self) -> str:
-        figures = f"{self.coverage:.1%}, {self.purity:.1%} pure"
+        form = "{:.1%}, precision {:.1%}" if self.is_simplified else "{:.1%}, {:.1%} pure"
+        figures = form.format(self.coverage, self.purity)
         if self.rows is not None:
-            of_rows = f"{self.row_coverage:.1%}, {self.row_purity:.1%} pure"
+            of_rows = form.format(self.row_coverage, self.row_purity)
             figures = of_rows if of_rows == figures else f"{of_rows}; by weight {figures}"
         if self.probability is not None:
             figures += f"; P = {self.probability:.1%}"
         outcome = f"{printable(self.label)} (covers {figures})"
         if not self.conditions:
-            return f"always {outcome}"
+            return f"otherwise {outcome}" if self.is_simplified else f"always {outcome}"
         premise = " and ".join(map(str, self.conditions))
         return f"if {premise} then {outcome}"
 
@@ -122,10 +134,7 @@ def rules_of(nodes: Sequence[Node]) -> list[Rule]:
         if not node.children:
             rules.append(_rule(node, tuple(conditions.values()), root))
         for branch, child in reversed(list(enumerate(node.children))):
-            name = node.primary.column.name
-            so_far = conditions.get(name, Condition(name))
-            narrowed = _narrowed(so_far, node.primary, branch)
-            pending.append((nodes[child], conditions | {name: narrowed}))
+            pending.append((nodes[child], narrowed(conditions, node.primary, branch)))
     return rules
 
 
@@ -145,6 +154,12 @@ def _rule(leaf: Node, conditions: tuple[Condition, ...], root: Node) -> Rule:
     )
 
 
+def narrowed(conditions: dict[str, Condition], split: Split, branch: int) -> dict[str, Condition]:
+    """The conditions on each column, after one more split."""
+    name = split.column.name
+    return conditions | {name: _narrowed(conditions.get(name, Condition(name)), split, branch)}
+
+
 def _narrowed(condition: Condition, split: Split, branch: int) -> Condition:
     """A deeper split sees only values that passed those above, so its bound is the tighter."""
     if isinstance(split, IsMissing):
@@ -153,6 +168,7 @@ def _narrowed(condition: Condition, split: Split, branch: int) -> Condition:
         return replace(condition, missing=False)
     if isinstance(split, ByLevel):
         return replace(condition, levels=split.levels[branch])
+    condition = replace(condition, _is_flag=split.column.is_flag)
     if branch == 0:
         return replace(condition, at_most=split.value, _at_most_text=split.short)
     return replace(condition, above=split.value, _above_text=split.short)

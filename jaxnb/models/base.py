@@ -272,8 +272,13 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     def _placed(self) -> dict[int, ModelT]:
         return {}
 
+    def for_keeping(self) -> Self:
+        """As a file or a pickle has it."""
+        return self
+
     def __getstate__(self) -> dict[str, object]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        kept = self.for_keeping()
+        return {field.name: getattr(kept, field.name) for field in fields(self)}
 
 
 class Incremental(Classifier[ConfigT, ModelT]):

@@ -17,21 +17,24 @@ from jaxnb.core.options import Option, Switch
 from jaxnb.core.scoring import OF_SHARES
 from jaxnb.core.spelling import spelt
 from jaxnb.explain import sql, tree_dict, tree_text
-from jaxnb.explain.nodes import Node, nodes_of, shares_at_nodes
+from jaxnb.explain.nodes import Node, labels_in, nodes_of, shares_at_nodes
 from jaxnb.explain.rules import Rule, Step, path_of, rules_of
+from jaxnb.explain.short_rules import Sample, ShortRule, as_rules, simplified
 from jaxnb.models import tree_sizes
 from jaxnb.models.base import Classifier, held_out_score, in_logs
 from jaxnb.models.matching import check_single, check_sizes, refuse
 from jaxnb.models.options import CV, SCORING, Values, is_tuned, tunable
 from jaxnb.models.thresholds import for_thresholds, numeric_columns
 from jaxnb.models.training import Training
+from jaxnb.models.tree_rules import MOST_LEAVES_SAVED, sample_for
 from jaxnb.models.tuning import Tuning
-from jaxnb.runtime.blocks import Blocks
+from jaxnb.runtime.blocks import FEW_ROWS, Blocks, by_blocks
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad_to
 from jaxnb.runtime.programs import Compiler
 from jaxnb.runtime.warning import warn
-from jaxnb.table.schema import Schema
+from jaxnb.table.numeric import NumericColumn
+from jaxnb.table.schema import Schema, position
 from jaxnb.table.targets import class_number
 from jaxnb.tree import tuning
 from jaxnb.tree.fitting import bins_for, fit_on
@@ -39,9 +42,18 @@ from jaxnb.tree.model import node_labels, words_for
 from jaxnb.tree.predict import every_answer
 from jaxnb.tree.pruning import WITH_PENALTY
 
+_ROWS_EXPLAINED_AT_ONCE = 2**13
+
 
 @dataclass(frozen=True, eq=False)
 class FittedTree(Classifier[tree.Config, tree.Model]):
+    """Of a tree that was fitted here, `sample` has training rows. No file or pickle keeps those;
+    in their place it has the `short_rules` that they give, if the tree is small.
+    """
+
+    sample: Sample | None = None
+    short_rules: tuple[ShortRule, ...] | None = None
+
     name = "tree"
     family: ClassVar[ModuleType] = tree
     pictures = ("tree", "pruning", "importances")
@@ -70,6 +82,7 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
             one_standard_error=options["one_standard_error"],
             counts_rows=training.is_weighted,
         )
+        config = _by_numbers(training.schema, config)
         if not config.shrinkage:
             config = replace(config, shrinkage=None)
         is_choosing = choices.penalty or choices.shrinkage
@@ -111,11 +124,19 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
         if config.prune in WITH_PENALTY and not _is_as_grown(curve):
             was_chosen = is_tuned(options) and curve is not None
             penalty = curve.penalty if curve and was_chosen else float(np.asarray(config.penalty))
-        return cls(*_with_exact_thresholds(training.schema, model), options, penalty, curve)
+        schema = training.schema
+        if not training.devices.span_hosts:
+            used = np.unique(model.nodes.splits.column)
+            schema = schema.with_flags(training.host.x, used[used >= 0])
+        settled, model = _with_exact_thresholds(schema, model)
+        sample = sample_for(settled, model, schema, training.host)
+        return cls(settled, model, options, penalty, curve, sample)
 
     @classmethod
     def _from_model(cls, model: tree.Model, schema: Schema) -> Self:
         check_single(model.n_entries, 0)
+        if model.nodes.values is not None:
+            raise ValueError("this tree predicts real values, and an estimator needs classes")
         check_sizes(schema, model.n_columns, model.nodes.counts.shape[1])
         if model.overflowed:
             warn("the tree stopped growing at its Config's max_nodes")
@@ -129,12 +150,13 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
             "max_surrogates": splits.column.shape[1] - 1,
             "loss_matrix": None if losses is None else losses.tolist(),
             "shrinkage": None if model.shrinkage is None else float(model.shrinkage),
+            "monotonic": _directions_by_name(schema, model),
         }
         return cls(*_with_exact_thresholds(_for_splits(schema, model), model), options)
 
     @property
     def config(self) -> tree.Config:
-        config = replace(super().config, shrinkage=self.shrinkage or None)
+        config = _by_numbers(self.schema, replace(super().config, shrinkage=self.shrinkage or None))
         if _is_as_grown(self.tuning):
             config = replace(config, prune=None)
         if self.options["devices"] is None:
@@ -164,6 +186,27 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
 
     def predict(self, X: Any) -> Shaped[np.ndarray, " rows"]:
         return self._of_leaves(self.schema.classes[node_labels(self.model)], X)
+
+    def contributions(self, X: Any) -> Float[np.ndarray, "rows columns_and_mean classes"]:
+        return self._contributions(self.schema.encode(X)).astype(float)
+
+    def contributions_to(
+        self, X: Any, class_numbers: Int[np.ndarray, " rows"]
+    ) -> Float[np.ndarray, "rows columns"]:
+        """To one class of each row. It takes the memory of all classes for only a few rows."""
+        x = self.schema.encode(X)
+        added = np.zeros(x.shape)
+        for start in range(0, len(x), _ROWS_EXPLAINED_AT_ONCE):
+            rows = slice(start, start + _ROWS_EXPLAINED_AT_ONCE)
+            of_all = self._contributions(x[rows])
+            added[rows] = of_all[np.arange(len(of_all)), :-1, class_numbers[rows]]
+        return added
+
+    def _contributions(
+        self, x: Float[np.ndarray, "rows columns"]
+    ) -> Float[np.ndarray, "rows columns_and_mean classes"]:
+        model = jax.device_put(tree_sizes.with_spare_nodes(self.model))
+        return by_blocks(tree.contributions, model, x, Blocks(2 * FEW_ROWS, x.shape[1], Level.SOME))
 
     def _of_leaves(
         self, values: Shaped[np.ndarray, "nodes ..."], X: Any
@@ -198,8 +241,36 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
     def to_dict(self) -> dict[str, Any]:
         return tree_dict.to_dict(self.schema, self.nodes)
 
-    def rules(self) -> list[Rule]:
-        return rules_of(self.nodes)
+    def to_binary(self) -> Self:
+        return replace(self, model=tree.to_binary(self.model), short_rules=None)
+
+    def rules(self, simplify: bool = False, X: Any = None, y: Any = None) -> list[Rule]:
+        if (X is None) != (y is None) or (X is not None and not simplify):
+            raise ValueError(f"X and y go together, and with {spelt('simplify', True)}")
+        if not simplify:
+            return rules_of(self.nodes)
+        short_rules = self.short_rules
+        if X is not None:
+            data = self.schema.encode_labelled(X, y)
+            short_rules = self._simplified(sample_for(self.schema, self.model, self.schema, data))
+        elif self.sample is not None:
+            short_rules = self._simplified(self.sample)
+        if short_rules is None:
+            raise ValueError(
+                "simplifying takes rows, and this tree has kept none (a saved one has its short "
+                f"rules up to {MOST_LEAVES_SAVED} leaves); in Python, give `rules` an X and a y"
+            )
+        return as_rules(self.nodes, labels_in(self.schema), short_rules)
+
+    def _simplified(self, sample: Sample) -> tuple[ShortRule, ...]:
+        n_classes = len(self.schema.classes)
+        losses = 1 - np.eye(n_classes) if self.loss_matrix is None else self.loss_matrix
+        return simplified(self.nodes, sample, lambda counts: int((counts @ losses).argmin()))
+
+    def for_keeping(self) -> Self:
+        if self.sample is None or self.size[0] > MOST_LEAVES_SAVED:
+            return replace(self, sample=None)
+        return replace(self, sample=None, short_rules=self._simplified(self.sample))
 
     def path(self, X: Any, row: int) -> list[Step]:
         x = self.schema.encode(X)
@@ -215,6 +286,7 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
         nodes = self.model.nodes
         n_nodes = len(nodes.parent)
         is_split = nodes.n_children > 0
+        monotonic = self.model.monotonic
         sound = (
             all(len(array) == n_nodes for array in jax.tree.leaves(nodes))
             and nodes.counts.shape[1] == len(self.schema.classes)
@@ -224,6 +296,8 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
             and nodes.splits.column.max() < self.model.n_columns == len(self.schema.columns)
             and (nodes.first_child > np.arange(n_nodes))[is_split].all()
             and (nodes.first_child + nodes.n_children <= n_nodes).all()
+            and (monotonic is None or monotonic.shape == (self.model.n_columns,))
+            and all(rule.fits(*nodes.counts.shape) for rule in self.short_rules or ())
             and min(nodes.splits.branches.min(), nodes.majority.min()) >= 0
         )
         if not sound:
@@ -242,6 +316,30 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
 
 def _is_as_grown(curve: Tuning | None) -> bool:
     return curve is not None and curve.penalty == tuning.AS_GROWN
+
+
+def _by_numbers(schema: Schema, config: tree.Config) -> tree.Config:
+    """With the columns of `monotonic` as the core takes them."""
+    if config.monotonic is None:
+        return config
+    option = spelt("monotonic")
+    if len(schema.classes) != 2:
+        raise ValueError(f"{option} needs two classes, not {len(schema.classes)}")
+    directions = {}
+    for column, sign in dict(config.monotonic).items():
+        number = position(column, schema.names, "monotonic")
+        if not isinstance(schema.columns[number], NumericColumn):
+            name = schema.names[number]
+            raise ValueError(f"{option} needs numbers or dates, and column {name!r} is nominal")
+        directions[number] = sign
+    return replace(config, monotonic=directions)
+
+
+def _directions_by_name(schema: Schema, model: tree.Model) -> dict[str, int] | None:
+    if model.monotonic is None:
+        return None
+    signs = zip(schema.names, model.monotonic.tolist(), strict=True)
+    return {name: sign for name, sign in signs if sign}
 
 
 def _check_leaf_size(training: Training, config: tree.Config) -> None:

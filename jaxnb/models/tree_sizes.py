@@ -57,7 +57,9 @@ def run(
     if branches_for(config, training.host.n_levels) == 2:
         config = replace(config, splits="binary")
     n_bins = bins_for(config, training.rows, is_sharded=training.devices.mesh is not None)
-    size = training.size_class(SIZE_CLASSES) if n_bins is None else None
+    # A user's function must not see classes that are only padding.
+    can_share = n_bins is None and config.search == "greedy" and isinstance(config.criterion, str)
+    size = training.size_class(SIZE_CLASSES) if can_share else None
     if size is None:
         config = replace(config, max_bins=_bins_for_values(training, n_bins))
         return _run_with_room(training, procedure, config, folds, **options)
@@ -97,7 +99,9 @@ def _run_with_room(
     n_trees = 1 if folds is None else 1 + folds.n_used
     work = _PASSES * data.x.size * data.n_classes * n_trees
     plan = Plan(Level.FULL)
-    if data.x.size < _CELLS_WORTH_EVERYTHING:
+    if config.search == "lookahead":
+        plan = Plan(level_for(work / _STEPS_OVER_THE_REST), level_of_steps=Level.SOME)
+    elif data.x.size < _CELLS_WORTH_EVERYTHING:
         plan = Plan(level_for(work / _STEPS_OVER_THE_REST), level_of_steps=level_for(work))
     while room < needed:
         result = training.run(
@@ -138,7 +142,15 @@ def unpadded(model: tree.Model, config: tree.Config, data: Dataset) -> tree.Mode
     nodes = replace(model.nodes, **of_classes, splits=splits)
     nodes = jax.tree.map(np.ascontiguousarray, nodes)
     losses = losses_for(config, data.n_classes)
-    return replace(model, nodes=nodes, loss_matrix=losses, n_columns=n_columns)
+    monotonic = None if model.monotonic is None else model.monotonic[:n_columns]
+    return replace(model, nodes=nodes, loss_matrix=losses, n_columns=n_columns, monotonic=monotonic)
+
+
+def with_spare_nodes(model: tree.Model) -> tree.Model:
+    """So that trees of about one size share a program."""
+    size = power_of_two(len(model.nodes.parent))
+    nodes = jax.tree.map(lambda array: pad_to(array, (size, *array.shape[1:])), model.nodes)
+    return replace(model, nodes=nodes)
 
 
 def blocks_for(n_rows: int, n_columns: int) -> Blocks:

@@ -7,7 +7,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from matplotlib.typing import ColorType
 
-from jaxnb.explain.printable import printable
+from jaxnb.explain.printable import printable, shortened
 
 INK = "#222222"
 MUTED = "#555555"
@@ -32,10 +32,11 @@ def class_colours(n_classes: int) -> list[ColorType]:
 
 def literal(text: object, longest: int = 40) -> str:
     """Users' text, cut short if need be, and with no dollar sign that would start a formula."""
-    shown = printable(text)
-    if len(shown) > longest:
-        shown = shown[: longest - 1] + "…"
-    return shown.replace("$", r"\$")
+    return without_formulas(shortened(printable(text), longest))
+
+
+def without_formulas(text: str) -> str:
+    return text.replace("$", r"\$")
 
 
 def text_width(text: str, bold: bool = False) -> float:

@@ -29,18 +29,20 @@ from jaxnb.report.style import (
     class_colours,
     literal,
     text_width,
+    without_formulas,
 )
 
 # In points.
 _LINE = 12
 _BAR = 6
-_PADDING = 5
+_PADDING = 6
 _ROW_GAP = 7
 _COLUMN_GAP = 22
 _MARGIN = 10
 _NARROWEST = 64
 _NARROWEST_FIGURE = 340
 
+_HINTING = 1.08  # fitted to whole pixels, text comes out up to so much wider than its outline
 _CHARACTERS_PER_LINE = 36
 _MOST_LINES = 3
 _MOST_IN_LEGEND = 60
@@ -55,7 +57,7 @@ class _Box(NamedTuple):
     def width(self) -> float:
         condition = text_width(self.condition)
         summary = text_width(self.summary, bold=self.is_leaf)
-        return max(_NARROWEST, condition, summary) + 2 * _PADDING + 2
+        return max(_NARROWEST, _HINTING * condition, _HINTING * summary) + 2 * _PADDING
 
     @property
     def height(self) -> float:
@@ -159,8 +161,8 @@ def _wrapped(condition: str) -> str:
 
 def _summary(node: Node, n_hidden_leaves: int) -> str:
     if not node.children:
-        return f"{literal(node.label, 28)}: {node.tally}"
-    rows = node.size(" rows")
+        return f"{literal(node.label, 28)}: {without_formulas(node.tally)}"
+    rows = without_formulas(node.size(" rows"))
     if n_hidden_leaves:
         return f"{rows}; {counted(n_hidden_leaves, 'leaf', 'leaves')} not shown"
     return rows

@@ -22,7 +22,10 @@ __all__ = ["FORMAT", "MOST_BYTES", "VERSION", "load", "load_classifier", "record
 
 def save(classifier: "Classifier | NamedNetwork", path: str | PathLike[str]) -> None:
     """Write a model file, whole or not at all."""
-    name = classifier.name if isinstance(classifier, Classifier) else "network"
+    name = "network"
+    if isinstance(classifier, Classifier):
+        name = classifier.name
+        classifier = classifier.for_keeping()
     content = to_records(classifier, record_types(name))
     container.write(Document(VERSION, content), path)
 
@@ -58,4 +61,4 @@ def record_types(name: str) -> dict[str, RecordType]:
     outermost = classifier_record(registry.FAMILIES[name].classifier)
     stated = registry.classifier_type(name).records
     own = {record: RecordType(**arguments) for record, arguments in stated.items()}
-    return RECORDS | {name: outermost} | own
+    return {name: outermost} | RECORDS | own

@@ -162,6 +162,8 @@ def _encoded(value: Any, arrays: list[AnyArray]) -> Json:
         return {"tuple": [_encoded(item, arrays) for item in value]}
     if isinstance(value, list | set | frozenset | range) or hasattr(value, "to_list"):
         return [_encoded(item, arrays) for item in value]
+    if callable(value):
+        raise ValueError(f"{value!r} is a function, and a model file holds no code")
     raise ValueError(
         f"{value!r} cannot go in a model file, which holds only text, numbers, booleans and dates"
     )

@@ -54,6 +54,7 @@ VERSION_1 = {
         fields=("weight", "mean", "scatter"),
     ),
     # Trees
+    "tree": replace(classifier_record("jaxnb.models.tree:FittedTree"), not_stored=("sample",)),
     "tree.model": RecordType(
         home="jaxnb.tree.model:Model",
         fields=("nodes", "n_entries", "overflowed", "loss_matrix", "n_columns"),
@@ -71,6 +72,7 @@ VERSION_1 = {
             "questions",
         ),
         renamed={"questions": "splits"},
+        not_stored=("values", "squared_errors"),
     ),
     "tree.questions": RecordType(
         home="jaxnb.tree.model:Splits",
@@ -168,12 +170,18 @@ VERSION_1 = {
 # The fields that version 2 adds to those records, with their values in a file of version 1.
 FIELDS_NEW_IN_2: dict[str, dict[str, object]] = {
     "tuning": {"scoring": "accuracy", "other_scores": None},
-    "tree.model": {"shrinkage": None},
+    "numeric-column": {"is_flag": False},
+    "tree": {"short_rules": None},
+    "tree.model": {"shrinkage": None, "monotonic": None},
     "tree.nodes": {"shares": None, "rows": None},
     "naive-bayes.model": {"weighted": False},
 }
 
 RECORDS_NEW_IN_2 = {
+    "tree.short-rule": RecordType(
+        home="jaxnb.explain.short_rules:ShortRule",
+        fields=("leaf", "edges", "class_number", "weight", "rows"),
+    ),
     "multinomial": classifier_record("jaxnb.models.multinomial:FittedMultinomial"),
     "multinomial.model": RecordType(
         home="jaxnb.naive_bayes.multinomial:Multinomial",

@@ -35,6 +35,7 @@ class NumericColumn:
         unit: For dates, which are counted from 1970 in UTC, "us" or "ns". None for numbers.
         knots: Ascending; float64, or 64-bit integers for dates and very large integers.
         gaps: If the knots are thresholds, the training values on either side of each.
+        is_flag: Whether it is known to have held only 0 and 1.
     """
 
     name: str
@@ -43,6 +44,7 @@ class NumericColumn:
     scale: float = 1.0
     knots: Real[np.ndarray, " knots"] = field(default_factory=lambda: np.zeros(0))
     gaps: Real[np.ndarray, "knots 2"] | None = None
+    is_flag: bool = False
 
     @classmethod
     def learn(cls, cells: Cells) -> tuple["NumericColumn", Float32[np.ndarray, " rows"]]:

@@ -29,6 +29,7 @@ Column = NumericColumn | NominalColumn
 Categorical = Iterable[str | int] | str | int | None
 
 _ROWS_THAT_CANNOT_ALL_BE_NEW = 10
+_ROWS_OF_A_GLANCE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +152,19 @@ class Schema:
                 columns[i] = replace(column, knots=column.knots[:0].copy())
         return replace(self, columns=tuple(columns))
 
+    def with_flags(
+        self, x: Float32[np.ndarray, "rows columns"], numbers: Iterable[int]
+    ) -> "Schema":
+        """With those of these columns marked that hold only 0 and 1 in the training rows."""
+        columns = list(self.columns)
+        for i in numbers:
+            column = columns[i]
+            if not isinstance(column, NumericColumn) or len(column.knots):
+                continue
+            if _are_flags(x[:_ROWS_OF_A_GLANCE, i]) and _are_flags(x[:, i]):
+                columns[i] = replace(column, is_flag=True)
+        return replace(self, columns=tuple(columns))
+
     def _sources(self, table: Table) -> list[int]:
         """Where each of our columns is in `table`."""
         if not (self.named and table.named):
@@ -205,7 +219,7 @@ def encode(
         (0, 2)
     """
     schema, data = encode_on_host(X, y, sample_weight, categorical)
-    return schema, jax.device_put(data)
+    return schema.with_flags(data.x, range(len(schema.columns))), jax.device_put(data)
 
 
 def encode_on_host(
@@ -274,6 +288,10 @@ def _n_levels(column: Column) -> int:
     return max(1, len(column.levels)) if isinstance(column, NominalColumn) else 0
 
 
+def _are_flags(values: Float32[np.ndarray, " rows"]) -> bool:
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
 def _is_nominal(cells: Cells) -> bool:
     return cells.categorical or cells.values.dtype.kind in "Ob" or bool(cells.missing.all())
 
@@ -295,7 +313,7 @@ def positions(categorical: Categorical, names: tuple[str, ...]) -> set[int]:
     wanted = list(categorical)
     is_mask = bool(wanted) and all(isinstance(item, bool | np.bool_) for item in wanted)
     if not is_mask:
-        return {_position(item, names) for item in wanted}
+        return {position(item, names, "categorical") for item in wanted}
     if len(wanted) != len(names):
         raise ValueError(
             f"{spelt('categorical')} is a mask of {len(wanted)} columns, "
@@ -304,8 +322,9 @@ def positions(categorical: Categorical, names: tuple[str, ...]) -> set[int]:
     return set(compress(range(len(names)), wanted))
 
 
-def _position(item: str | int, names: tuple[str, ...]) -> int:
-    option = spelt("categorical")
+def position(item: str | int, names: tuple[str, ...], option_name: str) -> int:
+    """Of a column that an option gives by its name or number."""
+    option = spelt(option_name)
     if not isinstance(item, Integral):
         if item not in names:
             hint = suggestion(item, names)
@@ -317,7 +336,7 @@ def _position(item: str | int, names: tuple[str, ...]) -> int:
     if name in names:  # pandas lets numbers be names
         if 0 <= number < width and names[number] != name:
             raise ValueError(
-                f"{spelt('categorical', number)} could be a position or a name; "
+                f"{spelt(option_name, number)} could be a position or a name; "
                 f"give the name as {name!r}"
             )
         return names.index(name)

@@ -1,5 +1,6 @@
 """The options of a tree."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -8,9 +9,10 @@ from jax.typing import ArrayLike
 
 from jaxnb.core.binning import MOST_BINS
 from jaxnb.core.checks import alternatives
-from jaxnb.core.options import Check, Choice, Integer, Number, Options, option
+from jaxnb.core.options import Check, Choice, Integer, Number, Options, OrFunction, option
+from jaxnb.core.pytree import is_name_or_function
 from jaxnb.core.spelling import spelt
-from jaxnb.tree.criterion import IMPURITIES
+from jaxnb.tree.criterion import IMPURITIES, Impurity
 
 EXACT_ROWS = 50_000
 AUTO_BINS = 256
@@ -38,6 +40,29 @@ class _LossMatrix(Check):
         return [[number(cell) for cell in row.split(",")] for row in text.split(";")]
 
 
+class _Directions(Check):
+    """Kept as pairs, since a static field must be hashable."""
+
+    syntax = "Such as income=+1,debt=-1."
+
+    def checked(self, name: str, value: Any) -> Any:
+        if value is None:
+            return None
+        try:
+            pairs = tuple(dict(value).items())
+            are_signs = all(sign in (-1, 0, 1) for _, sign in pairs)
+        except (TypeError, ValueError):
+            are_signs = False
+        if not are_signs:
+            raise ValueError(f"{spelt(name)} must give each of its columns +1 or -1, not {value!r}")
+        return tuple((column, int(sign)) for column, sign in pairs if sign) or None
+
+    def parsed(self, text: str) -> object:
+        number = super().parsed
+        parts = (pair.rpartition("=") for pair in text.split(","))
+        return {column.strip(): number(sign) for column, _, sign in parts}
+
+
 class Config(Options):
     """How a tree is grown and pruned. Every size is a sum of row weights.
 
@@ -47,11 +72,12 @@ class Config(Options):
         ('entropy', 0.01, None)
     """
 
-    criterion: str = option(
+    criterion: str | Impurity = option(
         "gini",
-        Choice(IMPURITIES),
-        f"How a split is scored: {alternatives(IMPURITIES)}.",
-        static=True,
+        OrFunction(Choice(IMPURITIES)),
+        f"How a split is scored: {alternatives(IMPURITIES)}. In Python also a function from one "
+        "node's class counts to its impurity; a `jax.tree_util.Partial`'s arguments are traced.",
+        static=is_name_or_function,
     )
     splits: str = option(
         "binary",
@@ -130,4 +156,30 @@ class Config(Options):
         Number(also=(None,)),
         "Draws each node's class shares towards its ancestors': a split of this much weight has "
         "half its effect.",
+    )
+    max_features: int | None = option(
+        None,
+        Integer(1, also=(None,)),
+        "Each node considers so many columns, drawn at random; and more only if none can split it.",
+        static=True,
+    )
+    max_leaves: int | None = option(
+        None,
+        Integer(1, also=(None,)),
+        "Of the grown tree, keep the part of at most so many leaves that makes the fewest errors.",
+        static=True,
+    )
+    monotonic: Mapping[Any, int] | tuple[tuple[Any, int], ...] | None = option(
+        None,
+        _Directions(),
+        "For two classes: +1 for each numeric column with which the share of the second class must "
+        "never fall, and -1 where it must never rise.",
+        static=True,
+    )
+    search: str = option(
+        "greedy",
+        Choice(("greedy", "lookahead")),
+        '"greedy" judges a split by its gain; "lookahead" by the best subtree that it allows, '
+        "which gives better small trees.",
+        static=True,
     )

@@ -10,13 +10,15 @@ take class shares or counts alike.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import gammaincc
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
@@ -26,6 +28,7 @@ from jaxnb.core.pytree import pytree, static
 
 Statistics = Float[Array, " statistics *batch"]
 Score = Float[Array, "*batch"]
+Centre = Float[Array, "*nodes targets"]
 Impurity = Callable[[Statistics], Score]
 
 _LAST_PLACES = 3e-7  # of a float32, as a share of it
@@ -105,7 +108,7 @@ def gain(branches: Real[ArrayLike, "branches classes *batch"], impurity: Impurit
 
     Args:
         branches: The class counts of each branch.
-        impurity: The function i.
+        impurity: The function i, of the class counts of one node.
 
     Returns:
         The fall in impurity, times the node's weight.
@@ -115,8 +118,8 @@ def gain(branches: Real[ArrayLike, "branches classes *batch"], impurity: Impurit
         4.0
     """
     branches = as_floats(branches)
-    after = jax.vmap(partial(_weighted, impurity))(branches).sum(0)
-    return _weighted(impurity, branches.sum(0)) - after
+    weighted = partial(_weighted, partial(_of_each_node, impurity))
+    return weighted(branches.sum(0)) - jax.vmap(weighted)(branches).sum(0)
 
 
 def gain_ratio(branches: Real[ArrayLike, "branches classes *batch"]) -> Score:
@@ -160,6 +163,17 @@ def chi_square_p(branches: Real[ArrayLike, "branches classes"]) -> Float[Array, 
 
 def _weighted(impurity: Impurity, counts: Statistics) -> Score:
     return total(counts) * impurity(counts)
+
+
+def _of_each_node(impurity: Impurity, counts: Statistics) -> Score:
+    """Apply a function of one node's counts. It never sees an empty node, whose impurity is 0."""
+    one_node = jax.eval_shape(impurity, jax.ShapeDtypeStruct(counts.shape[:1], counts.dtype))
+    if getattr(one_node, "shape", None) != ():
+        raise ValueError(f"an impurity must map class counts to one number, not to {one_node}")
+    for _ in counts.shape[1:]:
+        impurity = jax.vmap(impurity, in_axes=1)
+    has_rows = total(counts) > 0
+    return jnp.where(has_rows, impurity(jnp.where(has_rows, counts, 1)), 0).astype(counts.dtype)
 
 
 class Formula(NamedTuple):
@@ -222,6 +236,23 @@ class Criterion(ABC):
         """The branch that each side of a binary split leads to."""
         return lax.broadcasted_iota(jnp.int32, (*yes.shape[1:], 2), yes.ndim - 1)
 
+    def response(self, statistics: Statistics) -> Score:
+        """What a monotonic constraint holds in order."""
+        raise NotImplementedError
+
+    def of_slots(self, slots: Int[Array, " some"]) -> Self:
+        """For a batch of only these nodes."""
+        return self
+
+    @property
+    def can_narrow(self) -> bool:
+        """Whether a node scores the same with its empty statistics left out."""
+        return False
+
+    def narrowed(self, place: Int[Array, "slots statistics"], n_places: int) -> Self:
+        """With each node's statistics moved to these places."""
+        raise NotImplementedError
+
 
 class Target(Criterion):
     """What a tree predicts, and so the criterion of its primary splits."""
@@ -244,6 +275,20 @@ class Target(Criterion):
     @abstractmethod
     def errors(self, statistics: Statistics) -> Score:
         """What a node costs as a leaf in pruning, which is the most that its splits can save."""
+
+    def about(self, centre: Centre | None) -> Self:
+        """For a batch of nodes. A target may be measured from each node's centre, for precision."""
+        return self
+
+    def recentred(
+        self, statistics: Float[Array, "slots branches statistics"]
+    ) -> tuple[Float[Array, "slots branches statistics"], Centre | None]:
+        """The statistics of each node's children, as measured from their own centres; and those."""
+        return statistics, None
+
+    def is_impure(self, statistics: Statistics) -> ArrayLike:
+        """A second look at open nodes, by sums that were taken about their own centres."""
+        return True
 
     def adds_exactly(self, weight: Float[Array, " rows"]) -> ArrayLike:
         """Whether sums of terms have no rounding errors, so that they may be subtracted."""
@@ -290,6 +335,8 @@ class ClassCounts(Target):
         n_classes: The true number, where `n_counts` may be padded.
         chosen: Which of `impurities` is in force. One program serves them all.
         factor, is_ratio: As in a Formula.
+        own: A user's function of one node's counts, in place of `impurities`.
+        count_of_class: Where each node counts each class, if it counts only those that it has.
     """
 
     y: Int[Array, " rows"]
@@ -300,18 +347,23 @@ class ClassCounts(Target):
     is_ratio: ArrayLike | None
     impurities: tuple[Impurity, ...] = static()
     n_counts: int = static()
+    own: Partial | None = None
+    count_of_class: Int[Array, "slots classes"] | None = None
 
     @classmethod
     def of(
         cls,
-        name: str,
+        criterion: str | Impurity,
         y: Int[Array, " rows"],
         min_samples_leaf: ArrayLike,
         n_counts: int,
         n_classes: ArrayLike | None = None,
     ) -> "ClassCounts":
         """Given `n_classes` as data, the formula is data too."""
-        formula = IMPURITIES[name]
+        if not isinstance(criterion, str):
+            own = criterion if isinstance(criterion, Partial) else Partial(criterion)
+            return cls(y, min_samples_leaf, n_classes, 0, 1.0, None, (), n_counts, own)
+        formula = IMPURITIES[criterion]
         is_data = n_classes is not None
         formulas = IMPURITIES.values() if is_data else [formula]
         impurities = tuple(dict.fromkeys(one.impurity for one in formulas))
@@ -338,10 +390,23 @@ class ClassCounts(Target):
     def terms(
         self, slot: Int[Array, "..."], row: Int[Array, "..."], weight: Float[Array, "..."]
     ) -> Sequence[Term]:
-        return [Term(take(self.y, row), weight)]
+        y = take(self.y, row)
+        if self.count_of_class is None:
+            return [Term(y, weight)]
+        return [Term(take(self.count_of_class, slot, y), weight)]
+
+    @property
+    def can_narrow(self) -> bool:
+        return self.own is None
+
+    def narrowed(self, place: Int[Array, "slots statistics"], n_places: int) -> Self:
+        return replace(self, count_of_class=place, n_counts=n_places)
 
     def impurity(self, statistics: Statistics) -> Score:
         return self.factor * self._with_impurity(lambda impurity: impurity(statistics))
+
+    def response(self, statistics: Statistics) -> Score:
+        return ratio(statistics[1], statistics[0] + statistics[1])
 
     def means(self, statistics: Statistics) -> Float[Array, " targets *batch"]:
         return ratio(statistics, statistics.sum(0))
@@ -374,6 +439,8 @@ class ClassCounts(Target):
         return chi_square_p(branches)
 
     def _with_impurity(self, function: Callable[[Impurity], Score]) -> Score:
+        if self.own is not None:
+            return function(partial(_of_each_node, self.own))
         return lax.switch(self.chosen, [partial(function, one) for one in self.impurities])
 
     def _divisor(self, sizes: Float[Array, " branches *batch"]) -> Float[Array, "..."]:

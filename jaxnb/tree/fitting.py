@@ -4,24 +4,29 @@ from dataclasses import replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from jaxnb.core.dataset import Dataset, Padded
+from jaxnb.core.dataset import Dataset, Padded, extent_of
 from jaxnb.core.folds import held_out_share, split_fold
 from jaxnb.core.schedule import TRACED, Schedule
 from jaxnb.core.spelling import spelt
+from jaxnb.tree.budget import within_budget
 from jaxnb.tree.config import AUTO_BINS, EXACT_ROWS, Config
-from jaxnb.tree.criterion import ClassCounts
+from jaxnb.tree.criterion import ClassCounts, Target
 from jaxnb.tree.grow import grow
 from jaxnb.tree.job import Job, Limits
+from jaxnb.tree.lookahead import cost as lookahead
 from jaxnb.tree.model import Model
-from jaxnb.tree.paths import passing_counts
+from jaxnb.tree.monotonic import directions_for
+from jaxnb.tree.paths import change_of_sums, passing_counts
 from jaxnb.tree.pruning import WITH_PENALTY, Rule, with_least_error, with_penalty
-from jaxnb.tree.shrinkage import shrink
+from jaxnb.tree.shrinkage import shares_with, shrink
 from jaxnb.tree.splitters.columns import Columns, prepare
+from jaxnb.tree.splitters.draw import Draw, seed_of
 
 _DEEPEST = 2**30
 
@@ -34,11 +39,12 @@ def fit(
     Args:
         config: How to grow and prune.
         data: The training rows.
-        key: Draws the rows that reduced-error pruning holds out; nothing else is random.
+        key: Draws the columns for `max_features`, and the rows that reduced-error holds out.
         validation: Rows for reduced-error pruning to use instead.
 
     Returns:
-        The pruned tree. Under `vmap`, trees are grown one after another.
+        The pruned tree. Its shares are differentiable in the row weights, with the splits held
+        fixed. Under `vmap`, trees are grown one after another.
 
     Example:
         >>> model = tree.fit(tree.Config(penalty=0.05), data)
@@ -46,7 +52,9 @@ def fit(
         0.95
     """
     # With no least penalty, a vmap over penalties grows one tree.
-    return fit_on(TRACED, config, data, key, validation)
+    job = job_for(TRACED, config, data, 0.0, key)
+    model = before_penalty(TRACED, config, job, key, validation, is_differentiable=True)
+    return _finished(TRACED, config, data, model)
 
 
 def fit_on(
@@ -59,8 +67,12 @@ def fit_on(
     counts_rows: bool = False,
 ) -> Model:
     """`fit`, as a procedure. `counts_rows` fills in the nodes' `rows`."""
-    job = job_for(schedule, config, data, least_penalty)
+    job = job_for(schedule, config, data, least_penalty, key)
     model = before_penalty(schedule, config, job, key, validation, counts_rows)
+    return _finished(schedule, config, data, model)
+
+
+def _finished(schedule: Schedule, config: Config, data: Dataset, model: Model) -> Model:
     if config.shrinkage is not None:
         model = schedule.call(shrink, model, config.shrinkage)
     if config.prune not in WITH_PENALTY:
@@ -68,20 +80,45 @@ def fit_on(
     return schedule.call(with_penalty, Rule.for_table(config.prune, data), model, config.penalty)
 
 
-def job_for(schedule: Schedule, config: Config, data: Dataset, least_penalty: ArrayLike) -> Job:
+def job_for(
+    schedule: Schedule,
+    config: Config,
+    data: Dataset,
+    least_penalty: ArrayLike,
+    key: Array | None = None,
+) -> Job:
     """What it takes to grow a tree that will be pruned with at least this penalty.
 
     A split saves at most its node's errors. So under cost-complexity, a node that such a penalty
     would prune for certain is not split.
     """
-    n_bins = bins_for(config, data.n_rows, is_sharded=data.sharding is not None)
-    columns: Columns = schedule.call(prepare, data, n_bins=n_bins)
-    true_n_classes = data.extent.n_classes if isinstance(data, Padded) else None
+    is_padded = isinstance(data, Padded)
+    if config.monotonic is not None and data.n_classes != 2 and not is_padded:
+        raise ValueError(f"{spelt('monotonic')} needs two classes, not {data.n_classes}")
+    true_n_classes = extent_of(data).n_classes if is_padded else None
     target = ClassCounts.of(
         config.criterion, data.y, config.min_samples_leaf, data.n_classes, true_n_classes
     )
     least_errors = least_penalty if counts_errors(config) else 0.0
-    return Job(data, columns, target, limits_for(config, data, least_errors))
+    return job_with(schedule, config, data, target, least_errors, key)
+
+
+def job_with(
+    schedule: Schedule,
+    config: Config,
+    data: Dataset,
+    target: Target,
+    least_errors: ArrayLike,
+    key: Array | None,
+) -> Job:
+    n_bins = bins_for(config, data.n_rows, is_sharded=data.sharding is not None)
+    if config.search == "lookahead":
+        lookahead.check_lookahead(config, data, depth_for(config), n_bins)
+    columns: Columns = schedule.call(prepare, data, n_bins=n_bins)
+    limits = limits_for(config, data, least_errors)
+    if config.max_features is not None:
+        limits = replace(limits, draw=Draw(schedule.call(seed_of, key), config.max_features))
+    return Job(data, columns, target, limits)
 
 
 def before_penalty(
@@ -91,6 +128,7 @@ def before_penalty(
     key: Array | None,
     validation: Dataset | None,
     counts_rows: bool = False,
+    is_differentiable: bool = False,
 ) -> Model:
     """The grown tree. Under reduced-error, which has no penalty, it is pruned already."""
     is_reduced_error = config.prune == "reduced-error"
@@ -99,9 +137,33 @@ def before_penalty(
         training, validation = split_fold(schedule, job.data, masks, 0)
         job = job._replace(data=training)
     model = replace(grow(schedule, job), loss_matrix=losses_for(config, job.data.n_classes))
+    if is_differentiable:
+        model = schedule.call(_following_weights, model, job.data)
+    if model.monotonic is not None:
+        model = schedule.call(_with_shares_in_order, model)
     if counts_rows:
         model = schedule.call(_with_rows, model, job.data)
+    model = with_few_leaves(schedule, config, model)
     return schedule.call(with_least_error, model, validation) if is_reduced_error else model
+
+
+def with_few_leaves(schedule: Schedule, config: Config, model: Model) -> Model:
+    if config.max_leaves is None or config.max_leaves >= len(model.nodes.parent):
+        return model
+    room = 1 << (config.max_leaves - 1).bit_length()  # so that near budgets share a program
+    return schedule.call(within_budget, model, config.max_leaves, room=room)
+
+
+def _following_weights(model: Model, data: Dataset) -> Model:
+    amounts = jnp.where(
+        data.y[:, None] == jnp.arange(data.n_classes)[None], data.weight[:, None], 0
+    )
+    change = data.summed(change_of_sums(model, lax.stop_gradient(data.x), amounts))
+    return replace(model, nodes=replace(model.nodes, counts=model.nodes.counts + change))
+
+
+def _with_shares_in_order(model: Model) -> Model:
+    return replace(model, nodes=replace(model.nodes, shares=shares_with(model, None)))
 
 
 def _with_rows(model: Model, data: Dataset) -> Model:
@@ -115,7 +177,8 @@ def _one_fold(key: Array | None, data: Dataset, share: ArrayLike) -> Array:
 
 def counts_errors(config: Config) -> bool:
     """Whether pruning weighs plain errors against leaves."""
-    return config.prune == "cost-complexity" and config.loss_matrix is None
+    is_plain = config.loss_matrix is None and config.monotonic is None
+    return config.prune == "cost-complexity" and is_plain
 
 
 def limits_for(config: Config, data: Dataset, least_errors: ArrayLike = 0.0) -> Limits:
@@ -124,7 +187,7 @@ def limits_for(config: Config, data: Dataset, least_errors: ArrayLike = 0.0) -> 
     max_nodes = capacity_for(config, data.n_rows, data.n_levels)
     is_padded = isinstance(data, Padded)
     return Limits(
-        max_depth=_DEEPEST if config.max_depth is None else min(config.max_depth, _DEEPEST),
+        max_depth=depth_for(config),
         max_nodes=max_nodes,
         min_samples_split=config.min_samples_split,
         min_impurity=config.min_impurity,
@@ -136,7 +199,16 @@ def limits_for(config: Config, data: Dataset, least_errors: ArrayLike = 0.0) -> 
         n_splits=1 + (max(n_surrogates, Config.max_surrogates) if is_padded else n_surrogates),
         n_branches=branches_for(config, data.n_levels),
         asks_if_missing=config.missing == "informative",
+        directions=directions_for(config, data),
+        looks_ahead=config.search == "lookahead",
+        is_greedy=config.search == "greedy" or depth_for(config) > lookahead.DEPTHS,
     )
+
+
+def depth_for(config: Config) -> int:
+    """A path of d splits leaves at least d + 1 leaves."""
+    depth = _DEEPEST if config.max_depth is None else min(config.max_depth, _DEEPEST)
+    return depth if config.max_leaves is None else min(depth, config.max_leaves - 1)
 
 
 def branches_for(config: Config, n_levels: tuple[int, ...]) -> int:
@@ -149,6 +221,8 @@ def bins_for(config: Config, n_rows: int, is_sharded: bool = False) -> int | Non
     if is_sharded and config.max_bins is None:
         option = spelt("max_bins", None)
         raise ValueError(f"a sharded tree sums histograms, so it needs bins, not {option}")
+    if isinstance(config.max_bins, str) and config.search == "lookahead":
+        return min(lookahead.BINS, max(n_rows, 2))
     if isinstance(config.max_bins, str):
         return None if n_rows <= EXACT_ROWS and not is_sharded else AUTO_BINS
     return config.max_bins
@@ -157,8 +231,8 @@ def bins_for(config: Config, n_rows: int, is_sharded: bool = False) -> int | Non
 def capacity_for(config: Config, n_rows: int, n_levels: tuple[int, ...]) -> int:
     """The most nodes that the tree can have. Every leaf has a row, so 2 · rows is always enough."""
     capacity = 2 * n_rows
-    if config.max_depth is not None and config.max_depth < n_rows.bit_length():
-        capacity = min(capacity, 2 * branches_for(config, n_levels) ** config.max_depth)
+    if depth_for(config) < n_rows.bit_length():
+        capacity = min(capacity, 2 * branches_for(config, n_levels) ** depth_for(config))
     return min(capacity, config.max_nodes or capacity)
 
 

@@ -15,10 +15,13 @@ from jaxnb.core.packing import Packed, pack
 from jaxnb.tree.batch import Batch, Routes, route
 from jaxnb.tree.criterion import Target, tolerance_for
 from jaxnb.tree.job import Job
+from jaxnb.tree.lookahead import with_best_subtrees
+from jaxnb.tree.lookahead.cost import DEPTHS
 from jaxnb.tree.model import Splits, with_a_branch_per_level
 from jaxnb.tree.predict import first_answer
 from jaxnb.tree.splitters import add_best_splits
-from jaxnb.tree.splitters.search import Histogram, Search, no_splits
+from jaxnb.tree.splitters.histograms import Family, Parents
+from jaxnb.tree.splitters.search import Search, no_splits
 from jaxnb.tree.splitters.subsets import best_of_two_sides, branch_per_level
 from jaxnb.tree.surrogates import either, surrogate_search, with_true_branches
 
@@ -51,8 +54,9 @@ def forks_of(
     search: Search,
     n_nodes: Int[Array, ""],
     branch: Int[Array, " rows"],
-    histograms: list[Histogram] | None,
-) -> tuple[Routed, Fork]:
+    depth: Int[Array, " slots"],
+    family: Family | None,
+) -> tuple[Routed, Fork, Parents | None]:
     """Run the primary search and that for surrogates. Children are numbered from `n_nodes` on."""
     limits = job.limits
     n_slots = search.n_slots
@@ -61,36 +65,38 @@ def forks_of(
         routes=no_routes(branch, n_slots, limits.n_branches + 1, job.target),
     )
     decide = partial(_decide, job, search, n_nodes)
-    is_plain = limits.n_branches == 2 and not limits.asks_if_missing
+    is_plain = limits.n_branches == 2 and not (limits.asks_if_missing or limits.looks_ahead)
     if search.batch.strides.is_shared and is_plain:
-        return _search_in_a_loop(job, search, decide, nothing)
-    return _search_twice(job, search, decide, nothing, histograms)
+        return *_search_in_a_loop(job, search, decide, nothing), None
+    return _search_twice(job, search, decide, nothing, depth, family)
 
 
 def primary_search(
     job: Job,
     batch: Batch,
+    number: Int[Array, " slots"],
     statistics: Float[Array, "slots statistics"],
     impurity: Float[Array, " slots"],
     is_active: Bool[Array, " slots"],
 ) -> Search:
     target = job.target
+    draw = job.limits.draw
     weight = target.weight(statistics.T)
-    if job.limits.n_branches > 2:
-        best_subset = partial(branch_per_level, target)
-    else:
-        best_subset = partial(best_of_two_sides, target, batch)
+    is_wanted = is_active & target.is_impure(statistics.T)
     return Search(
         data=job.data,
-        batch=batch,
+        batch=batch.only(is_wanted),
         criterion=target,
-        best_subset=best_subset,
+        best_subset=branch_per_level if job.limits.n_branches > 2 else best_of_two_sides,
         statistics=statistics,
         tolerance=tolerance_for(weight * impurity, weight),
-        least=jnp.where(is_active, -jnp.inf, jnp.inf).astype(jnp.float32),
+        least=jnp.where(is_wanted, -jnp.inf, jnp.inf).astype(jnp.float32),
         first_rank=0,
         n_wanted=1,
         asks_if_missing=job.limits.asks_if_missing,
+        directions=job.limits.directions,
+        places=None if draw is None else draw.places(job.data, number),
+        round_size=None if draw is None else draw.n_columns,
     )
 
 
@@ -99,11 +105,12 @@ def _search_twice(
     primary: Search,
     decide: Callable[[Routed], Fork],
     nothing: Routed,
-    histograms: list[Histogram] | None,
-) -> tuple[Routed, Fork]:
+    depth: Int[Array, " slots"],
+    family: Family | None,
+) -> tuple[Routed, Fork, Parents | None]:
     """Find the primary splits and route the rows that can answer; then surrogates, for the rest."""
     limits = job.limits
-    splits = add_best_splits(primary, job.columns, nothing.splits, histograms)
+    splits, parents = _primary_splits(job, primary, nothing.splits, depth, family)
     has_split = splits.unpack().column[:, 0] != NO_COLUMN
     waiting = jnp.full(primary.n_slots, limits.n_branches, jnp.int32)
     routes = _routed(
@@ -113,14 +120,32 @@ def _search_twice(
 
     is_split = fork.n_children > 0
     if limits.n_splits > 1:
+        is_nominal = splits.unpack().nominal[:, 0]
         search = surrogate_search(
-            primary, routes.branch, fork.branch_weight, is_split, limits.n_surrogates
+            primary, is_nominal, routes.branch, fork.branch_weight, is_split, limits.n_surrogates
         )
-        splits = add_best_splits(search, job.columns, splits)
+        splits, _ = add_best_splits(search, job.columns, splits)
         splits = pack(with_true_branches(primary, splits.unpack(), fork.branch_weight), 2)
     batch = primary.batch.only(is_split & (routes.sizes[:, -1] > 0))
     routes = _routed(job, batch, splits.unpack(), limits.n_splits, fork.majority, routes)
-    return Routed(splits, routes), fork
+    return Routed(splits, routes), fork, parents
+
+
+def _primary_splits(
+    job: Job,
+    search: Search,
+    splits: Packed[Splits],
+    depth: Int[Array, " slots"],
+    family: Family | None,
+) -> tuple[Packed[Splits], Parents | None]:
+    limits = job.limits
+    if not limits.looks_ahead:
+        return add_best_splits(search, job.columns, splits, family)
+    if limits.is_greedy:
+        splits, _ = add_best_splits(search.only(depth >= DEPTHS), job.columns, splits)
+    assert job.columns.coded is not None
+    near_root = search.only(depth < DEPTHS)
+    return with_best_subtrees(near_root, job.columns.coded, limits.max_depth, depth, splits), None
 
 
 def _search_in_a_loop(
@@ -134,11 +159,18 @@ def _search_in_a_loop(
         (splits, routes), fork = state
         is_first = turn == 0
         is_split = fork.n_children > 0
+        is_nominal = splits.unpack().nominal[:, 0]
         for_surrogates = surrogate_search(
-            primary, routes.branch, fork.branch_weight, is_split, limits.n_surrogates, n_statistics
+            primary,
+            is_nominal,
+            routes.branch,
+            fork.branch_weight,
+            is_split,
+            limits.n_surrogates,
+            n_statistics,
         )
         search = either(is_first, primary, for_surrogates)
-        splits = add_best_splits(search, job.columns, splits)
+        splits, _ = add_best_splits(search, job.columns, splits)
 
         batch = search.batch.only(is_first | (routes.sizes[:, -1] > 0))
         n_splits = search.first_rank + search.n_wanted

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
@@ -15,8 +16,10 @@ from jaxnb.tree.criterion import at_least
 from jaxnb.tree.forks import Fork, forks_of, no_routes, primary_search
 from jaxnb.tree.job import Job, strides_for
 from jaxnb.tree.model import Model, Nodes, Splits, with_a_branch_per_level
-from jaxnb.tree.splitters.histograms import Parents, count_or_subtract, no_parents
+from jaxnb.tree.splitters.histograms import Family, Parents, no_parents
 from jaxnb.tree.splitters.search import no_splits
+
+_WORK_OF_LOOKING_AHEAD = 2.0**10  # for each value
 
 
 def grow(schedule: Schedule, job: Job) -> Model:
@@ -30,6 +33,7 @@ class _Node(NamedTuple):
         start, size: Its range in the order of the rows; on one of several devices, it may be empty.
         has_one_sibling: Whether its parent has two children.
         turn: Its place in the queue, or −1 if it is never to be split.
+        centre: What its statistics are measured from, if the target has centres.
     """
 
     number: Int[Array, "*nodes"]
@@ -41,6 +45,7 @@ class _Node(NamedTuple):
     turn: Int[Array, "*nodes"]
     impurity: Float[Array, "*nodes"]
     statistics: Float[Array, "*nodes statistics"]
+    centre: Float[Array, "*nodes targets"] | None
 
 
 class _Outcome(NamedTuple):
@@ -105,7 +110,8 @@ def _plant(job: Job) -> _State:
     starts = child_starts(everything, routes.sizes)
     order = partition(everything, routes.branch, starts, columns.n_blocks_of_order)
 
-    statistics = data.summed(routes.statistics[:, 0])
+    of_root = target.recentred(data.summed(routes.statistics[:, :1]))
+    statistics, centre = jax.tree.map(lambda one: one[:, 0], of_root)
     least_errors = target.weight(statistics[0]) * limits.least_errors
     root = _Node(
         number=zero,
@@ -117,6 +123,7 @@ def _plant(job: Job) -> _State:
         turn=zero,
         impurity=target.impurity(statistics.T),
         statistics=statistics,
+        centre=centre,
     )
     is_open = _is_open(job, root, least_errors)
     packed = pack(root._replace(turn=jnp.where(is_open, zero, -1)), 1)
@@ -128,6 +135,7 @@ def _plant(job: Job) -> _State:
     queue_size = min(limits.capacity, data.n_rows) + strides.slots + 1
     splits = no_splits((1, limits.n_splits), data.n_levels, limits.asks_if_missing).unpack()
     outcome = pack(_Outcome(zero, zero, zero, splits), 1)
+    counts_all = limits.draw is not None or limits.looks_ahead
     return _State(
         nodes=with_room_for(limits.capacity),
         n_nodes=jnp.int32(1),
@@ -138,7 +146,7 @@ def _plant(job: Job) -> _State:
         front=with_room_for(strides.slots),
         order=order,
         branch=routes.branch,
-        parents=no_parents(columns, data, target),
+        parents=None if counts_all else no_parents(columns, data, target),
         least_errors=least_errors,
         overflowed=jnp.bool(False),
         work=jnp.float32(0),
@@ -159,21 +167,15 @@ def _is_open(job: Job, node: _Node, least_errors: Float[Array, ""]) -> Bool[Arra
 
 
 def _split_batch(job: Job, state: _State) -> _State:
-    data, columns, target, limits = job
-    strides = strides_for(job)
     front = state.front.unpack()
+    job = job._replace(target=job.target.about(front.centre))
+    data, columns, _, limits = job
+    strides = strides_for(job)
     is_active = state.head + jnp.arange(strides.slots) < state.tail
     batch = Batch(state.order, front.start, front.size, len(data.y), strides).only(is_active)
-    search = primary_search(job, batch, front.statistics, front.impurity, is_active)
-
-    histograms = None
-    parents = state.parents
-    if parents is not None and columns.coded is not None:
-        sibling = _siblings(front, is_active)
-        histograms, parents = count_or_subtract(
-            columns.coded, batch, target, data.weight, sibling, parents
-        )
-    found, fork = forks_of(job, search, state.n_nodes, state.branch, histograms)
+    search = primary_search(job, batch, front.number, front.statistics, front.impurity, is_active)
+    family = state.parents and Family(state.parents, _siblings(front, is_active))
+    found, fork, parents = forks_of(job, search, state.n_nodes, state.branch, front.depth, family)
 
     children = _children(job, front, batch, fork, found.routes)
     exists = jnp.arange(limits.n_branches) < fork.n_children[:, None]
@@ -195,6 +197,8 @@ def _split_batch(job: Job, state: _State) -> _State:
 def _work(job: Job, batch: Batch) -> Float[Array, ""]:
     """A sweep handles every statistic at every value. A histogram does so only at every bin."""
     n_values = batch.size.sum(dtype=jnp.float32) * extent_of(job.data).n_columns
+    if job.limits.looks_ahead:
+        return n_values * _WORK_OF_LOOKING_AHEAD
     n_statistics = job.target.n_statistics
     of_rows = n_values if job.columns.sorted is None else n_values * n_statistics
     n_bins = 0 if job.columns.coded is None else job.columns.coded.n_cells
@@ -212,7 +216,7 @@ def _siblings(front: _Node, is_active: Bool[Array, " slots"]) -> Int[Array, " sl
 def _children(job: Job, front: _Node, batch: Batch, fork: Fork, routes: Routes) -> _Node:
     """One for each branch of each slot, whether or not it exists."""
     sizes = routes.sizes[:, :-1]
-    statistics = job.data.summed(routes.statistics[:, :-1])
+    statistics, centre = job.target.recentred(job.data.summed(routes.statistics[:, :-1]))
 
     def for_each_child(of_parent: Array) -> Array:
         return jnp.broadcast_to(of_parent[:, None], sizes.shape)
@@ -227,6 +231,7 @@ def _children(job: Job, front: _Node, batch: Batch, fork: Fork, routes: Routes) 
         turn=jnp.full_like(sizes, -1),
         impurity=job.target.impurity(jnp.moveaxis(statistics, -1, 0)),
         statistics=statistics,
+        centre=centre,
     )
 
 
@@ -291,5 +296,9 @@ def _as_model(job: Job, state: _State) -> Model:
         majority=outcome.majority,
         in_use=in_use,
         splits=splits,
+        values=node.centre,
     )
-    return Model(nodes, state.n_nodes, state.overflowed, None, job.data.x.shape[1])
+    n_columns = job.data.x.shape[1]
+    return Model(
+        nodes, state.n_nodes, state.overflowed, None, n_columns, None, job.limits.directions
+    )

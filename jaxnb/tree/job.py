@@ -2,16 +2,20 @@
 
 from typing import NamedTuple
 
+from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Int
 
 from jaxnb.core.dataset import Dataset, Padded
-from jaxnb.core.platform import at_once, on_accelerator
+from jaxnb.core.platform import at_once, on_accelerator, power_within
 from jaxnb.core.pytree import pytree, static
 from jaxnb.tree.batch import Strides
 from jaxnb.tree.criterion import Target
 from jaxnb.tree.splitters.columns import Columns
+from jaxnb.tree.splitters.draw import Draw
 
 _MOST_ROWS_OF_A_SMALL_TREE = 2**10
+_SLOTS = 64
 
 
 @pytree
@@ -25,6 +29,9 @@ class Limits:
         n_splits: The room in a node for its primary split and its surrogates.
         n_branches: The most children that a node can have.
         asks_if_missing: Whether a split may ask if its column is missing.
+        directions: `monotonic`, for each column.
+        draw: The columns that each node considers, under `max_features`.
+        looks_ahead, is_greedy: Which searches some node may need.
     """
 
     max_depth: ArrayLike
@@ -39,6 +46,10 @@ class Limits:
     n_splits: int = static()
     n_branches: int = static()
     asks_if_missing: bool = static()
+    directions: Int[Array, " columns"] | None = None
+    draw: Draw | None = None
+    looks_ahead: bool = static(default=False)
+    is_greedy: bool = static(default=True)
 
 
 class Job(NamedTuple):
@@ -54,30 +65,23 @@ def strides_for(job: Job) -> Strides:
     """Large enough to hide the overhead of a step, and on a CPU small enough for its cache."""
     n_rows, n_columns = job.data.x.shape
     n_statistics = job.target.n_statistics
-    in_order = job.columns.sorted
-    coded = job.columns.coded
-    # A sweep wastes much on a chunk that is half empty, so it takes more nodes.
-    most_slots = 256 if on_accelerator() else 16 if in_order is None else 32
-    n_cells = 1 if coded is None else coded.n_cells * n_statistics
-    slots = _power_within(at_once(2**18) // n_cells, 2, most_slots)
-    if on_accelerator():
-        n_rows *= 4
-
+    if job.limits.looks_ahead:
+        return Strides(at_once(8), power_within(n_rows // 8, 64, at_once(256)))
     if isinstance(job.data, Padded) and not on_accelerator():
         # Empty slots cost as much as full ones, and a small tree leaves most of them empty.
         is_small = n_rows <= _MOST_ROWS_OF_A_SMALL_TREE
         return Strides(8, 64, is_shared=True) if is_small else Strides(16, 256, is_shared=True)
+
+    slots = at_once(_SLOTS)
+    if on_accelerator():
+        n_rows *= 4
+        slots = 256
     if isinstance(job.data, Padded):
         return Strides(slots, n_rows // 4, is_shared=True)
-    if in_order is not None:
+    if job.columns.sorted is not None:
         chunk = min(n_rows // 32, at_once(2**17) // (n_columns * n_statistics))
-        return Strides(slots, _power_within(chunk, 128, at_once(2048)))
-    chunk = _power_within(min(n_rows // 16, at_once(2**18) // n_columns), 128, at_once(4096))
+        return Strides(min(slots, at_once(32)), power_within(chunk, 128, at_once(2048)))
+    chunk = power_within(min(n_rows // 16, at_once(2**18) // n_columns), 128, at_once(4096))
     if chunk < 4096 or on_accelerator():
         return Strides(slots, chunk)
     return Strides(slots, 1024, long_chunk=chunk)
-
-
-def _power_within(value: int, least: int, most: int) -> int:
-    """The greatest power of two up to `value`, held between the bounds."""
-    return min(max(1 << max(value.bit_length() - 1, 0), least), most)

@@ -1,7 +1,8 @@
 """A fitted tree, as flat arrays with one entry per node."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -58,8 +59,10 @@ class Nodes:
         majority: The branch of a row that can answer none of the node's splits.
         in_use: False for a free entry, and for a node that was pruned away.
         splits: The primary split, and then its surrogates from the best down.
-        shares: The class shares that each node predicts, if the tree is shrunk.
+        shares: The class shares that each node predicts, if the tree is shrunk or monotonic.
         rows: The training rows of each class, if an estimator was given weights.
+        values: What each node predicts, in a tree of real targets. It has one class.
+        squared_errors: Of that node's mean, over its training rows and all targets.
     """
 
     counts: Float[Array, "nodes classes"]
@@ -72,6 +75,8 @@ class Nodes:
     splits: Splits
     shares: Float[Array, "nodes classes"] | None = None
     rows: Float[Array, "nodes classes"] | None = None
+    values: Float[Array, "nodes targets"] | None = None
+    squared_errors: Float[Array, " nodes"] | None = None
 
     @property
     def questions(self) -> Splits:
@@ -89,7 +94,8 @@ class Model:
         overflowed: Whether growing stopped short because `Config.max_nodes` was reached.
         loss_matrix: As in the Config.
         n_columns: The width of the table that it was fitted on.
-        shrinkage: That of `nodes.shares`, if there are any.
+        shrinkage: That of `nodes.shares`, if the tree is shrunk.
+        monotonic: +1, −1 or 0 for each column, if the tree is constrained.
 
     Example:
         >>> model = tree.fit(tree.Config(), data)
@@ -103,6 +109,7 @@ class Model:
     loss_matrix: Float[Array, "classes classes"] | None
     n_columns: int = static()
     shrinkage: Float[Array, ""] | None = None
+    monotonic: Int[Array, " columns"] | None = None
 
 
 def n_leaves(model: Model) -> Int[Array, ""]:
@@ -162,15 +169,18 @@ def compact(model: Model) -> Model:
     """Drop the free and pruned entries of the node table. Not for `jit`: shapes follow the tree.
 
     Args:
-        model: A fitted tree.
+        model: A fitted tree, or a batch of them from `vmap`.
 
     Returns:
-        The same tree in NumPy arrays, with only the nodes in use.
+        The same tree in NumPy arrays, with only the nodes in use. In a batch, each tree has the
+        room that the largest needs.
 
     Example:
         >>> tree.compact(tree.fit(tree.Config(penalty=0.05), data)).nodes.parent.tolist()
         [0, 0, 0, 1, 1]
     """
+    if np.ndim(model.n_entries):
+        return _compact_batch(jax.device_get(model))
     kept = np.flatnonzero(model.nodes.in_use)
     nodes = jax.tree.map(lambda array: np.asarray(array)[kept], model.nodes)
     is_split = nodes.n_children > 0
@@ -179,6 +189,22 @@ def compact(model: Model) -> Model:
     first_child = np.searchsorted(kept, nodes.first_child).astype(np.int32)
     nodes = replace(nodes, parent=parent, first_child=first_child * is_split)
     return jax.device_get(replace(model, nodes=nodes, n_entries=np.int32(len(kept))))  # type: ignore[arg-type]
+
+
+def _compact_batch(models: Annotated[Model, "trees"]) -> Annotated[Model, "trees"]:
+    n_trees = np.shape(models.n_entries)[0]
+    trees = [compact(jax.tree.map(itemgetter(number), models)) for number in range(n_trees)]
+
+    def stacked(*arrays: np.ndarray) -> np.ndarray:
+        shape = np.max([array.shape for array in arrays], axis=0).astype(int)
+        batch = np.zeros((n_trees, *shape), arrays[0].dtype)
+        for number, array in enumerate(arrays):
+            batch[number, ...][tuple(map(slice, array.shape))] = array
+        return batch
+
+    compacted = jax.tree.map(stacked, *trees)
+    compacted.nodes.splits.column[~compacted.nodes.in_use] = -1
+    return compacted
 
 
 def node_labels(model: Model) -> Int[Array, " nodes"]:

@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Float, Int, Real, Shaped
 
 from jaxnb.core.arrays import DROP, IN_BOUNDS, take
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import listed_rows
 from jaxnb.core.platform import at_once
 from jaxnb.tree.model import Model
-from jaxnb.tree.predict import descent
+from jaxnb.tree.predict import apply, descent
 
 _NODES_AT_ONCE = 128
 _ROWS_AT_ONCE = 256
@@ -22,16 +23,16 @@ class _Upwards(NamedTuple):
     """The nodes from `end` on have handed up their values. Flat, `sums` scatters faster."""
 
     end: Int[Array, ""]
-    sums: Float[Array, " cells"]
-    results: Float[Array, "nodes ..."]
+    sums: Real[Array, " cells"]
+    results: Real[Array, "nodes ..."]
 
 
 def upwards(
     model: Model,
     visit: Callable[[Array, Array], tuple[Array, Array]],
     width: int,
-    results: Float[Array, "nodes ..."],
-) -> Float[Array, "nodes ..."]:
+    results: Real[Array, "nodes ..."],
+) -> Real[Array, "nodes ..."]:
     """Visit the nodes from the leaves up, and put what each gives in its place in `results`.
 
     `visit(nodes, below)` gets the sum of what each node's children handed up. It returns the
@@ -64,8 +65,8 @@ def upwards(
 
 
 def _set(
-    results: Float[Array, "nodes ..."], node: Int[Array, " some"], values: Float[Array, "some ..."]
-) -> Float[Array, "nodes ..."]:
+    results: Real[Array, "nodes ..."], node: Int[Array, " some"], values: Real[Array, "some ..."]
+) -> Real[Array, "nodes ..."]:
     width = results.size // len(results)
     cell = node[:, None] * width + jnp.arange(width, dtype=jnp.int32)[None]
     values = values.astype(results.dtype).reshape(cell.shape)
@@ -118,3 +119,31 @@ def _counts_at_leaves(model: Model, data: Dataset) -> Float[Array, "nodes classe
     nothing = jnp.zeros(n_nodes * n_classes, data.weight.dtype)
     counts = lax.fori_loop(0, (n_present + size - 1) // size, add_chunk, nothing)
     return counts.reshape(n_nodes, n_classes)
+
+
+@jax.custom_jvp
+def change_of_sums(
+    model: Model, x: Float[Array, "rows columns"], amounts: Float[Array, "rows k"]
+) -> Float[Array, "nodes k"]:
+    """Zeros, with the derivative of the sum of `amounts` over the rows that pass through each node.
+
+    Added to a sum that the grower has found already, it makes that differentiable at no cost.
+    """
+    return jnp.zeros((len(model.nodes.parent), amounts.shape[1]), amounts.dtype)
+
+
+@change_of_sums.defjvp
+def _change_of_sums_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    model, x, _ = primals
+    zeros = change_of_sums(*primals)
+    n_nodes = len(zeros)
+
+    # Pointer doubling again, since reverse mode cannot pass through the loop of `upwards`.
+    def double(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
+        sums, ancestor = state
+        further = ancestor.at[ancestor].get(mode="fill", fill_value=n_nodes)
+        return (sums.at[ancestor].add(sums, **DROP), further), None
+
+    at_leaves = jnp.zeros_like(zeros).at[apply(model, x)].add(tangents[2])
+    parent = model.nodes.parent.at[0].set(n_nodes)
+    return zeros, lax.scan(double, (at_leaves, parent), length=n_nodes.bit_length())[0][0]

@@ -21,6 +21,7 @@ from jaxnb.tree.config import Config
 from jaxnb.tree.criterion import entropy
 from jaxnb.tree.model import Model, labels_of
 from jaxnb.tree.paths import along_paths, passing_counts, upwards
+from jaxnb.tree.shrinkage import shares_with
 
 WITH_PENALTY = ("cost-complexity", "mdl")
 _SUMS_AT_ONCE = 2**25  # nodes × penalties
@@ -51,23 +52,51 @@ class Rule:
     def for_model(cls, name: str | None, model: Model) -> "Rule":
         return cls(model.n_columns, model.nodes.counts.shape[1], name)
 
-    def costs(
+    def costs_in(self, model: Model) -> Callable[[Array, Array], Costs]:
+        """A function of some of the tree's nodes, and of the penalties."""
+        if self.name == "cost-complexity":
+            return partial(_errors_and_leaves, errors_as_leaves(model), model.nodes.counts[0].sum())
+        if self.name == "mdl":
+            return partial(self._bits, model)
+        return _keep_every_split
+
+    def _bits(
         self, model: Model, node: Int[Array, " nodes"], penalty: Float[Array, " penalties"]
     ) -> Costs:
         counts = take(model.nodes.counts, node)
-        zero = jnp.zeros((len(node), len(penalty)), jnp.float32)
-        if self.name == "cost-complexity":
-            errors = losses_of(model, labels_of(counts, model.loss_matrix), counts)
-            return Costs(errors[:, None] + penalty * model.nodes.counts[0].sum(), zero)
-        if self.name == "mdl":
-            weight = total(counts.T)
-            label_bits = weight * entropy(counts.T)
-            share_bits = (self.n_classes - 1) / 2 * jnp.log2(jnp.maximum(weight, 1))
-            column_bits = jnp.log2(jnp.asarray(self.n_columns, jnp.float32))
-            split_bits = column_bits + take(model.nodes.splits.bits, node, 0)
-            as_leaf = label_bits[:, None] + penalty * (1 + share_bits[:, None])
-            return Costs(as_leaf, penalty * (1 + split_bits[:, None]))
-        return Costs(zero + 1, zero - jnp.inf)  # every split is kept
+        weight = total(counts.T)
+        label_bits = weight * entropy(counts.T)
+        share_bits = (self.n_classes - 1) / 2 * jnp.log2(jnp.maximum(weight, 1))
+        column_bits = jnp.log2(jnp.asarray(self.n_columns, jnp.float32))
+        split_bits = column_bits + take(model.nodes.splits.bits, node, 0)
+        as_leaf = label_bits[:, None] + penalty * (1 + share_bits[:, None])
+        return Costs(as_leaf, penalty * (1 + split_bits[:, None]))
+
+
+def _errors_and_leaves(
+    errors: Float[Array, " all_nodes"],
+    weight: Float[Array, ""],
+    node: Int[Array, " nodes"],
+    penalty: Float[Array, " penalties"],
+) -> Costs:
+    as_leaf = take(errors, node)[:, None] + penalty * weight
+    return Costs(as_leaf, jnp.zeros_like(as_leaf))
+
+
+def _keep_every_split(node: Int[Array, " nodes"], penalty: Float[Array, " penalties"]) -> Costs:
+    one = jnp.ones((len(node), len(penalty)), jnp.float32)
+    return Costs(one, one - jnp.inf)
+
+
+def errors_as_leaves(model: Model) -> Float[Array, " nodes"]:
+    """On the training rows, and before any shrinkage."""
+    if model.nodes.squared_errors is not None:
+        return model.nodes.squared_errors
+    return losses_of(model, _labels(model), model.nodes.counts)
+
+
+def _labels(model: Model) -> Int[Array, " nodes"]:
+    return labels_of(shares_with(model, None), model.loss_matrix)
 
 
 @jax.jit
@@ -87,6 +116,8 @@ def prune(config: Config, model: Model, validation: Dataset | None = None) -> Mo
         >>> int(tree.n_leaves(tree.prune(tree.Config(penalty=0.2), grown)))
         2
     """
+    if model.nodes.values is not None and config.prune not in ("cost-complexity", None):
+        raise ValueError(f"a tree of real targets cannot be pruned by {config.prune!r}")
     if config.prune != "reduced-error":
         return with_penalty(Rule.for_model(config.prune, model), model, config.penalty)
     if validation is None:
@@ -111,7 +142,7 @@ def description_length(model: Model, penalty: ArrayLike = 1.0) -> Float[Array, "
     """
     nodes = model.nodes
     penalties = jnp.asarray(penalty, jnp.float32)[None]
-    costs = Rule.for_model("mdl", model).costs(model, jnp.arange(len(nodes.parent)), penalties)
+    costs = Rule.for_model("mdl", model).costs_in(model)(jnp.arange(len(nodes.parent)), penalties)
     own = jnp.where(nodes.n_children > 0, costs.as_split[:, 0], costs.as_leaf[:, 0])
     return jnp.where(nodes.in_use, own, 0).sum()
 
@@ -121,13 +152,13 @@ def with_penalty(rule: Rule, model: Model, penalty: ArrayLike) -> Model:
     if rule.name not in WITH_PENALTY:
         return model
     penalties = jnp.asarray(penalty, jnp.float32)[None]
-    return _cheapest(model, partial(rule.costs, model), penalties)
+    return _cheapest(model, rule.costs_in(lax.stop_gradient(model)), penalties)
 
 
 def with_least_error(model: Model, validation: Dataset) -> Model:
     """The subtree that does best on held-out rows."""
-    label = labels_of(model.nodes.counts, model.loss_matrix)
-    errors = losses_of(model, label, passing_counts(model, validation))[:, None]
+    held_out = passing_counts(*lax.stop_gradient((model, validation)))
+    errors = losses_of(model, _labels(model), held_out)[:, None]
 
     def costs_of(node: Int[Array, " nodes"], penalties: Float[Array, " 1"]) -> Costs:
         return Costs(take(errors, node), jnp.zeros((len(node), 1), errors.dtype))
@@ -152,7 +183,7 @@ class Spans(NamedTuple):
 
 
 def spans_of(rule: Rule, model: Model, penalties: Float[Array, " penalties"]) -> Spans:
-    return _spans(model, partial(rule.costs, model), penalties)
+    return _spans(model, rule.costs_in(lax.stop_gradient(model)), penalties)
 
 
 def _spans(

@@ -10,6 +10,7 @@ from jaxtyping import Float, Real
 
 from jaxnb.core.arrays import ratio, take
 from jaxnb.tree.model import Model, Nodes, shares_of
+from jaxnb.tree.monotonic import shares_in_order
 from jaxnb.tree.paths import along_paths
 
 
@@ -35,12 +36,23 @@ def shrink(model: Model, shrinkage: Real[ArrayLike, ""]) -> Model:
         >>> tree.predict_proba(model, four.x[:1]).tolist()
         [[0.75, 0.25]]
     """
+    if model.nodes.values is not None:
+        raise ValueError("shrinkage is for class shares, and this tree has real targets")
     shrinkage = jnp.asarray(shrinkage, model.nodes.counts.dtype)
-    nodes = replace(model.nodes, shares=shrunk_shares(model.nodes, shrinkage))
+    nodes = replace(model.nodes, shares=shares_with(model, shrinkage))
     return replace(model, nodes=nodes, shrinkage=shrinkage)
 
 
-def shrunk_shares(nodes: Nodes, shrinkage: Float[Array, ""]) -> Float[Array, "nodes classes"]:
+def shares_with(model: Model, shrinkage: Float[Array, ""] | None) -> Float[Array, "nodes classes"]:
+    """What each node predicts with this shrinkage, up to a factor."""
+    if shrinkage is not None:
+        return shares_in_order(model, _shrunk_shares(model.nodes, shrinkage))
+    if model.monotonic is not None:
+        return shares_in_order(model, shares_of(model.nodes.counts))
+    return model.nodes.counts
+
+
+def _shrunk_shares(nodes: Nodes, shrinkage: Float[Array, ""]) -> Float[Array, "nodes classes"]:
     """As a mixture of the raw shares along the path, which no rounding error can make negative."""
     raw = shares_of(nodes.counts)
     above = take(nodes.counts.sum(1), nodes.parent)

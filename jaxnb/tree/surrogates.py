@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import combinations
+from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -17,9 +19,10 @@ from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.arrays import first_best, take, total
 from jaxnb.core.dataset import extent_of
+from jaxnb.tree.batch import Batch
 from jaxnb.tree.criterion import Criterion, Score, Statistics, Term, at_least, tolerance_for
 from jaxnb.tree.model import Splits
-from jaxnb.tree.splitters.search import Levels, Search, Subset
+from jaxnb.tree.splitters.search import BARRED, Levels, Search, Subset
 from jaxnb.tree.splitters.subsets import bits_to_divide
 
 _MOST_BRANCHES = 8  # of a multiway split, that its surrogates lead to
@@ -73,7 +76,12 @@ class Agreement(Criterion):
             return (sides[1] > sides[0]).astype(jnp.int32)
         return sides.argmax(0).astype(jnp.int32)
 
-    def best_subset(self, levels: Levels) -> Subset:
+    def of_slots(self, slots: Int[Array, " some"]) -> Self:
+        of_slot = (self.branch_weight, self.count_of_branch)
+        weight, count_of_branch = jax.tree.map(lambda array: take(array, slots), of_slot)
+        return replace(self, branch_weight=weight, count_of_branch=count_of_branch)
+
+    def best_subset(self, batch: Batch, levels: Levels) -> Subset:
         """For the best two branches, each level goes where more of its rows go.
 
         On a tie it goes to the heavier branch. A level says nothing unless some of its rows could
@@ -99,6 +107,7 @@ class Agreement(Criterion):
 
 def surrogate_search(
     primary: Search,
+    is_nominal: Bool[Array, " slots"],
     branch: Int[Array, " rows"],
     branch_weight: Float[Array, "slots branches"],
     is_split: Bool[Array, " slots"],
@@ -109,7 +118,11 @@ def surrogate_search(
     n_slots, n_branches = branch_weight.shape
     answered = branch_weight.sum(1)
     tolerance = tolerance_for(answered, answered)
-    least = branch_weight.max(1) + tolerance  # what going with the majority gets right
+    by_majority = branch_weight.max(1) + tolerance
+    places = None if primary.places is None else jnp.zeros_like(primary.places)
+    if primary.directions is not None:
+        # A complete row meets these surrogates if the node never saw its level.
+        places = jnp.where(is_nominal[:, None] & (primary.directions != 0)[None], BARRED, 0)
 
     count_of_branch = None
     if n_branches > _MOST_BRANCHES:
@@ -124,13 +137,14 @@ def surrogate_search(
         data=primary.data,
         batch=primary.batch.only(is_split),
         criterion=agreement,
-        best_subset=agreement.best_subset,
+        best_subset=Agreement.best_subset,
         statistics=jnp.pad(branch_weight, ((0, 0), (0, agreement.n_counts - n_counted))),
         tolerance=tolerance,
-        least=least,
+        least=jnp.where(is_split, by_majority, jnp.inf),
         first_rank=1,
         n_wanted=n_surrogates,
         asks_if_missing=False,
+        places=places,
     )
 
 
@@ -160,16 +174,25 @@ def either(is_first: Bool[Array, ""], first: Search, second: Search) -> Search:
     def choose(of_first: ArrayLike, of_second: ArrayLike) -> Array:
         return jnp.where(is_first, of_first, of_second)
 
+    def best_subset(_: Criterion, batch: Batch, levels: Levels) -> Subset:
+        ways = (partial(one.best_subset, one.criterion, batch) for one in (first, second))
+        return lax.cond(is_first, *ways, levels)
+
+    places = None
+    if second.places is not None:
+        places = choose(0 if first.places is None else first.places, second.places)
     return replace(
         first,
         batch=replace(first.batch, size=choose(first.batch.size, second.batch.size)),
         criterion=_Either(is_first, first.criterion, second.criterion),
-        best_subset=partial(lax.cond, is_first, first.best_subset, second.best_subset),
+        best_subset=best_subset,
         statistics=choose(first.statistics, second.statistics),
         tolerance=choose(first.tolerance, second.tolerance),
         least=choose(first.least, second.least),
         first_rank=choose(first.first_rank, second.first_rank),
         n_wanted=choose(first.n_wanted, second.n_wanted),
+        directions=None if first.directions is None else choose(first.directions, 0),
+        places=places,
     )
 
 
@@ -194,6 +217,9 @@ class _Either(Criterion):
 
     def score(self, yes: Statistics, present: Float[Array, "statistics ..."]) -> Score:
         return lax.cond(self.is_first, self.first.score, self.second.score, yes, present)
+
+    def response(self, statistics: Statistics) -> Score:
+        return self.first.response(statistics)
 
     def branches(self, yes: Statistics, present: Statistics) -> Int[Array, "*batch 2"]:
         first = self.first.branches(yes, present)

@@ -13,7 +13,7 @@ from jaxnb.core.scoring import ACCURACY, BY_NAME, Groups, right_counts
 from jaxnb.tree.model import Model, labels_of, shares_of
 from jaxnb.tree.paths import passing_counts
 from jaxnb.tree.pruning import Rule, losses_of, spans_of
-from jaxnb.tree.shrinkage import shrunk_shares
+from jaxnb.tree.shrinkage import shares_with
 
 
 class Grid(NamedTuple):
@@ -38,7 +38,6 @@ class Sweep(NamedTuple):
 
 def sweep(rule: Rule, model: Model, grid: Grid, held_out: Dataset, *, scoring: str) -> Sweep:
     """The rows go down the tree once. A node then counts for the penalties that make it a leaf."""
-    nodes = model.nodes
     counts = passing_counts(model, held_out)
     low, high = spans_of(rule, model, grid.penalties)
 
@@ -47,7 +46,7 @@ def sweep(rule: Rule, model: Model, grid: Grid, held_out: Dataset, *, scoring: s
         return jnp.stack([hits, losses_of(model, label, counts), jnp.ones_like(hits)], axis=1)
 
     def scored(shrinkage: Float[Array, ""] | None) -> tuple[Scores, Float[Array, " penalties"]]:
-        own = nodes.counts if shrinkage is None else shrunk_shares(nodes, shrinkage)
+        own = shares_with(model, shrinkage)
         shares = shares_of(own)
         label = labels_of(own, model.loss_matrix)
         groups = Groups(shares, label, counts, low, high, grid.penalties, model.n_entries)

@@ -75,7 +75,7 @@ def search(
         grid = _grid(schedule, config, data, len(masks), choices, floor)
         return _tuned(schedule, config, job, grid, masks, key, validation, choices)
 
-    whole = job_for(schedule, config, data, 0.0 if choices.penalty else config.penalty)
+    whole = job_for(schedule, config, data, 0.0 if choices.penalty else config.penalty, key)
     has_floor = choices.penalty and choices.scoring not in OF_SHARES and counts_errors(config)
     if not has_floor or data.n_rows * _FLOOR <= 1:
         return from_floor(0.0)
@@ -94,7 +94,7 @@ def penalty_scores(
     scoring: str = ACCURACY,
 ) -> Scores:
     """What `selection.search` asks of a family that can sweep its penalty: [penalties, folds]."""
-    job = job_for(TRACED, config, data, 0.0)
+    job = job_for(TRACED, config, data, 0.0, key)
     grid = Grid(penalties, None if config.shrinkage is None else _alone(config.shrinkage))
     folds = _sweep_folds(TRACED, config, job, grid, masks, key, None, scoring)
     return jax.tree.map(lambda scores: scores[:, 0].T, folds.scores)
@@ -110,7 +110,7 @@ def penalty_hits(
         penalties: Those to try.
         data: The rows.
         masks: The rows that each fold holds out.
-        key: For reduced-error pruning.
+        key: As for `fit`.
 
     Returns:
         The weight of each fold that is classified right with each penalty.

@@ -113,3 +113,16 @@ def test_mistakes_are_named(run, loans):
         "show m --probability-of good": "--format sql",
     }.items():
         assert message in run(command, status=1).err, command
+
+
+def test_reasons_are_the_largest_contributions_to_the_prediction(run):
+    run("fit penguins.csv --target species --penalty 0.05 --out m")
+    written = pd.read_csv(io.StringIO(run("predict m penguins.csv --reasons").out))
+    model = jaxnb.load("m")
+    X = pd.read_csv("penguins.csv")
+    predicted = np.searchsorted(model.classes_, written.prediction)
+    added = model.contributions(X)[np.arange(len(X)), :-1, predicted]
+    assert written["reason 1"].tolist() == model.feature_names_in_[added.argmax(1)].tolist()
+    np.testing.assert_allclose(written["contribution 1"], added.max(1), atol=1e-6)
+    assert written[["reason 3", "contribution 3"]].isna().all(axis=None)  # it uses two columns
+    assert "otherwise" in run("show m --format short-rules").out

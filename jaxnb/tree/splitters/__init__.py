@@ -5,6 +5,7 @@ divides the levels of nominal ones. Primary splits and surrogates come from the 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -15,60 +16,41 @@ from jaxtyping import Float, Int
 from jaxnb.core.arrays import repeat, take, when
 from jaxnb.core.packing import Packed
 from jaxnb.tree.model import Splits
-from jaxnb.tree.splitters.binned import best_edges
-from jaxnb.tree.splitters.columns import (
-    BinnedGroup,
-    CodedColumns,
-    Columns,
-    NominalGroup,
-    SortedColumns,
-)
-from jaxnb.tree.splitters.histograms import count
-from jaxnb.tree.splitters.search import Histogram, Search, as_splits, no_splits
+from jaxnb.tree.splitters.coded import best_in_turns, best_of_block
+from jaxnb.tree.splitters.columns import CodedColumns, Columns, SortedColumns
+from jaxnb.tree.splitters.histograms import Family, Parents
+from jaxnb.tree.splitters.search import BARRED, Search, Words, as_splits, no_splits
 from jaxnb.tree.splitters.sorted import best_thresholds
-from jaxnb.tree.splitters.subsets import best_subsets
-
-Words = Int[Array, "slots lanes width"]  # Packed splits
 
 
 def add_best_splits(
-    search: Search,
-    columns: Columns,
-    chosen: Packed[Splits],
-    histograms: list[Histogram] | None = None,
-) -> Packed[Splits]:
+    search: Search, columns: Columns, chosen: Packed[Splits], family: Family | None = None
+) -> tuple[Packed[Splits], Parents | None]:
     """`chosen`, with the best splits that the search finds on columns other than the primary's.
 
-    `histograms` are those of the coded columns, if they have been counted already.
+    Given the nodes' `family`, histograms are subtracted, and those of the next parents returned.
     """
     has_on_missing = chosen.unpack().on_missing is not None
-    blank = no_splits((1, 1), search.data.n_levels, has_on_missing).words
+    blank = no_splits((1, 1), search.data.n_levels, has_on_missing)
 
     def of_sorted(group: SortedColumns, block: ArrayLike) -> Words:
         found = best_thresholds(search, group, block)
-        return as_splits(search, found, take(group.column, block), has_on_missing).words
-
-    def of_coded(coded: CodedColumns, block: ArrayLike) -> Words:
-        data = search.data
-        counted = histograms or count(coded, search.batch, search.criterion, data.weight, block)
-        parts = []
-        for group, histogram in zip(coded.groups, data.summed(counted), strict=True):
-            if isinstance(group, BinnedGroup):
-                found = best_edges(search, group, histogram)
-            else:
-                assert isinstance(group, NominalGroup)
-                found = best_subsets(search, group, histogram, block)
-            parts.append(as_splits(search, found, take(group.column, block), has_on_missing).words)
-        return jnp.concatenate(parts, axis=1)
+        return as_splits(search, found, take(group.column, block)[None], has_on_missing).words
 
     parts = []
+    parents = None
+    coded = columns.coded
     if (in_order := columns.sorted) is not None:
-        n_lanes = in_order.column.size
-        parts.append(_over_blocks(search, of_sorted, in_order, n_lanes, blank))
-    if (coded := columns.coded) is not None:
+        parts.append(_over_blocks(search, of_sorted, in_order, in_order.column.size, blank.words))
+    if coded is not None and coded.n_blocks is None:
+        words, parents = best_in_turns(search, coded, blank, family)
+        parts.append(words)
+    elif coded is not None:
+        of_coded = partial(best_of_block, search, blank=blank)
         n_lanes = sum(group.column.size for group in coded.groups)
-        parts.append(_over_blocks(search, of_coded, coded, n_lanes, blank))
-    return _with_best(search, chosen, chosen.holding(jnp.concatenate(parts, axis=1)), blank)
+        parts.append(_over_blocks(search, of_coded, coded, n_lanes, blank.words))
+    candidates = chosen.holding(jnp.concatenate(parts, axis=1))
+    return _with_best(search, chosen, candidates, blank.words), parents
 
 
 def _over_blocks(
@@ -123,5 +105,10 @@ def _with_best(
 
     is_new = splits.column != chosen.unpack().column[:, :1]
     is_eligible = is_new & (splits.score > search.least[:, None])
+    if search.places is not None:
+        place = take(search.places, jnp.arange(n_slots)[:, None], jnp.maximum(splits.column, 0))
+        is_eligible &= place < BARRED
+        round_ = jnp.where(is_eligible, place // (search.round_size or 1), BARRED)
+        is_eligible &= round_ == round_.min(1, keepdims=True)
     start = _Picking(chosen.words, jnp.where(is_eligible, splits.score, -jnp.inf))
     return chosen.holding(repeat(search.n_wanted, pick, start).chosen)

@@ -28,24 +28,31 @@ class Prefix(NamedTuple):
     present: Float[Array, "statistics lanes"]
 
 
-def best_edges(search: Search, group: BinnedGroup, histogram: Histogram) -> Found:
-    shape = (search.n_slots, group.column.size)
-    column = jnp.arange(histogram.shape[-1]) % group.column.size
-    tolerance = jnp.repeat(search.tolerance, group.column.size)
-    best = best_prefix(search.criterion, search.batch, histogram, tolerance)
+def best_edges(
+    search: Search, group: BinnedGroup, histogram: Histogram, member: Int[Array, "slots members"]
+) -> Found:
+    """`member` tells which of the group's columns each lane of the histogram holds."""
+    shape = member.shape
+    tolerance = jnp.repeat(search.tolerance, shape[1])
+    direction = search.direction_of(take(group.column[0], member.ravel()))
+    best = best_prefix(search.criterion, search.batch, histogram, tolerance, direction)
     n_thresholds = search.criterion.has_rows(histogram).sum(0) - 1
     return Found(
         score=best.score.reshape(shape),
         bits=bits_to_choose(n_thresholds).reshape(shape),
         yes=best.yes.reshape(-1, *shape),
         present=best.present.reshape(-1, *shape),
-        lower=take(group.high, best.last, column).reshape(shape),
-        upper=take(group.low, best.following, column).reshape(shape),
+        lower=take(group.high, best.last.reshape(shape), member),
+        upper=take(group.low, best.following.reshape(shape), member),
     )
 
 
 def best_prefix(
-    criterion: Criterion, batch: Batch, histogram: Histogram, tolerance: Float[Array, " lanes"]
+    criterion: Criterion,
+    batch: Batch,
+    histogram: Histogram,
+    tolerance: Float[Array, " lanes"],
+    direction: Int[Array, " lanes"] | None = None,
 ) -> Prefix:
     n_bins, n_statistics, n_lanes = histogram.shape
     index = jnp.arange(n_bins, dtype=jnp.int32)[:, None]
@@ -53,7 +60,7 @@ def best_prefix(
     is_occupied = criterion.has_rows(histogram)
     divides = is_occupied & (index < jnp.where(is_occupied, index, 0).max(0))
     yes = running_sum(histogram)
-    scores = scores_of(criterion, batch, yes, yes[-1], divides)
+    scores = scores_of(criterion, batch, yes, yes[-1], divides, direction)
     last = first_best(scores, tolerance)
     return Prefix(
         score=take(scores, last, lane),

@@ -4,7 +4,6 @@ Of two large siblings only the smaller is counted: the other has their parent's,
 """
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -29,10 +28,11 @@ def count(
     criterion: Criterion,
     weight: Float[Array, " rows"],
     block: ArrayLike = 0,
+    drawn: Int[Array, "slots some"] | None = None,
 ) -> list[Histogram]:
-    """The histogram of each group, over this device's rows."""
+    """The histogram of each group, over this device's rows; or of some columns of the only one."""
     n_slots = len(batch.size)
-    n_columns = [group.column.shape[1] for group in coded.groups]
+    n_columns = [(group.column if drawn is None else drawn).shape[1] for group in coded.groups]
     shapes = [
         (group.width, criterion.n_statistics, n_slots * size)
         for group, size in zip(coded.groups, n_columns, strict=True)
@@ -51,7 +51,12 @@ def count(
                 histogram = histogram.at[cell].add(amount[:, None], **DROP)
             return histogram
 
-        codes = batch.own_kernel(partial(take, coded.codes), block * batch.n_rows + row)
+        def codes_of(row: Array) -> Array:
+            if drawn is None:
+                return take(coded.codes, row)
+            return take(coded.codes, row[:, None], take(drawn, chunk.slot))
+
+        codes = batch.own_kernel(codes_of, block * batch.n_rows + row)
         by_group = jnp.split(codes, np.cumsum(n_columns)[:-1], axis=1)
         return list(map(add_to_group, histograms, by_group))
 
@@ -71,9 +76,31 @@ class Parents(NamedTuple):
     is_exact: Bool[Array, ""]
 
 
+class Family(NamedTuple):
+    """`sibling` is the slot of a node's only sibling, or else its own."""
+
+    parents: Parents
+    sibling: Int[Array, " slots"]
+
+    def of_slots(self, slots: Int[Array, " some"], are_used: Bool[Array, " some"]) -> "Family":
+        place = jnp.arange(len(slots), dtype=jnp.int32)
+        is_sibling = (take(self.sibling, slots)[:, None] == slots[None]) & are_used[None]
+        sibling = jnp.where(is_sibling, place[None], 0).max(1)
+        return Family(self.parents, jnp.where(is_sibling.any(1) & are_used, sibling, place))
+
+    def is_large(self, coded: CodedColumns, batch: Batch) -> Bool[Array, " slots"]:
+        """Whether a node has to do with histograms that are filed."""
+        n_statistics = self.parents.histograms[0].shape[2]
+        return batch.size + take(batch.size, self.sibling) >= _rows_per_entry(coded, n_statistics)
+
+
 def no_parents(columns: Columns, data: Dataset, target: Target) -> Parents | None:
     """None where subtracting is not worth it."""
-    if columns.sorted is not None or columns.coded is None:
+    if (
+        columns.sorted is not None
+        or columns.coded is None
+        or target.adds_exactly(data.weight) is False
+    ):
         return None
     n_entries = len(data.y) // _rows_per_entry(columns.coded, target.n_statistics) + 1
     if n_entries < _LEAST_FILED:
@@ -88,12 +115,12 @@ def no_parents(columns: Columns, data: Dataset, target: Target) -> Parents | Non
 def count_or_subtract(
     coded: CodedColumns,
     batch: Batch,
-    target: Target,
+    target: Criterion,
     weight: Float[Array, " rows"],
-    sibling: Int[Array, " slots"],
-    parents: Parents,
+    family: Family,
 ) -> tuple[list[Histogram], Parents]:
-    """What `count` gives. `sibling` is the slot of a node's only sibling, or else its own."""
+    """What `count` gives."""
+    parents, sibling = family
     n_slots = len(sibling)
     least = _rows_per_entry(coded, target.n_statistics)
     start = batch.start % batch.n_rows

@@ -1,8 +1,8 @@
 """What a splitter is asked, and what it answers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped, UInt
 
-from jaxnb.core.arrays import midpoint
+from jaxnb.core.arrays import midpoint, take
 from jaxnb.core.dataset import NO_COLUMN, Dataset
 from jaxnb.core.packing import Packed, pack
 from jaxnb.tree.batch import Batch
@@ -19,6 +19,9 @@ from jaxnb.tree.model import Splits, words_for
 
 # A lane for each pair of a node and a column, so that all arithmetic runs along one long axis.
 Histogram = Float[Array, "bins statistics lanes"]
+Words = Int[Array, "slots lanes width"]  # Packed splits
+
+BARRED = 2**30
 
 
 class Levels(NamedTuple):
@@ -62,22 +65,49 @@ class Search:
         least: A split must score more than this.
         first_rank, n_wanted: The splits found take the ranks from `first_rank` on.
         asks_if_missing: Whether a split may also ask if its column is missing.
+        directions: +1 where the criterion's response must not fall as the column rises; or −1.
+        places: Each column's place in a node's queue of them, or BARRED. They are considered in
+            rounds of `round_size`, until one of them has a split.
     """
 
     data: Dataset
     batch: Batch
     criterion: Criterion
-    best_subset: Callable[[Levels], Subset]
+    best_subset: Callable[[Any, Batch, Levels], Subset]
     statistics: Float[Array, "slots statistics"]
     tolerance: Float[Array, " slots"]
     least: Float[Array, " slots"]
     first_rank: Any
     n_wanted: Any
     asks_if_missing: bool
+    directions: Int[Array, " columns"] | None = None
+    places: Int[Array, "slots columns"] | None = None
+    round_size: int | None = None
 
     @property
     def n_slots(self) -> int:
         return len(self.tolerance)
+
+    def only(self, slots: Bool[Array, " slots"]) -> Self:
+        least = jnp.where(slots, self.least, jnp.inf)
+        return replace(self, batch=self.batch.only(slots), least=least)
+
+    def of_slots(self, slots: Int[Array, " some"], are_used: Bool[Array, " some"]) -> Self:
+        """For a batch of only these nodes."""
+        batch = self.batch
+        batch = replace(batch, start=take(batch.start, slots), size=take(batch.size, slots))
+        return replace(
+            self,
+            batch=batch.only(are_used),
+            criterion=self.criterion.of_slots(slots),
+            statistics=take(self.statistics, slots),
+            tolerance=take(self.tolerance, slots),
+            least=take(self.least, slots),
+            places=None if self.places is None else take(self.places, slots),
+        )
+
+    def direction_of(self, column: Int[Array, " lanes"]) -> Int[Array, " lanes"] | None:
+        return None if self.directions is None else take(self.directions, jnp.maximum(column, 0))
 
 
 class Found(NamedTuple):
@@ -103,12 +133,20 @@ def scores_of(
     yes: Float[Array, "candidates statistics lanes"],
     present: Float[Array, "*candidates_or_none statistics lanes"],
     is_allowed: Shaped[Array, "candidates lanes"],
+    direction: Int[Array, " lanes"] | None = None,
 ) -> Float[Array, "candidates lanes"]:
     """The score of each candidate split; −∞ for those that are not allowed."""
-    score = jax.vmap(criterion.score, (0, 0 if present.ndim == 3 else None))
+
+    def of_candidate(yes: Array, present: Array) -> Float[Array, " lanes"]:
+        score = criterion.score(yes, present)
+        if direction is None:
+            return score
+        rise = criterion.response(present - yes) - criterion.response(yes)
+        return jnp.where(rise * direction.astype(rise.dtype) < 0, -jnp.inf, score)
 
     def if_allowed(is_allowed: Array) -> Array:
-        return jnp.where(is_allowed > 0, score(yes, present), -jnp.inf)
+        scores = jax.vmap(of_candidate, (0, 0 if present.ndim == 3 else None))(yes, present)
+        return jnp.where(is_allowed > 0, scores, -jnp.inf)
 
     return batch.own_kernel(if_allowed, is_allowed.astype(jnp.float32))
 
@@ -141,7 +179,7 @@ def no_splits(
 
 
 def as_splits(
-    search: Search, found: Found, column: Int[Array, " lanes"], has_on_missing: bool
+    search: Search, found: Found, column: Int[Array, "#slots lanes"], has_on_missing: bool
 ) -> Packed[Splits]:
     shape = found.score.shape
     zero = jnp.zeros(shape, jnp.float32)

@@ -39,6 +39,7 @@ def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) ->
     n_lanes = columns.values.shape[1]
     every_statistic = jnp.arange(criterion.n_statistics)[:, None]
     present = _present_statistics(search, columns, first_row)
+    direction = search.direction_of(take(columns.column, block))
 
     def values_of(row: Int[Array, "chunk lanes"]) -> Float[Array, "chunk lanes"]:
         return take(columns.values, first_row + row, jnp.arange(n_lanes))
@@ -69,7 +70,7 @@ def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) ->
             return ((within_node > 0) & (previous < value)).astype(jnp.float32)
 
         rises = batch.own_kernel(rises_at, jnp.where(chunk.valid, chunk.within_node, 0)[:, None])
-        score = scores_of(criterion, batch, before, take(present, chunk.slot), rises)
+        score = scores_of(criterion, batch, before, take(present, chunk.slot), rises, direction)
         found = _Threshold(score, before, previous, value)
         return _Sweep(
             best=_improved(state.best, found, chunk.slot, search.tolerance[:, None]),

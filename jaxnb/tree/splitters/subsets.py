@@ -36,7 +36,7 @@ def best_subsets(
         n_used=n_levels.max() if is_padded else group.width,
         tolerance=jnp.repeat(search.tolerance, len(n_levels)),
     )
-    best = search.best_subset(levels)
+    best = search.best_subset(search.criterion, search.batch, levels)
     says_yes = best.says_yes & best.can_answer
     n_words = words_for(search.data.n_levels)
     return Found(
@@ -49,7 +49,7 @@ def best_subsets(
     )
 
 
-def branch_per_level(target: Target, levels: Levels) -> Subset:
+def branch_per_level(target: Target, batch: Batch, levels: Levels) -> Subset:
     """The one multiway split on each column."""
     score = target.multiway_score(levels.histogram)
     return Subset(score, levels.seen, levels.seen, jnp.zeros_like(score))
@@ -194,11 +194,11 @@ def _order_of_levels(
     return when(
         is_scalar | ~is_needed.any(),
         lambda: means[:, 0],
-        lambda: _first_component(target, levels.histogram, means),
+        lambda: first_component(target, levels.histogram, means),
     )
 
 
-def _first_component(
+def first_component(
     target: Target, histogram: Histogram, means: Float[Array, "bins targets lanes"]
 ) -> Float[Array, "bins lanes"]:
     """The levels' means on their first principal component (Coppersmith, Hong and Hosking)."""

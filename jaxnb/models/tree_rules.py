@@ -1,0 +1,23 @@
+"""The training rows that a fitted tree keeps in memory, so that it can simplify its rules."""
+
+import numpy as np
+
+from jaxnb import tree
+from jaxnb.core.host import HostDataset
+from jaxnb.explain.short_rules import Sample, places_of
+from jaxnb.table.schema import Schema
+
+MOST_ROWS = 2**16
+MOST_LEAVES_SAVED = 256  # a file keeps no rows, so the rules of such a tree are made on saving
+_MOST_CELLS = 2**22
+
+
+def sample_for(schema: Schema, model: tree.Model, encoded_by: Schema, data: HostDataset) -> Sample:
+    """All the rows; or of a large table, as many as fit, drawn at random."""
+    used = np.unique(model.nodes.splits.column[model.nodes.n_children > 0, 0]).tolist()
+    size = min(MOST_ROWS, _MOST_CELLS // max(len(used), 1))
+    rows = np.flatnonzero(data.weight)
+    if len(rows) > size:
+        rows = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+    places = places_of(schema, encoded_by, np.asarray(data.x)[rows], used)
+    return Sample(places, np.asarray(data.y)[rows], np.asarray(data.weight)[rows])

@@ -1,0 +1,175 @@
+"""Searching the binned and nominal columns, with histograms that are no larger than they must be.
+
+Most nodes are small, so their cost lies in the size of their histograms, and not in their rows. The
+nodes of a batch take turns, in parts that stay in the cache. Those with few classes count only
+these; and under `max_features`, only the columns that they drew.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Int
+
+from jaxnb.core.arrays import DROP, small_cumsum, take
+from jaxnb.core.packing import Packed
+from jaxnb.core.platform import at_once, on_accelerator, power_within
+from jaxnb.tree.model import Splits
+from jaxnb.tree.splitters.binned import best_edges
+from jaxnb.tree.splitters.columns import BinnedGroup, CodedColumns, NominalGroup
+from jaxnb.tree.splitters.histograms import Family, Parents, count, count_or_subtract
+from jaxnb.tree.splitters.search import Histogram, Search, Words, as_splits
+from jaxnb.tree.splitters.subsets import best_subsets
+
+_CELLS_AT_ONCE = 2**16
+_FEW_CLASSES = 4
+
+
+def best_of_block(
+    search: Search, coded: CodedColumns, block: ArrayLike, blank: Packed[Splits]
+) -> Words:
+    """The best split of each node on each column."""
+    histograms = count(coded, search.batch, search.criterion, search.data.weight, block)
+    return _best_in(search, coded, histograms, blank, block)
+
+
+def can_draw(coded: CodedColumns, n_columns: int, round_size: int | None) -> bool:
+    """Whether all the table's columns are alike, so that each node can count others."""
+    group = coded.groups[0]
+    are_all_binned = isinstance(group, BinnedGroup) and group.column.size == n_columns
+    return are_all_binned and round_size is not None and round_size < n_columns
+
+
+class _Turns(NamedTuple):
+    """`first_place` is where each node's next round starts in its queue of columns."""
+
+    words: Words
+    is_waiting: Bool[Array, " slots"]
+    first_place: Int[Array, " slots"]
+    parents: Parents | None
+
+
+def best_in_turns(
+    search: Search, coded: CodedColumns, blank: Packed[Splits], family: Family | None
+) -> tuple[Words, Parents | None]:
+    """`best_of_block` for a table that is all one block."""
+    n_columns = len(search.data.n_levels)
+    draws = can_draw(coded, n_columns, search.round_size)
+    n_lanes = search.round_size if search.round_size and draws else coded.codes.shape[1]
+    n_statistics = search.criterion.n_statistics
+
+    def take_turn(is_narrow: bool, turns: _Turns) -> _Turns:
+        n_cells = coded.n_cells * n_lanes // coded.codes.shape[1]
+        n_cells *= _FEW_CLASSES if is_narrow else n_statistics
+        n_slots = power_within(
+            at_once(_CELLS_AT_ONCE) // n_cells, 4, min(at_once(32), search.n_slots)
+        )
+        slots, are_used = _first(turns.is_waiting, n_slots)
+        part = search.of_slots(slots, are_used)
+        part = _narrowed(part) if is_narrow else part
+        weight = search.data.weight
+        parents = turns.parents
+        drawn = _drawn(part, take(turns.first_place, slots)) if draws else None
+        if family is None or parents is None or is_narrow:
+            histograms = count(coded, part.batch, part.criterion, weight, drawn=drawn)
+        else:
+            own = Family(parents, family.sibling).of_slots(slots, are_used)
+            histograms, parents = count_or_subtract(coded, part.batch, part.criterion, weight, own)
+        words = _best_in(part, coded, histograms, blank, drawn=drawn)
+
+        slots = jnp.where(are_used, slots, search.n_slots)
+        first_place = turns.first_place
+        waits = jnp.zeros_like(are_used)
+        if draws:
+            first_place = first_place.at[slots].add(n_lanes, **DROP)
+            has_split = (blank.holding(words).unpack().score > -jnp.inf).any(1)
+            waits = ~has_split & (take(turns.first_place, slots * are_used) + n_lanes < n_columns)
+        return _Turns(
+            words=turns.words.at[slots].set(words, **DROP),
+            is_waiting=turns.is_waiting.at[slots].set(waits, **DROP),
+            first_place=first_place,
+            parents=parents,
+        )
+
+    def serve(turns: _Turns, nodes: Bool[Array, " slots"], is_narrow: bool) -> _Turns:
+        turn = partial(take_turn, is_narrow)
+        return lax.while_loop(
+            lambda turns: turns.is_waiting.any(), turn, turns._replace(is_waiting=nodes)
+        )
+
+    # On one of several devices, a node may have no rows and still be searched.
+    is_wanted = (search.least < jnp.inf) & (search.n_wanted > 0)
+    turns = _Turns(
+        words=jnp.broadcast_to(blank.words, (search.n_slots, n_lanes, blank.words.shape[-1])),
+        is_waiting=is_wanted,
+        first_place=jnp.zeros(search.n_slots, jnp.int32),
+        parents=family and family.parents,
+    )
+    if search.criterion.can_narrow and n_statistics > 2 * _FEW_CLASSES and not on_accelerator():
+        has_few = (search.statistics > 0).sum(1) <= _FEW_CLASSES
+        if family is not None:
+            has_few &= search.data.summed(family.is_large(coded, search.batch).astype(int)) == 0
+        turns = serve(turns, is_wanted & has_few, is_narrow=True)
+        is_wanted &= ~has_few
+    turns = serve(turns, is_wanted, is_narrow=False)
+    return turns.words, turns.parents
+
+
+def _first(
+    is_waiting: Bool[Array, " slots"], n_slots: int
+) -> tuple[Int[Array, " some"], Bool[Array, " some"]]:
+    """The first few slots that wait, and which of them there are."""
+    n_so_far = small_cumsum(is_waiting)
+    place = jnp.arange(n_slots, dtype=jnp.int32)
+    are_used = place < n_so_far[-1]
+    return (n_so_far[:, None] <= place[None]).sum(0, dtype=jnp.int32) * are_used, are_used
+
+
+def _narrowed(search: Search) -> Search:
+    """With only the statistics that each node has."""
+    has = search.statistics > 0
+    statistic = jnp.arange(has.shape[1])
+    is_before = has[:, :, None] & (statistic[:, None] < statistic[None])[None]
+    place = jnp.minimum(is_before.sum(1, dtype=jnp.int32), _FEW_CLASSES - 1)
+    goes_to = place[..., None] == jnp.arange(_FEW_CLASSES)[None, None]
+    return replace(
+        search,
+        criterion=search.criterion.narrowed(place, _FEW_CLASSES),
+        statistics=jnp.where(goes_to, search.statistics[..., None], 0).sum(1),
+    )
+
+
+def _drawn(search: Search, first_place: Int[Array, " slots"]) -> Int[Array, "slots round"]:
+    """The columns of each node's next round. A short last round repeats its last one."""
+    assert search.places is not None and search.round_size is not None
+    n_columns = search.places.shape[1]
+    place = jnp.minimum(first_place[:, None] + jnp.arange(search.round_size)[None], n_columns - 1)
+    column = jnp.arange(n_columns, dtype=jnp.int32)[None, :, None]
+    return jnp.where(search.places[:, :, None] == place[:, None], column, 0).max(1)
+
+
+def _best_in(
+    search: Search,
+    coded: CodedColumns,
+    histograms: list[Histogram],
+    blank: Packed[Splits],
+    block: ArrayLike = 0,
+    drawn: Int[Array, "slots round"] | None = None,
+) -> Words:
+    has_on_missing = blank.unpack().on_missing is not None
+    parts = []
+    for group, histogram in zip(coded.groups, search.data.summed(histograms), strict=True):
+        column = take(group.column, block)
+        every = jnp.broadcast_to(jnp.arange(len(column)), (search.n_slots, len(column)))
+        member = every if drawn is None else drawn
+        if isinstance(group, BinnedGroup):
+            found = best_edges(search, group, histogram, member)
+        else:
+            assert isinstance(group, NominalGroup)
+            found = best_subsets(search, group, histogram, block)
+        column = column[None] if drawn is None else take(column, drawn)
+        parts.append(as_splits(search, found, column, has_on_missing).words)
+    return jnp.concatenate(parts, axis=1)
