@@ -165,7 +165,7 @@ def feature_importances(model: Model) -> Float[Array, " columns"]:
     return ratio(by_column, by_column.sum())
 
 
-def compact(model: Model) -> Model:
+def compact(model: Annotated[Model, "*trees"]) -> Annotated[Model, "*trees"]:
     """Drop the free and pruned entries of the node table. Not for `jit`: shapes follow the tree.
 
     Args:

@@ -32,7 +32,7 @@ Penalties = Float[Array, " penalties"]
 _N_PENALTIES = 48
 _FEW_ERRORS = 4
 _FLOOR = 2**-17
-_HELD_OUT_ROWS_THAT_SUFFICE = 2**18
+_HELD_OUT_ROWS_THAT_SUFFICE = 2**16
 
 _SHRINKAGES = np.float32(2) ** np.arange(-1, 9, dtype=np.float32)
 AS_GROWN = -1.0  # a penalty that pays for leaves, and so prunes none
