@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Float, Inexact, Int, Num, Shaped
+from jaxtyping import Float, Inexact, Int, Num, Shaped, UInt
 
 from jaxnb.core.platform import by_platform, on_accelerator
 
@@ -137,20 +137,32 @@ def small_cumsum(values: Shaped[Array, " few"]) -> Int[Array, " few"]:
     return jnp.where(index[:, None] <= index, values[:, None], 0).sum(0, dtype=jnp.int32)
 
 
+def count_reached(ends: Int[Array, " few"], index: Int[Array, " many"]) -> Int[Array, " many"]:
+    """How many of the ascending `ends` each index has reached."""
+    if len(ends) > 2 * _MOST_UNROLLED:
+        return jnp.searchsorted(ends, index, side="right", method="scan_unrolled").astype(jnp.int32)
+    # XLA would write out all the terms of a longer sum before it adds them.
+    parts = jnp.split(ends, range(_MOST_UNROLLED, len(ends), _MOST_UNROLLED))
+    return reduce(lax.add, ((index[None] >= part[:, None]).sum(0, jnp.int32) for part in parts))
+
+
 def running_sum(values: Num[Array, " steps *rest"]) -> Num[Array, " steps *rest"]:
-    """`cumsum` over the first axis. On a CPU a scan is five times faster, or a short product."""
-    is_short = len(values) <= _MOST_UNROLLED
-    if is_short and values.dtype == jnp.float32 and not on_accelerator():
-        triangle = jnp.tri(len(values), dtype=values.dtype)
-        return jnp.tensordot(triangle, values, 1, precision=lax.Precision.HIGHEST)
+    """`cumsum` over the first axis. On a CPU a loop is five times faster, or a short product."""
 
-    def step(so_far: Array, value: Array) -> tuple[Array, Array]:
-        return so_far + value, so_far + value
+    def add_previous(step: UInt[Array, ""], sums: Array) -> Array:
+        previous = lax.dynamic_index_in_dim(sums, step - 1, keepdims=False)
+        own = lax.dynamic_index_in_dim(sums, step, keepdims=False)
+        return lax.dynamic_update_index_in_dim(sums, previous + own, step, 0)
 
-    def by_scan(values: Array) -> Array:
-        return lax.scan(step, jnp.zeros(values.shape[1:], values.dtype), values)[1]
+    def on_a_cpu(values: Array) -> Array:
+        if len(values) <= _MOST_UNROLLED and values.dtype == jnp.float32:
+            triangle = jnp.tri(len(values), dtype=values.dtype)
+            return jnp.tensordot(triangle, values, 1, precision=lax.Precision.HIGHEST)
+        if len(values) == 1:
+            return values
+        return lax.fori_loop(np.uint32(1), np.uint32(len(values)), add_previous, values)
 
-    return by_platform(values, cpu=by_scan, accelerator=lax.cumsum)
+    return by_platform(values, cpu=on_a_cpu, accelerator=lax.cumsum)
 
 
 def sum_before_in_segment(

@@ -22,6 +22,7 @@ from jaxnb.runtime.optimisation import Level, level_for
 from jaxnb.runtime.padding import SizeClass, pad_to, power_of_two
 from jaxnb.tree.fitting import bins_for, branches_for, capacity_for, losses_for
 from jaxnb.tree.model import words_for
+from jaxnb.tree.tuning import Choices, has_floor
 
 Result = TypeVar("Result", tree.Model, Tuned)
 
@@ -38,6 +39,7 @@ _PASSES = 20  # over each value and class: about twice the depth of a row's leaf
 _STEPS_OVER_THE_REST = 8  # the work of growing, over that of all the other stages
 _CELLS_WORTH_EVERYTHING = 2**20
 _FIRST_TABLE_BYTES = 2**28
+_ROWS_PER_NODE_ABOVE_A_FLOOR = 3
 _LEAST_ENTRIES = 2**11
 _ROWS_WORTH_BINS = 2**12
 _ROWS_OF_A_SHARED_BLOCK = 2**6  # few, since a single row pays for them all
@@ -95,6 +97,9 @@ def _run_with_room(
     node_bytes = 4 * data.n_classes + 2 * branches_for(config, data.n_levels)
     node_bytes += (1 + config.max_surrogates) * split_bytes
     room = power_of_two(_FIRST_TABLE_BYTES // node_bytes)
+    choices = options.get("choices")
+    if isinstance(choices, Choices) and has_floor(config, choices, training.rows):
+        room = min(room, training.rows // _ROWS_PER_NODE_ABOVE_A_FLOOR)
     needed = capacity_for(config, training.rows, data.n_levels)
     n_trees = 1 if folds is None else 1 + folds.n_used
     work = _PASSES * data.x.size * data.n_classes * n_trees

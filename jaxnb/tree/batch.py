@@ -17,6 +17,7 @@ from jaxtyping import Bool, Float, Int
 from jaxnb.core.arrays import (
     DROP,
     IN_BOUNDS,
+    count_reached,
     own_kernel,
     repeat,
     running_sum,
@@ -118,7 +119,7 @@ class Batch:
             index = number * size + jnp.arange(size, dtype=jnp.int32)
             valid = index < ends[-1]
             index = jnp.minimum(index, ends[-1] - 1)
-            slot = (index >= ends[:, None]).sum(0, dtype=jnp.int32)
+            slot = count_reached(ends, index)
             position = index + take(self.start + self.size - ends, slot)
             return step(state, Chunk(position, slot, valid, position - take(self.start, slot)))
 
@@ -146,6 +147,14 @@ class Routes(NamedTuple):
     sizes: Int[Array, "slots branches"]
 
 
+class _FlatRoutes(NamedTuple):
+    """XLA does not vectorise a sum that is fused with a reshape."""
+
+    branch: Int[Array, " rows"]
+    statistics: Float[Array, " cells"]
+    sizes: Int[Array, " children"]
+
+
 def route(
     batch: Batch,
     branch_of: Callable[[Array, Array], Array],
@@ -157,7 +166,7 @@ def route(
     n_slots, n_branches, n_statistics = before.statistics.shape
     no_sums = jnp.zeros(before.statistics.size, jnp.float32)
 
-    def step(routes: Routes, chunk: Chunk) -> Routes:
+    def step(routes: _FlatRoutes, chunk: Chunk) -> _FlatRoutes:
         row = batch.rows(chunk)
         branch = branch_of(chunk.slot, row)
         child = jnp.where(chunk.valid, chunk.slot * n_branches + branch, n_slots * n_branches)
@@ -165,19 +174,19 @@ def route(
         sums = no_sums
         for which, amount in criterion.terms(chunk.slot, row, take(weight, row)):
             sums = sums.at[child * n_statistics + which].add(amount, **DROP)
-        return Routes(
+        return _FlatRoutes(
             branch=routes.branch.at[row].set(branch.astype(routes.branch.dtype), **IN_BOUNDS),
-            statistics=routes.statistics + sums.reshape(routes.statistics.shape),
-            sizes=routes.sizes.ravel().at[child].add(1, **DROP).reshape(routes.sizes.shape),
+            statistics=routes.statistics + sums,
+            sizes=routes.sizes.at[child].add(1, **DROP),
         )
 
     has_rows = batch.size[:, None] > 0
-    start = Routes(
+    start = _FlatRoutes(
         branch=before.branch,
-        statistics=jnp.where(has_rows[..., None], 0, before.statistics),
-        sizes=jnp.where(has_rows, 0, before.sizes),
+        statistics=jnp.where(has_rows[..., None], 0, before.statistics).ravel(),
+        sizes=jnp.where(has_rows, 0, before.sizes).ravel(),
     )
-    return batch.stream(step, start)
+    return Routes(*map(jnp.reshape, batch.stream(step, start), map(jnp.shape, before)))
 
 
 def child_starts(batch: Batch, sizes: Int[Array, "slots branches"]) -> Int[Array, "slots branches"]:

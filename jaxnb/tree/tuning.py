@@ -31,7 +31,10 @@ Penalties = Float[Array, " penalties"]
 
 _N_PENALTIES = 48
 _FEW_ERRORS = 4
-_FLOOR = 2**-17
+_ROWS_WORTH_A_FLOOR = 2**17
+_FLOOR = 2.97  # errors that a leaf must save; see `_alike_in_folds` for why it is not 3
+_STEPS_TO_DOUBLE = 3  # roughly, along the penalties of a large table
+_FALL_WORTH_REGROWING = 0.01  # of the loss
 _HELD_OUT_ROWS_THAT_SUFFICE = 2**16
 
 _SHRINKAGES = np.float32(2) ** np.arange(-1, 9, dtype=np.float32)
@@ -67,7 +70,7 @@ def search(
     """The tree of all rows, with the best of 48 penalties that follow the table, and 10 shrinkages.
 
     Most of a large tree is tiny nodes. So on a large table the penalties first start at a floor,
-    which lets growing skip those; and again from 0 only if the least of them does best.
+    which lets growing skip those; and again from 0 only if the loss is still falling there.
     """
 
     def from_floor(floor: float) -> Tuned:
@@ -76,12 +79,16 @@ def search(
         return _tuned(schedule, config, job, grid, masks, key, validation, choices)
 
     whole = job_for(schedule, config, data, 0.0 if choices.penalty else config.penalty, key)
-    has_floor = choices.penalty and choices.scoring not in OF_SHARES and counts_errors(config)
-    if not has_floor or data.n_rows * _FLOOR <= 1:
+    if not has_floor(config, choices, data.n_rows):
         return from_floor(0.0)
-    tuned = from_floor(_FLOOR)
-    is_too_high = schedule.call(_first_is_best, tuned.curve.loss)
+    tuned = from_floor(_FLOOR / data.n_rows)
+    is_too_high = schedule.call(_is_still_falling, tuned.curve.loss)
     return schedule.when(is_too_high, partial(from_floor, 0.0), tuned)
+
+
+def has_floor(config: Config, choices: Choices, n_rows: int) -> bool:
+    by_labels = choices.penalty and choices.scoring not in OF_SHARES
+    return by_labels and counts_errors(config) and n_rows > _ROWS_WORTH_A_FLOOR
 
 
 @partial(jax.jit, static_argnames="scoring")
@@ -157,8 +164,8 @@ def _tuned(
     data = job.data
     rule = Rule.for_table(config.prune, data)
     enough_folds = math.ceil(len(masks) * _HELD_OUT_ROWS_THAT_SUFFICE / data.n_rows)
-    if max(2, enough_folds) < len(masks) and not are_given(masks):
-        masks = schedule.call(_first, masks, n_folds=max(2, enough_folds))
+    if enough_folds < len(masks) and not are_given(masks):
+        masks = schedule.call(_first, masks, n_folds=enough_folds)
 
     def of_all_rows() -> tuple[Model, Sweep]:
         model = before_penalty(schedule, config, job, key, validation, choices.counts_rows)
@@ -250,8 +257,10 @@ def _surrogates_needed(data: Dataset, n_surrogates: ArrayLike) -> Int[Array, ""]
     return jnp.where(are_needed, jnp.asarray(n_surrogates, jnp.int32), 0)
 
 
-def _first_is_best(loss: Float[Array, "penalties folds"]) -> Bool[Array, ""]:
-    return total_loss(loss).argmin() == 0
+def _is_still_falling(loss: Float[Array, "penalties folds"]) -> Bool[Array, ""]:
+    total = total_loss(loss)
+    fall = total[_STEPS_TO_DOUBLE] - total[0]
+    return (total.argmin() == 0) & (fall >= _FALL_WORTH_REGROWING * jnp.abs(total[0]))
 
 
 def _around_plain_mdl() -> Float[np.ndarray, " penalties"]:
