@@ -60,6 +60,23 @@ def own_kernel(function: Callable[[Array], T], nonnegative: Num[Array, "..."]) -
     return by_platform(nonnegative, cpu=unfused, accelerator=function)
 
 
+def on_one_thread(
+    gathered: Shaped[Array, " rows *rest"], index: Int[Array, "..."]
+) -> Shaped[Array, " rows *rest"]:
+    """`gathered`, which was taken from a large array at an index that is nowhere negative.
+
+    On a CPU, XLA shares a gather among threads by the size of the array, however little it takes,
+    and waking them costs more than the gather. It leaves alone one that writes in place.
+    """
+
+    def in_place(gathered: Array, index: Array) -> Array:
+        zero = (index.ravel()[0] < 0).astype(jnp.uint32)  # which XLA cannot know
+        room = jnp.zeros((len(gathered) + 1, *gathered.shape[1:]), gathered.dtype)
+        return lax.dynamic_update_slice_in_dim(room, gathered, zero, 0)[:-1]
+
+    return by_platform(gathered, index, cpu=in_place, accelerator=lambda gathered, _: gathered)
+
+
 def zeros_like(shapes: T) -> T:
     """Zeros for each array, or each description of one, in a pytree."""
     return jax.tree.map(lambda one: jnp.zeros(one.shape, one.dtype), shapes)
@@ -142,7 +159,7 @@ def count_reached(ends: Int[Array, " few"], index: Int[Array, " many"]) -> Int[A
     if len(ends) > 2 * _MOST_UNROLLED:
         return jnp.searchsorted(ends, index, side="right", method="scan_unrolled").astype(jnp.int32)
     # XLA would write out all the terms of a longer sum before it adds them.
-    parts = jnp.split(ends, range(_MOST_UNROLLED, len(ends), _MOST_UNROLLED))
+    parts = jnp.split(ends, [_MOST_UNROLLED]) if len(ends) > _MOST_UNROLLED else [ends]
     return reduce(lax.add, ((index[None] >= part[:, None]).sum(0, jnp.int32) for part in parts))
 
 

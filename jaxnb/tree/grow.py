@@ -282,7 +282,7 @@ def _as_model(job: Job, state: _State) -> Model:
     was_queued = in_use & (node.turn >= 0)
     # The last entry lies beyond every batch, and so is still empty.
     turn = jnp.where(was_queued, node.turn, len(state.outcomes.words) - 1)
-    outcome = state.outcomes.holding(take(state.outcomes.words, turn)).unpack()
+    outcome = jax.tree.map(lambda field: take(field, turn), state.outcomes.unpack())
     column = jnp.where(was_queued[:, None], outcome.splits.column, NO_COLUMN)
     splits = outcome.splits._replace(column=column)
     if job.limits.n_branches > 2:

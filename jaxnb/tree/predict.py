@@ -10,7 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxnb.core.arrays import map_chunks, take
+from jaxnb.core.arrays import map_chunks, on_one_thread, take
 from jaxnb.core.dataset import as_rows, level_codes
 from jaxnb.core.dirichlet import log_probability
 from jaxnb.core.platform import at_once, on_accelerator
@@ -135,6 +135,7 @@ def answer(
 
     column = of_split(splits.column)
     value = take(x, row, jnp.maximum(column, 0))
+    value = on_one_thread(value, row)
     says_yes = value <= of_split(splits.threshold)
     can_answer = ~jnp.isnan(value)
     if n_words := splits.yes_levels.shape[-1]:

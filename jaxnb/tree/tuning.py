@@ -1,6 +1,5 @@
 """Choosing the penalty and the shrinkage: one tree is grown on each fold, and scored with all."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, NamedTuple
@@ -33,9 +32,8 @@ _N_PENALTIES = 48
 _FEW_ERRORS = 4
 _ROWS_WORTH_A_FLOOR = 2**17
 _FLOOR = 2.97  # errors that a leaf must save; see `_alike_in_folds` for why it is not 3
-_STEPS_TO_DOUBLE = 3  # roughly, along the penalties of a large table
-_FALL_WORTH_REGROWING = 0.01  # of the loss
-_HELD_OUT_ROWS_THAT_SUFFICE = 2**16
+_FALL_WORTH_REGROWING = 0.01  # of the loss, between the two least penalties
+_HELD_OUT_ROWS_THAT_SUFFICE = 2**15
 
 _SHRINKAGES = np.float32(2) ** np.arange(-1, 9, dtype=np.float32)
 AS_GROWN = -1.0  # a penalty that pays for leaves, and so prunes none
@@ -163,7 +161,8 @@ def _tuned(
 ) -> Tuned:
     data = job.data
     rule = Rule.for_table(config.prune, data)
-    enough_folds = math.ceil(len(masks) * _HELD_OUT_ROWS_THAT_SUFFICE / data.n_rows)
+    enough_folds = round(len(masks) * _HELD_OUT_ROWS_THAT_SUFFICE / data.n_rows)
+    enough_folds = max(enough_folds, 2 if choices.one_standard_error else 1)
     if enough_folds < len(masks) and not are_given(masks):
         masks = schedule.call(_first, masks, n_folds=enough_folds)
 
@@ -259,7 +258,7 @@ def _surrogates_needed(data: Dataset, n_surrogates: ArrayLike) -> Int[Array, ""]
 
 def _is_still_falling(loss: Float[Array, "penalties folds"]) -> Bool[Array, ""]:
     total = total_loss(loss)
-    fall = total[_STEPS_TO_DOUBLE] - total[0]
+    fall = total[1] - total[0]
     return (total.argmin() == 0) & (fall >= _FALL_WORTH_REGROWING * jnp.abs(total[0]))
 
 

@@ -10,11 +10,12 @@ from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Int
 
-from jaxnb.core.arrays import DROP, small_cumsum, take
+from jaxnb.core.arrays import DROP, take
 from jaxnb.core.packing import Packed
 from jaxnb.core.platform import at_once, on_accelerator, power_within
 from jaxnb.tree.model import Splits
@@ -22,7 +23,7 @@ from jaxnb.tree.splitters.binned import best_edges
 from jaxnb.tree.splitters.columns import BinnedGroup, CodedColumns, NominalGroup
 from jaxnb.tree.splitters.histograms import Family, Parents, count, count_or_subtract
 from jaxnb.tree.splitters.search import Histogram, Search, Words, as_splits
-from jaxnb.tree.splitters.subsets import best_subsets
+from jaxnb.tree.splitters.subsets import FEW_LEVELS, best_subsets
 
 _CELLS_AT_ONCE = 2**16
 _FEW_CLASSES = 4
@@ -60,6 +61,7 @@ def best_in_turns(
     draws = can_draw(coded, n_columns, search.round_size)
     n_lanes = search.round_size if search.round_size and draws else coded.codes.shape[1]
     n_statistics = search.criterion.n_statistics
+    precedence = _precedence(search, coded)
 
     def take_turn(is_narrow: bool, turns: _Turns) -> _Turns:
         n_cells = coded.n_cells * n_lanes // coded.codes.shape[1]
@@ -67,7 +69,7 @@ def best_in_turns(
         n_slots = power_within(
             at_once(_CELLS_AT_ONCE) // n_cells, 4, min(at_once(32), search.n_slots)
         )
-        slots, are_used = _first(turns.is_waiting, n_slots)
+        slots, are_used = _first(turns.is_waiting, precedence, n_slots)
         part = search.of_slots(slots, are_used)
         part = _narrowed(part) if is_narrow else part
         weight = search.data.weight
@@ -118,14 +120,27 @@ def best_in_turns(
     return turns.words, turns.parents
 
 
+def _precedence(search: Search, coded: CodedColumns) -> Int[Array, " slots"]:
+    """A turn costs as much as its node with the most levels, so small nodes go together."""
+    slot = jnp.arange(search.n_slots, dtype=jnp.int32)
+    widths = [group.width for group in coded.groups if isinstance(group, NominalGroup)]
+    if max(widths, default=0) < 2 * FEW_LEVELS[0]:
+        return slot
+    weight = search.criterion.weight(search.statistics.T)
+    tier = (weight[None] > np.float32(FEW_LEVELS)[:, None]).sum(0, dtype=jnp.int32)
+    return tier * search.n_slots + slot
+
+
 def _first(
-    is_waiting: Bool[Array, " slots"], n_slots: int
+    is_waiting: Bool[Array, " slots"], precedence: Int[Array, " slots"], n_slots: int
 ) -> tuple[Int[Array, " some"], Bool[Array, " some"]]:
     """The first few slots that wait, and which of them there are."""
-    n_so_far = small_cumsum(is_waiting)
-    place = jnp.arange(n_slots, dtype=jnp.int32)
-    are_used = place < n_so_far[-1]
-    return (n_so_far[:, None] <= place[None]).sum(0, dtype=jnp.int32) * are_used, are_used
+    slot = jnp.arange(len(is_waiting), dtype=jnp.int32)
+    n_before = (is_waiting[:, None] & (precedence[:, None] < precedence[None])).sum(0, jnp.int32)
+    first = (
+        jnp.full(n_slots, -1, jnp.int32).at[jnp.where(is_waiting, n_before, -1)].set(slot, **DROP)
+    )
+    return jnp.maximum(first, 0), first >= 0
 
 
 def _narrowed(search: Search) -> Search:

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.arrays import DROP, take
+from jaxnb.core.arrays import DROP, on_one_thread, take
 from jaxnb.core.dataset import Dataset
 from jaxnb.tree.batch import Batch, Chunk
 from jaxnb.tree.criterion import Criterion, Target
@@ -53,8 +53,8 @@ def count(
 
         def codes_of(row: Array) -> Array:
             if drawn is None:
-                return take(coded.codes, row)
-            return take(coded.codes, row[:, None], take(drawn, chunk.slot))
+                return on_one_thread(take(coded.codes, row), row)
+            return on_one_thread(take(coded.codes, row[:, None], take(drawn, chunk.slot)), row)
 
         codes = batch.own_kernel(codes_of, block * batch.n_rows + row)
         by_group = jnp.split(codes, np.cumsum(n_columns)[:-1], axis=1)

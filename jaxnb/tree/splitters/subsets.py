@@ -1,15 +1,17 @@
 """The best split of each nominal column's levels."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.arrays import first_best, ratio, sum_over, take, when, zeros_like
+from jaxnb.core.arrays import DROP, first_best, ratio, running_sum, sum_over, take, when, zeros_like
 from jaxnb.core.platform import at_once, on_accelerator
 from jaxnb.tree.batch import Batch
 from jaxnb.tree.criterion import Target
@@ -21,6 +23,8 @@ from jaxnb.tree.splitters.search import Found, Histogram, Levels, Search, Subset
 _MOST_RANKED_IN_PAIRS = 64  # levels; for more, sorting is faster than comparing all with all
 _SUBSETS_AT_ONCE = 8
 _POWER_STEPS = 20
+_MOST_IN_A_COVARIANCE = 8  # targets
+FEW_LEVELS = (32, 128)
 
 
 def best_subsets(
@@ -60,7 +64,7 @@ def best_of_two_sides(target: Target, batch: Batch, levels: Levels) -> Subset:
 
     Otherwise the levels are ordered along their first principal component.
     """
-    divide = _try_in_turn if len(levels.seen) <= _MOST_RANKED_IN_PAIRS else _scan_in_order
+    divide = _try_in_turn if len(levels.seen) <= _MOST_RANKED_IN_PAIRS else _scan_seen_levels
     score, says_yes = divide(target, batch, levels)
     # The side with the first level is called yes, whichever search found it.
     level = jnp.arange(len(says_yes))[:, None]
@@ -170,6 +174,30 @@ def _sum_over_levels(term: Callable[..., Array], n_used: ArrayLike, *arrays: Arr
     return lax.fori_loop(0, n_used, lambda level, so_far: so_far + of_level(level), nothing)
 
 
+def _scan_seen_levels(target: Target, batch: Batch, levels: Levels) -> _Division:
+    """Most nodes have few of a column's many levels, and sorting only those is far quicker."""
+    n_levels, n_statistics, n_lanes = levels.histogram.shape
+    widths = [width for width in FEW_LEVELS if 2 * width <= n_levels]
+    lane = jnp.arange(n_lanes, dtype=jnp.int32)
+    n_so_far = running_sum(levels.seen.astype(jnp.int32))
+
+    def among_first(width: int) -> _Division:
+        place = jnp.arange(width, dtype=jnp.int32)[:, None]
+        cell = jnp.where(levels.seen, (n_so_far - 1) * n_lanes + lane[None], -1)
+        number = lax.broadcasted_iota(jnp.int32, cell.shape, 0)
+        level = jnp.zeros(width * n_lanes, jnp.int32).at[cell].set(number, **DROP)
+        level = level.reshape(width, n_lanes)
+        seen = place < n_so_far[-1:]
+        histogram = take(levels.histogram, level[:, None], jnp.arange(n_statistics)[:, None], lane)
+        few = levels._replace(histogram=jnp.where(seen[:, None], histogram, 0), seen=seen)
+        score, says_yes = _scan_in_order(target, batch, few)
+        return _Division(score, take(says_yes, jnp.maximum(n_so_far - 1, 0), lane))
+
+    ways = [partial(among_first, width) for width in widths]
+    ways.append(partial(_scan_in_order, target, batch, levels))
+    return lax.switch((n_so_far[-1].max() > np.array(widths, np.int32)).sum(), ways)
+
+
 def _scan_in_order(target: Target, batch: Batch, levels: Levels) -> _Division:
     """The best division of the levels into those below and those above some key."""
     n_levels, n_statistics, n_lanes = levels.histogram.shape
@@ -209,8 +237,15 @@ def first_component(
     def project(direction: Array) -> Array:
         return sum_over(jnp.multiply, centred.swapaxes(0, 1), direction)
 
+    covariance = None
+    if n_targets <= _MOST_IN_A_COVARIANCE:
+        covariance = ((weight[:, None] * centred)[:, :, None] * centred[:, None]).sum(0)
+
     def power_step(_: int, direction: Array) -> Array:
-        direction = (centred * (weight * project(direction))[:, None]).sum(0)
+        if covariance is None:
+            direction = (centred * (weight * project(direction))[:, None]).sum(0)
+        else:
+            direction = sum_over(jnp.multiply, covariance, direction[:, None])
         return ratio(direction, jnp.abs(direction).max(0))
 
     # A symmetry of the counts can make a start taken from the data orthogonal to the component.
