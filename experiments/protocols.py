@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from common import Figure, panels, print_table, run
 from jaxtyping import Array, Float, PRNGKeyArray
+from matplotlib.ticker import NullFormatter
 
 from jaxnb import Dataset, mlp
 
@@ -73,12 +74,10 @@ def experiment(figure: Figure, small: bool) -> None:
         patterns = ROWS * np.arange(1, epochs + 1)
         axes.plot(patterns, losses.T, color="C0", alpha=0.12, linewidth=0.8)
         axes.plot(patterns, np.median(losses, axis=0), color="black")
-        axes.set(
-            title=f"{name}, {starts} starts",
-            xlabel="Patterns presented",
-            ylabel="Test J",
-            xscale="log",
-        )
+        axes.set(title=f"{name}, {starts} starts", xlabel="Patterns presented", xscale="log")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.set_ylabel("Test J")
+        axes.label_outer()
 
 
 if __name__ == "__main__":

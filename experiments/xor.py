@@ -15,30 +15,36 @@ def experiment(figure: Figure, small: bool) -> None:
     # Without the point (1, 0), the right subtree corrects nothing, and so is pruned.
     pruned = tree.prune(tree.Config(prune="reduced-error"), grown, data.masked(jnp.arange(4) != 2))
     gaussian = naive_bayes.Config(numeric="gaussian", selection=None)
+    # On all four points the best linear network has no weights at all, and so no boundary.
+    linear = mlp.fit(mlp.Config((), **network), data.masked(jnp.arange(4) != 3), key)
     models = {
         "naive Bayes": (naive_bayes, naive_bayes.fit(gaussian, data)),
-        "two-layer network": (mlp, mlp.fit(mlp.Config((), **network), data, key)),
+        "two-layer network": (mlp, linear),
         "three-layer network": (mlp, mlp.fit(mlp.Config((4,), **network), data, key)),
         "full tree": (tree, grown),
         "one subtree pruned": (tree, pruned),
     }
 
-    side = jnp.linspace(-0.5, 1.5, 20 if small else 200)
-    plane = jnp.stack(jnp.meshgrid(side, side), axis=-1)
+    side = jnp.linspace(-0.5, 1.5, 20 if small else 300)
+    plane = jnp.stack(jnp.meshgrid(side, side), axis=-1).reshape(-1, 2)
+    colours = {"cmap": "RdBu", "vmin": 0, "vmax": 1}
     rows = []
     for axes, name in zip(panels(figure, len(models), width=3), models, strict=True):
         family, model = models[name]
-        shares = jax.vmap(family.predict_proba, (None, 0))(model, plane)[..., 1]
-        # A point counts only if its class is clearly the likelier one.
-        own = family.predict_proba(model, data.x)[jnp.arange(4), data.y]
-        n_right = (own > 0.51).sum()
-        n_undecided = (abs(own - 0.5) <= 0.01).sum()
-        rows.append((name, f"{n_right} of 4", f"{n_undecided} of 4"))
-        regions = axes.pcolormesh(side, side, shares, cmap="RdBu", vmin=-0.3, vmax=1.3)
-        axes.scatter(*data.x.T, c=data.y, cmap="RdBu", s=120, edgecolors="white")
-        axes.set(title=name, aspect="equal", xticks=[0, 1], yticks=[0, 1])
-    figure.colorbar(regions, label="P(class 1)", ticks=[0, 0.5, 1]).ax.set_ylim(0, 1)
-    print_table(["Model", "Clearly right", "Undecided"], rows)
+        classes = family.predict_proba(model, plane).argmax(1).reshape(len(side), -1)
+        shares = family.predict_proba(model, data.x)
+        is_right = shares.argmax(1) == data.y
+        n_tied = (abs(shares[:, 0] - 0.5) <= 0.01).sum()
+        rows.append((name, f"{is_right.sum()} of 4", f"{n_tied} of 4"))
+        axes.pcolormesh(side, side, 0.3 + 0.4 * classes, **colours)
+        if classes.any():
+            axes.contour(side, side, classes, [0.5], colors="black", linewidths=1.5)
+        axes.scatter(*data.x.T, c=data.y, s=160, edgecolors="white", **colours)
+        axes.scatter(*data.x[~is_right].T, marker="x", color="white")
+        title = f"{name}: {is_right.sum()} of 4"
+        axes.set(title=title, aspect="equal", xticks=[0, 1], yticks=[0, 1])
+    figure.supxlabel("The class that is predicted; a tie goes to red. Crosses mark mistakes.")
+    print_table(["Model", "Right", "Tied"], rows)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,17 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxnb import selection
+from jaxnb.core.conventions import numpy_promotion
 from jaxnb.core.dataset import Dataset, Sharding
 from jaxnb.core.folds import Masks
+from jaxnb.core.platform import current_mesh, in_form, is_wide_on
 from jaxnb.core.scores import Scores
 from jaxnb.core.scoring import ACCURACY, Scoring
 from jaxnb.selection import Candidates, Family, SearchResult
 
 __all__ = ["cross_validate", "fit", "search"]
+
+T = TypeVar("T")
 
 AXIS = "rows"
 
@@ -37,7 +41,8 @@ def fit(
         config: Its Config.
         data: The training rows.
         key: Given to the fit.
-        mesh: The rows are sharded over all its axes. By default, over all devices.
+        mesh: The rows are sharded over all its axes. By default, the current mesh, or all
+            devices.
 
     Returns:
         The family's Model, the same on every device.
@@ -48,7 +53,11 @@ def fit(
         0
     """
     mesh = mesh_of(mesh)
-    return _sharded_fit(family.fit, mesh, config, _with_rows_sharded(data, mesh), key)
+
+    def sharded(config: Any, key: Array | None) -> Any:
+        return _sharded_fit(family.fit, mesh, config, _with_rows_sharded(data, mesh), key)
+
+    return _run_on(mesh, sharded, config, key)
 
 
 def cross_validate(
@@ -69,7 +78,7 @@ def cross_validate(
         data: The rows, of which each device gets all.
         masks: The rows that each fold holds out.
         key: Given to every fit.
-        mesh: The devices to use. By default, all.
+        mesh: The devices to use. By default those of the current mesh, or else all.
         scoring: A name or a function, as in `selection.search`.
 
     Returns:
@@ -103,7 +112,7 @@ def search(
         data: The rows, of which each device gets all.
         masks: The rows that each fold holds out.
         key: Given to every fit.
-        mesh: The devices to use. By default, all.
+        mesh: The devices to use. By default those of the current mesh, or else all.
         scoring: A name or a function, as in `selection.search`.
 
     Returns:
@@ -116,14 +125,42 @@ def search(
         >>> float(result.best.penalty)
         0.0
     """
-    score = partial(_scores_on_devices, family, mesh_of(mesh))
-    return selection.searched(score, scoring, config, grid, data, masks, key)
+    mesh = mesh_of(mesh)
+    score = partial(_scores_on_devices, family, mesh)
+
+    def searched(config: Any, *rest: Any) -> SearchResult:
+        return selection.searched(score, scoring, config, grid, *rest)
+
+    return _run_on(mesh, searched, config, data, masks, key)
 
 
 def mesh_of(mesh: Mesh | None = None, n_devices: int | None = None) -> Mesh:
-    """The same devices along one axis."""
-    devices = jax.devices()[:n_devices] if mesh is None else mesh.devices.ravel()
-    return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
+    """The same devices along one axis; by default those of the current mesh, or else all."""
+    mesh = current_mesh() if mesh is None else mesh
+    devices = jax.devices() if mesh.empty else mesh.devices.ravel()
+    return Mesh(np.array(devices[:n_devices]), (AXIS,), axis_types=(AxisType.Auto,))
+
+
+def _run_on(mesh: Mesh, function: Callable[..., T], *arguments: Any) -> T:
+    """JAX lets a `shard_map` have no other mesh than the current one, so that makes way."""
+    callers = current_mesh()
+    if callers.empty:
+        return function(*_copied(arguments, mesh))
+    with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+        results = function(*_copied(arguments, mesh))
+    return _copied(results, callers)
+
+
+def _copied(arrays: T, mesh: Mesh) -> T:
+    """With whatever lies on another mesh copied to all the devices of this one."""
+
+    def copied(array: Any) -> Any:
+        own = jax.typeof(array).sharding.mesh if isinstance(array, jax.Array) else None
+        if own is None or own.empty or own == mesh.abstract_mesh:
+            return array
+        return jax.device_put(array, NamedSharding(mesh, PartitionSpec()))
+
+    return jax.tree.map(copied, arrays)
 
 
 def rows_along(axis: int) -> PartitionSpec:
@@ -163,8 +200,14 @@ def on_each_device(
     Each argument is sharded along its axis in `row_axes`, or copied if that is None.
     """
     specs = tuple(PartitionSpec() if axis is None else rows_along(axis) for axis in row_axes)
+    is_wide = is_wide_on(mesh.devices.flat[0])
+
+    def in_its_form(*arguments: Any) -> Any:
+        with in_form(is_wide), numpy_promotion():
+            return function(*arguments)
+
     return jax.shard_map(
-        function, mesh=mesh, in_specs=specs, out_specs=PartitionSpec(), check_vma=False
+        in_its_form, mesh=mesh, in_specs=specs, out_specs=PartitionSpec(), check_vma=False
     )
 
 

@@ -15,8 +15,11 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Real
 
 from jaxnb.core.checks import check_integer, suggestion
+from jaxnb.core.conventions import formula, kernel
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import Masks, check_masks, fold_masks
+from jaxnb.core.options import Integer, Options, options_of
+from jaxnb.core.precision import real
 from jaxnb.core.pytree import traced_fields
 from jaxnb.core.scores import Scores, best_candidate, fold_weights, scores_of
 from jaxnb.core.scoring import ACCURACY, Scoring, check_scoring
@@ -24,7 +27,9 @@ from jaxnb.core.scoring import ACCURACY, Scoring, check_scoring
 __all__ = ["Family", "SearchResult", "cross_validate", "fold_masks", "search"]
 
 T = TypeVar("T")
-Candidates = dict[str, Float[Array, " grid"]]
+Candidates = dict[str, Real[Array, " grid"]]
+
+_NO_LIMIT = 2**30  # stands for None among whole numbers
 
 
 class Family(Protocol):
@@ -148,7 +153,8 @@ def search(
     Args:
         family: A module such as `jaxnb.tree`.
         config: Its Config, for the options that are not searched.
-        grid: The values to try for some traced fields of the Config. The last varies fastest.
+        grid: The values to try for some traced fields of the Config. The last varies fastest. A
+            field that has no effect under `config` is refused.
         data: The rows.
         masks: The rows that each fold holds out.
         key: Given to every fit.
@@ -172,6 +178,7 @@ def search(
     return searched(score, scoring, config, grid, data, masks, key)
 
 
+@formula
 def searched(
     score: Callable[..., Scores],
     scoring: Scoring,
@@ -189,8 +196,15 @@ def searched(
     weight = fold_weights(data, masks)
     penalties = candidates.get("penalty", jnp.zeros(len(scores.hits)))
     winner = best_candidate(scores.loss, weight, penalties)
-    best = replace(config, **{name: values[winner] for name, values in candidates.items()})
+    best = replace(config, **{name: _plain(values[winner]) for name, values in candidates.items()})
     return SearchResult(scores.per_weight(scoring, weight), best, candidates)
+
+
+def _plain(value: Real[Array, ""]) -> Any:
+    """A whole number as a Config usually has it, so that it may shape the Model."""
+    if isinstance(value, jax.core.Tracer) or not jnp.issubdtype(value.dtype, jnp.integer):
+        return value
+    return None if value == _NO_LIMIT else int(value)
 
 
 def _combinations(config: Any, grid: Mapping[str, ArrayLike]) -> Candidates:
@@ -199,7 +213,7 @@ def _combinations(config: Any, grid: Mapping[str, ArrayLike]) -> Candidates:
     return {name: values.ravel() for name, values in zip(grid, combined, strict=True)}
 
 
-def _axis(config: Any, name: str, values: ArrayLike) -> Float[Array, " values"]:
+def _axis(config: Any, name: str, values: Any) -> Real[Array, " values"]:
     searchable = traced_fields(config)
     if name not in searchable and hasattr(config, name):
         raise ValueError(
@@ -207,7 +221,18 @@ def _axis(config: Any, name: str, values: ArrayLike) -> Float[Array, " values"]:
         )
     if name not in searchable:
         raise ValueError(f"the Config has no field {name!r}; {suggestion(name, searchable)}")
-    axis = jnp.asarray(values, jnp.float32)
+    check = None
+    if isinstance(config, Options):
+        check = options_of(config)[name].check
+        if cause := config._overruled().get(name):
+            raise ValueError(f"{name} has no effect with {cause}, so there is nothing to search")
+    if isinstance(check, Integer) and isinstance(values, list | tuple | range):
+        checked = (check.checked(name, value) for value in values)
+        values = [_NO_LIMIT if value is None else value for value in checked]
+    try:
+        axis = jnp.asarray(values, None if isinstance(check, Integer) else real())
+    except (TypeError, ValueError):
+        raise ValueError(f"only numbers can be vmapped: loop over the values of {name}") from None
     if axis.ndim != 1 or not axis.size:
         raise ValueError(
             f"the grid needs a list of at least one value for {name}, not shape {axis.shape}"
@@ -224,6 +249,7 @@ def is_sweep(family: Family, scoring: Scoring, candidates: Candidates) -> bool:
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
+@kernel
 def scores_on_folds(
     family: Family,
     batch_size: int | None,

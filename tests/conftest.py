@@ -34,6 +34,7 @@ def pytest_configure():
         f"--{name}={str(value).lower()}" for name, value in compiler_options(Level.NONE).items()
     ]
     os.environ.setdefault("XLA_FLAGS", " ".join(flags))
+    os.environ.setdefault("JAXNB_WIDE", "0")  # test_platforms.py traces the other forms
     jax.config.update("jax_num_cpu_devices", 4)
     # Noting each operation's traceback, and collecting garbage, take a quarter of the tracing.
     jax.config.update("jax_traceback_in_locations_limit", 0)

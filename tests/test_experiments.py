@@ -10,7 +10,8 @@ import pytest
 
 FOLDER = Path(__file__).parent.parent / "experiments"
 FINDINGS = {
-    "xor": r"(?s)naive Bayes +\| 0 of 4.*three-layer network +\| 4 of 4.*full tree +\| 4 of 4",
+    "xor": r"(?s)Bayes +\| 2 of 4 +\| 4 of.*two-\S+ \S+ +\| 3.*three-\S+ \S+ +\| 4.*tree +\| 4.*pruned +\| 3",
+    "mislabelled": r"\| 40 +\| (3[4-9]|40) ",
     "protocols": r"online +(\| 0\.\d+ +){3}",
     "votes": r"\| 1 +\| 95\.6%",
     "missing_values": r"surrogates +\| 9\d\.\d%",
@@ -35,7 +36,16 @@ def output_of(monkeypatch, tmp_path, capsys):
 
 
 def test_none_is_left_out():
-    others = {"accuracy", "benchmark", "cart", "common", "many_hosts", "scaling", "starting"}
+    others = {
+        "accelerator",
+        "accuracy",
+        "benchmark",
+        "cart",
+        "common",
+        "many_hosts",
+        "scaling",
+        "starting",
+    }
     assert {path.stem for path in FOLDER.glob("*.py")} == FINDINGS.keys() | others
 
 
@@ -71,6 +81,7 @@ def test_our_trees_come_close_to_the_published_cart(output_of):
 @pytest.mark.parametrize(
     ("command", "row"),
     [
+        ("accelerator.py --scale 0.01 naive-bayes-search", "`naive-bayes-search` | CPU"),
         ("benchmark.py --scale 0.01 naive-bayes-search", "`naive-bayes-search`"),
         ("accuracy.py --model naive-bayes ../jaxnb/data/votes.csv", "`naive-bayes`"),
         ("starting.py estimator", "`estimator`"),

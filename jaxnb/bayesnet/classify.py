@@ -26,6 +26,7 @@ from jaxnb.bayesnet.states import States, most_states, states_for
 from jaxnb.bayesnet.structure import Limits, climb, table_size_for
 from jaxnb.core.arrays import map_chunks
 from jaxnb.core.columns import Count
+from jaxnb.core.conventions import formula, kernel, row_kernel
 from jaxnb.core.dataset import Dataset, as_rows
 from jaxnb.core.dirichlet import Smoothing, log_probability, smoothed
 from jaxnb.core.histograms import Binned, Histograms, binned, histograms_of
@@ -134,16 +135,35 @@ def predict_log_proba(
 def _posterior(
     model: Model, x: Real[ArrayLike, "rows columns"], normalise: Callable[..., Array]
 ) -> Float[Array, "rows classes"]:
-    x = as_rows(x, len(model.states.layout.n_levels))
-    if not isinstance(model.network, Network):
-        return _without_a_graph(model, x, normalise)
-    states = states_of(model.states, x)
-    is_concrete = not isinstance(states, jax.core.Tracer)
-    if is_concrete and np.asarray(states).min(initial=0) >= 0:
-        return _by_class(model, states, log_joint, normalise)
-    if normalise is jax.nn.log_softmax:  # one pass gives every class's share, but may round it to 0
-        return _by_class(model, states, log_evidence, normalise)
-    return _by_inference(model, states)
+    has_graph = isinstance(model.network, Network)
+    is_complete = has_graph and _are_all_states(states_of(model.states, x))
+    return _posterior_kernel(model, x, normalise, is_complete)
+
+
+def _are_all_states(states: Int[Array, "rows columns"]) -> bool:
+    """Inside `jit`, even concrete rows give traced states."""
+    return not isinstance(states, jax.core.Tracer) and bool(np.asarray(states).min(initial=0) >= 0)
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _posterior_kernel(
+    model: Model,
+    x: Real[ArrayLike, "rows columns"],
+    normalise: Callable[..., Array],
+    is_complete: bool,
+) -> Float[Array, "rows classes"]:
+    @row_kernel
+    def of_rows(model: Model, x: Float[Array, "some columns"]) -> Float[Array, "some classes"]:
+        if not isinstance(model.network, Network):
+            return _without_a_graph(model, as_rows(x, len(model.states.layout.n_levels)), normalise)
+        states = states_of(model.states, x)
+        if is_complete:
+            return _by_class(model, states, log_joint, normalise)
+        if normalise is jax.nn.log_softmax:  # one pass gives every share, but may round it to 0
+            return _by_class(model, states, log_evidence, normalise)
+        return _by_inference(model, states)
+
+    return of_rows(model, x)
 
 
 def posterior_of_states(
@@ -249,11 +269,13 @@ def _check_size(size: int) -> None:
 
 
 @jax.jit
+@kernel
 def _fit_traced(config: Config, data: Dataset) -> Model:
     rows = discretised(TRACED, binned_on(TRACED, config, data), data)
     return traced_model(TRACED, config, rows, data)
 
 
+@formula
 def _fit_with_graph(config: Config, data: Dataset) -> Model:
     states, prior, x = discretised(TRACED, binned_on(TRACED, config, data), data)
     if isinstance(x, jax.core.Tracer) or isinstance(states.n_states, jax.core.Tracer):
@@ -313,7 +335,6 @@ def _given_edges(pairs: Sequence[Sequence[int]], class_variable: int) -> list[Se
     return _naive_edges(class_variable) + edges
 
 
-@partial(jax.jit, static_argnums=2)
 def _without_a_graph(
     model: Model, x: Float[Array, "rows columns"], normalise: Callable[..., Array]
 ) -> Float[Array, "rows classes"]:
@@ -340,11 +361,11 @@ def rows_at_once(network: Augmented | OneDependence) -> int:
 
 
 @jax.jit
-def states_of(states: States, x: Float[Array, "rows columns"]) -> Int[Array, "rows columns"]:
-    return states.encode(x)
+@row_kernel
+def states_of(states: States, x: Real[ArrayLike, "rows columns"]) -> Int[Array, "rows columns"]:
+    return states.encode(as_rows(x, len(states.layout.n_levels)))
 
 
-@partial(jax.jit, static_argnums=(2, 3))
 def _by_class(
     model: Model,
     states: Int[Array, "rows columns"],
@@ -360,7 +381,6 @@ def _by_class(
     return normalise(or_the_prior(scores, log_probability(model.prior)).T)
 
 
-@jax.jit
 def _by_inference(model: Model, states: Int[Array, "rows columns"]) -> Float[Array, "rows classes"]:
     """For a model with a Graph."""
     evidence = jnp.pad(states, ((0, 0), (0, 1)), constant_values=-1)  # the class is unobserved

@@ -9,6 +9,7 @@ from jaxnb.core.binning import MOST_BINS
 from jaxnb.core.checks import check_pairs
 from jaxnb.core.dirichlet import check_estimate
 from jaxnb.core.options import Choice, Integer, Number, Options, option
+from jaxnb.core.spelling import spelt
 
 TRACEABLE = ("tan", "aode")  # the structures that need no static Graph
 
@@ -69,6 +70,14 @@ class Config(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_estimate(self.estimate, self.alpha)
+
+    def _overruled(self) -> dict[str, str]:
+        overruled = {}
+        if penalty_for(self) is None:
+            overruled["penalty"] = spelt("structure", self.structure)
+        if self.estimate == "mle":
+            overruled["alpha"] = spelt("estimate", "mle")
+        return overruled
 
 
 def penalty_for(config: Config) -> Any:

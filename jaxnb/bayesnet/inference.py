@@ -28,11 +28,13 @@ from jaxnb.bayesnet.network import Network, as_states, flat_tables, log_joint
 from jaxnb.bayesnet.steps import each_variable, layout_for
 from jaxnb.core.arrays import ratio
 from jaxnb.core.checks import check_integer
+from jaxnb.core.conventions import formula, kernel
 
 _MOST_COMBINATIONS = 2**20
 
 
 @jax.jit
+@kernel
 def log_evidence(
     network: Network, evidence: Real[ArrayLike, "*rows variables"]
 ) -> Float[Array, "*rows"]:
@@ -65,6 +67,7 @@ def _log_evidence(
 
 
 @_log_evidence.defjvp
+@kernel
 def _log_evidence_and_slope(
     graph: Graph,
     arguments: tuple[Float[Array, " cells"], Int[Array, "rows variables"]],
@@ -104,6 +107,7 @@ def posteriors(
 
 
 @jax.jit
+@kernel
 def flat_posteriors(
     network: Network, evidence: Real[ArrayLike, "*rows variables"]
 ) -> tuple[Float[Array, "*rows all_states"], Float[Array, "*rows"]]:
@@ -116,6 +120,7 @@ def flat_posteriors(
 
 
 @jax.jit
+@kernel
 def most_probable(
     network: Network, evidence: Real[ArrayLike, "*rows variables"]
 ) -> tuple[Int[Array, "*rows variables"], Float[Array, "*rows"]]:
@@ -144,6 +149,7 @@ def most_probable(
     return x.T.reshape(*batch_shape, len(x)), log_p.reshape(batch_shape)
 
 
+@formula
 def joint_posterior(
     network: Network, evidence: Real[ArrayLike, " variables"], variables: Sequence[int]
 ) -> Float[Array, "*states"]:

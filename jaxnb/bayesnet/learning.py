@@ -22,8 +22,10 @@ from jaxnb.bayesnet.network import (
 )
 from jaxnb.bayesnet.steps import Steps, layout_for
 from jaxnb.core.checks import check_integer
+from jaxnb.core.conventions import formula, kernel
 from jaxnb.core.counts import count_cells
 from jaxnb.core.dirichlet import check_estimate, log_probability, pseudo_count, smoothed
+from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Loop, Progress
 
 TOLERANCE = 1e-5
@@ -57,6 +59,7 @@ class Distributions(NamedTuple):
         return smoothed(counts, totals[self.number], self.size, added)
 
 
+@formula
 def fit_tables(
     graph: Graph,
     x: Real[ArrayLike, "rows variables"],
@@ -92,6 +95,7 @@ def fit_tables(
 
 
 @partial(jax.jit, static_argnames="graph")
+@kernel
 def _fit_tables(
     graph: Graph,
     x: Int[Array, "rows variables"],
@@ -115,6 +119,7 @@ def counted_tables(
     return distributions.estimated(counts, added)
 
 
+@formula
 def expectation_maximization(
     network: Network,
     x: Real[ArrayLike, "rows variables"],
@@ -189,9 +194,9 @@ class _Climb(NamedTuple):
 
 
 def _start_em(problem: Problem) -> _Climb:
-    zero = jnp.float32(0)
+    zero = as_real(0)
     progress = Progress(is_done=jnp.bool(False), work=zero, share=zero, loss=zero)
-    return _Climb(problem.tables, jnp.int32(0), zero, jnp.float32(-jnp.inf), progress)
+    return _Climb(problem.tables, jnp.int32(0), zero, as_real(-jnp.inf), progress)
 
 
 def _em_step(problem: Problem, state: _Climb) -> _Climb:
@@ -206,11 +211,11 @@ def _em_step(problem: Problem, state: _Climb) -> _Climb:
     n_steps = state.n_steps + 1
     total_weight = problem.weight.sum()
     has_gained = objective - state.objective > problem.tolerance * total_weight
-    work = jnp.float32(problem.n_rows) * steps.n_steps * steps.width
+    work = as_real(problem.n_rows) * steps.n_steps * steps.width
     progress = Progress(
         is_done=(n_steps >= problem.max_steps) | ~has_gained,
         work=state.progress.work + work,
-        share=jnp.float32(n_steps / problem.max_steps),
+        share=as_real(n_steps / problem.max_steps),
         loss=-log_likelihood / total_weight,
     )
     tables = problem.distributions.estimated(counts, problem.added)
@@ -225,6 +230,7 @@ EM = Loop(_start_em, _em_step, _tables_of_em)
 
 
 @partial(jax.jit, static_argnames="max_steps")
+@kernel
 def _run_em(
     network: Network,
     x: Int[Array, "rows variables"],
@@ -236,7 +242,7 @@ def _run_em(
     """Unlike a Schedule's loop, this keeps the curve, and lets forward derivatives through."""
     graph = network.graph
     steps = layout_for(graph, families_of(graph)).steps_for(len(x))
-    tables = flat_tables(network).astype(jnp.float32)
+    tables = flat_tables(network).astype(real())
     distributions = Distributions.of(graph)
     problem = Problem(steps, distributions, tables, x, weight, len(x), added, tolerance, max_steps)
 
@@ -247,7 +253,7 @@ def _run_em(
         state = _em_step(problem, before)
         return state, curve.at[before.n_steps].set(state.log_likelihood)
 
-    start = (_start_em(problem), jnp.full(max_steps, jnp.nan, jnp.float32))
+    start = (_start_em(problem), jnp.full(max_steps, jnp.nan, real()))
     end, curve = lax.while_loop(lambda so_far: ~so_far[0].progress.is_done, step, start)
     return Network(split_tables(end.tables, graph), graph), curve
 
@@ -257,7 +263,7 @@ def rows_and_weights(
 ) -> tuple[Int[Array, "rows variables"], Float[Array, " rows"]]:
     """A caller's rows as state numbers, and their weights, checked against each other."""
     x = as_states(x, graph)
-    weight = jnp.ones(len(x), jnp.float32) if weight is None else jnp.asarray(weight, jnp.float32)
+    weight = jnp.ones(len(x), real()) if weight is None else as_real(weight)
     if x.ndim != 2 or weight.shape != x.shape[:1]:
         raise ValueError(
             "x must be a matrix with a weight for each row, "

@@ -20,6 +20,7 @@ from jaxtyping import Float, Int, Real
 from jaxnb.bayesnet.graph import Graph, ancestral_order, families_of
 from jaxnb.core.arrays import as_floats, take
 from jaxnb.core.checks import check_integer
+from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import level_codes
 from jaxnb.core.dirichlet import log_probability
 from jaxnb.core.pytree import pytree, static
@@ -196,6 +197,7 @@ def as_states(x: Real[ArrayLike, "*rows variables"], graph: Graph) -> Int[Array,
 
 
 @jax.jit
+@kernel
 def log_joint(network: Network, x: Real[ArrayLike, "*rows variables"]) -> Float[Array, "*rows"]:
     """ln P(x) = Σ ln P(x_n | parents), of complete rows.
 
@@ -225,6 +227,7 @@ def flat_log_joint(
 
 
 @partial(jax.jit, static_argnames="n_rows")
+@kernel
 def sample(network: Network, key: Array, n_rows: int) -> Int[Array, "rows variables"]:
     """Ancestral sampling: each variable is drawn given its parents.
 

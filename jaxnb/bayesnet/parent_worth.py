@@ -12,6 +12,7 @@ from jaxnb.core.arrays import IN_BOUNDS, fold_chunks, ratio, take
 from jaxnb.core.counts import count_cells
 from jaxnb.core.information import deviance
 from jaxnb.core.platform import at_once
+from jaxnb.core.precision import real
 
 _CANDIDATES_AT_ONCE = 8
 _CELLS_AT_ONCE = 128
@@ -38,9 +39,9 @@ def worth_of_parents(
 
     # The products are in floats, which cannot wrap round.
     radix = jnp.where(is_parent, n_states, 1)
-    parent_stride = child_states * jnp.cumprod(radix.astype(jnp.float32)) / radix
+    parent_stride = child_states * jnp.cumprod(radix.astype(real())) / radix
     parent_stride = jnp.minimum(parent_stride, table_size).round().astype(jnp.int32)
-    present_cells = child_states * radix.astype(jnp.float32).prod()
+    present_cells = child_states * radix.astype(real()).prod()
     candidate_stride = jnp.minimum(present_cells, table_size).astype(jnp.int32)
     stride = jnp.where(is_parent, parent_stride, candidate_stride)
     n_cells = present_cells * jnp.where(is_parent, 1, n_states)
@@ -64,14 +65,14 @@ def worth_of_parents(
         gain = _conditional_gains(tables, some(stride), some(n_states), child_states, n_used)
         return lax.dynamic_update_slice_in_dim(scores, jnp.stack([gain, tables.sum(1)]), first, 1)
 
-    nothing = jnp.zeros((2, len(n_states)), jnp.float32)
+    nothing = jnp.zeros((2, len(n_states)), real())
     at_a_time = at_once(_CANDIDATES_AT_ONCE)
     gain, counted = fold_chunks(score_some, nothing, len(n_states), at_a_time, n_variables)
 
     states_of_others = n_cells / (child_states * n_states)
     n_parameters = states_of_others * (child_states - 1) * (n_states - 1)
     worth = edge_worth(gain, counted, n_parameters, penalty)
-    return jnp.where(fits, worth, -jnp.inf).astype(jnp.float32)
+    return jnp.where(fits, worth, -jnp.inf).astype(real())
 
 
 def _conditional_gains(

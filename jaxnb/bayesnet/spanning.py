@@ -15,6 +15,7 @@ from jaxnb.core.columns import at, map_columns, put
 from jaxnb.core.dataset import Dataset, Padded, extent_of
 from jaxnb.core.information import deviance
 from jaxnb.core.platform import at_once, on_accelerator
+from jaxnb.core.precision import as_real, real
 from jaxnb.core.pytree import pytree, static
 from jaxnb.core.schedule import TRACED, Loop, Progress
 
@@ -81,7 +82,7 @@ def pair_counts(
         parent_state = jnp.where(parent < 0, 0, parent_state)
         cell = (y * width + state) * width + parent_state
         cell = jnp.where((state < 0) | (parent_state < 0), n_cells, cell)
-        return jnp.zeros(n_cells, jnp.float32).at[cell].add(weight, **DROP)
+        return jnp.zeros(n_cells, real()).at[cell].add(weight, **DROP)
 
     # Each chunk makes a table of its own, so it should not have far fewer rows than that has cells.
     least = _PADDED_ROWS_AT_ONCE if isinstance(data, Padded) else at_once(_ROWS_AT_ONCE)
@@ -96,10 +97,10 @@ def _no_edges(variables: Variables, penalty: Real[ArrayLike, ""]) -> _Prim:
     size = len(variables.n_states)
     return _Prim(
         tree=Tree(jnp.full(size, -1, jnp.int32), jnp.zeros(size, jnp.int32)),
-        worth=jnp.full(size, ROUNDING_ERROR, jnp.float32),
+        worth=jnp.full(size, ROUNDING_ERROR, real()),
         is_waiting=jnp.arange(size) < extent_of(variables.data).n_columns,
         n_joined=jnp.int32(0),
-        progress=Progress(jnp.bool(False), jnp.float32(0), jnp.float32(0)),
+        progress=Progress(jnp.bool(False), as_real(0), as_real(0)),
     )
 
 
@@ -114,9 +115,9 @@ def _join_best(variables: Variables, penalty: Real[ArrayLike, ""], state: _Prim)
     )
 
     data = variables.data
-    n_variables = jnp.float32(extent_of(data).n_columns)
+    n_variables = as_real(extent_of(data).n_columns)
     n_joined = state.n_joined + 1
-    n_waiting = n_variables - n_joined.astype(jnp.float32)
+    n_waiting = n_variables - n_joined.astype(real())
     work_of_a_pair = float(len(data.y) + data.n_classes * variables.width**2)
     progress = Progress(
         is_done=n_waiting == 0,
@@ -152,7 +153,7 @@ def _worth_of_edges(
         return jnp.stack([deviance(table, if_independent).sum(), of_class.sum()])
 
     def if_wanted(child: Int[Array, ""]) -> Float[Array, " 2"]:
-        return lax.cond(at(is_wanted, child), gain_and_weight, lambda _: np.zeros(2, "f4"), child)
+        return lax.cond(at(is_wanted, child), gain_and_weight, lambda _: np.zeros(2, real()), child)
 
     # One by one, half of the pairs are skipped. All at once, the devices exchange counts once.
     if isinstance(data, Padded) or not (on_accelerator() or data.sharding):
@@ -160,6 +161,6 @@ def _worth_of_edges(
     else:
         found = jax.vmap(gain_and_weight)(jnp.arange(len(is_wanted)))
     gain, weight = found.T
-    n_free = variables.n_states.astype(jnp.float32) - 1
+    n_free = variables.n_states.astype(real()) - 1
     n_parameters = extent.n_classes * n_free * at(n_free, parent)
-    return edge_worth(gain, weight, n_parameters, penalty).astype(jnp.float32)
+    return edge_worth(gain, weight, n_parameters, penalty).astype(real())

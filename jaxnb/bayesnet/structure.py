@@ -22,6 +22,8 @@ from jaxnb.bayesnet.learning import rows_and_weights
 from jaxnb.bayesnet.parent_worth import worth_of_parents
 from jaxnb.bayesnet.spanning import spanning_tree
 from jaxnb.core.checks import check_integer, check_number
+from jaxnb.core.conventions import formula
+from jaxnb.core.precision import as_real, real
 from jaxnb.core.pytree import pytree, static
 from jaxnb.core.schedule import TRACED, Loop, Progress
 from jaxnb.core.spelling import spelt
@@ -79,6 +81,7 @@ class Search:
     table_size: int = static()
 
 
+@formula
 def hill_climb(
     x: Real[ArrayLike, "rows variables"],
     n_states: Sequence[int],
@@ -119,6 +122,7 @@ def hill_climb(
     return climb(rows, penalty, *limits, table_size_for(n_states)).T
 
 
+@formula
 def chow_liu(
     x: Real[ArrayLike, "rows variables"],
     n_states: Sequence[int],
@@ -193,10 +197,10 @@ class _Climb(NamedTuple):
 
 def _start(search: Search) -> _Climb:
     size = len(search.rows.n_states)
-    zero = jnp.float32(0)
+    zero = as_real(0)
     return _Climb(
         edges=jnp.asarray(search.limits.required),
-        worth=jnp.full((size, size), -jnp.inf, jnp.float32),
+        worth=jnp.full((size, size), -jnp.inf, real()),
         stale=jnp.arange(size + 1, dtype=jnp.int32),  # at least two long, for a move's ends
         n_stale=jnp.int32(search.n_variables),
         n_moves=jnp.int32(0),
@@ -219,7 +223,7 @@ def _step(search: Search, state: _Climb) -> _Climb:
     state = state._replace(worth=state.worth.at[child].set(of_parents), n_stale=n_stale)
     state = lax.cond(n_stale > 0, lambda state: state, partial(_moved, search.limits), state)
 
-    n_variables = jnp.float32(search.n_variables)
+    n_variables = as_real(search.n_variables)
     work_of_step = n_variables * (len(search.rows.x) + search.table_size)
     work = state.progress.work + work_of_step
     n_usual_steps = _USUAL_STEPS_PER_VARIABLE * n_variables
@@ -282,7 +286,7 @@ def _gains_of_moves(
 ) -> Float[Array, "3 children parents"]:
     """What each move on each edge adds to the score; −∞ if it makes a cycle or does not help."""
     descends_from = _transitive_closure(edges)
-    has_longer_path = (edges.astype(jnp.float32) @ descends_from.astype(jnp.float32)) > 0
+    has_longer_path = (edges.astype(real()) @ descends_from.astype(real())) > 0
     adding = jnp.where(may_add & jnp.isfinite(worth), worth, -jnp.inf)
     removing = jnp.where(may_remove, -worth, -jnp.inf)
     by_move = {
@@ -305,7 +309,7 @@ def _transitive_closure(
     edges: Bool[Array, "children parents"],
 ) -> Bool[Array, "descendants ancestors"]:
     def double_length(paths: _Paths) -> _Paths:
-        matrix = paths.found.astype(jnp.float32)
+        matrix = paths.found.astype(real())
         found = paths.found | (matrix @ matrix > 0)
         return _Paths(found, has_grown=(found != paths.found).any())
 

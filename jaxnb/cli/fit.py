@@ -122,6 +122,8 @@ def _summary(fitted: "Classifier") -> str:
         chosen = "No pruning by errors helps this score; --prune mdl may give a shorter tree."
         if fitted.penalty is not None:
             chosen = f"Penalty {fitted.penalty:.3g}, chosen from {len(tuning.penalties)}."
+        if decay := getattr(fitted, "chosen_decay", None):
+            chosen = f"Weight decay {decay:.3g}, chosen from {len(tuning.penalties)}."
         lines.append(chosen)
     if shrinkage := getattr(fitted, "shrinkage", 0):
         lines.append(f"Shrinkage {shrinkage:.3g}.")

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Float, Inexact, Int, Num, Shaped, UInt
+from jaxtyping import Float, Inexact, Int, Num, Shaped
 
 from jaxnb.core.platform import by_platform, on_accelerator
+from jaxnb.core.precision import real
 
 T = TypeVar("T")
 
@@ -166,18 +167,19 @@ def count_reached(ends: Int[Array, " few"], index: Int[Array, " many"]) -> Int[A
 def running_sum(values: Num[Array, " steps *rest"]) -> Num[Array, " steps *rest"]:
     """`cumsum` over the first axis. On a CPU a loop is five times faster, or a short product."""
 
-    def add_previous(step: UInt[Array, ""], sums: Array) -> Array:
+    def add_previous(step: Array, sums: Array) -> Array:
+        step = step.astype(jnp.uint32)  # a signed index would be checked for wrapping round
         previous = lax.dynamic_index_in_dim(sums, step - 1, keepdims=False)
         own = lax.dynamic_index_in_dim(sums, step, keepdims=False)
         return lax.dynamic_update_index_in_dim(sums, previous + own, step, 0)
 
     def on_a_cpu(values: Array) -> Array:
-        if len(values) <= _MOST_UNROLLED and values.dtype == jnp.float32:
+        if len(values) <= _MOST_UNROLLED and values.dtype == real():
             triangle = jnp.tri(len(values), dtype=values.dtype)
             return jnp.tensordot(triangle, values, 1, precision=lax.Precision.HIGHEST)
         if len(values) == 1:
             return values
-        return lax.fori_loop(np.uint32(1), np.uint32(len(values)), add_previous, values)
+        return lax.fori_loop(1, len(values), add_previous, values)
 
     return by_platform(values, cpu=on_a_cpu, accelerator=lax.cumsum)
 

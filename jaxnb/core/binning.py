@@ -10,6 +10,7 @@ from jaxtyping import Float, Int, UInt
 from jaxnb.core.arrays import DROP, IN_BOUNDS, fold_chunks, running_sum, sum_over, take
 from jaxnb.core.dataset import Sharding
 from jaxnb.core.platform import at_once
+from jaxnb.core.precision import real
 from jaxnb.core.sorting import argsort_columns
 
 MOST_BINS = 2**16 - 1
@@ -56,8 +57,8 @@ def quantile_bins(
 
     empty = _Binning(
         index=jnp.zeros(x.shape, jnp.uint16),
-        low=jnp.full(n_columns * width, jnp.inf, jnp.float32),
-        greatest=jnp.full((chunk, n_columns), -jnp.inf, jnp.float32),
+        low=jnp.full(n_columns * width, jnp.inf, real()),
+        greatest=jnp.full((chunk, n_columns), -jnp.inf, real()),
     )
     binned = fold_chunks(add_chunk, empty, n_rows, chunk)
     low = binned.low.reshape(n_columns, width).T[:n_bins]
@@ -172,7 +173,7 @@ def _upper_edges(x: Float[Array, "rows columns"], n_bins: int) -> Float[Array, "
     ordered = take(x, argsort_columns(x), column)
     n_present = (~jnp.isnan(ordered)).sum(0)
     bins = _bins_of_first_values(ordered, n_present, n_bins, otherwise=n_bins)
-    edges = jnp.full((n_bins - 1, x.shape[1]), -jnp.inf, jnp.float32)
+    edges = jnp.full((n_bins - 1, x.shape[1]), -jnp.inf, real())
     return lax.cummax(edges.at[bins, column].max(ordered, **DROP))
 
 

@@ -10,6 +10,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Int, Num, Shaped
 
+from jaxnb.core.precision import real
+
 T = TypeVar("T")
 
 Count = Int[Array, ""] | int  # an array if the table is Padded
@@ -52,5 +54,5 @@ def sum_columns(
     """Σ `function(column)`, which has this shape, over the first `n_used` columns."""
     if isinstance(n_used, int):
         return map_columns(function, n_used, n_used).sum(0)
-    nothing = jnp.zeros(shape, jnp.float32)
+    nothing = jnp.zeros(shape, real())
     return lax.fori_loop(0, n_used, lambda column, sums: sums + function(column), nothing)

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int, Integer, Shaped
 
 from jaxnb.core.arrays import DROP, sum_chunks
 from jaxnb.core.platform import at_once
+from jaxnb.core.precision import real
 
 _ROWS_PER_BLOCK = 4096
 _MOST_COMPARED = 2**16
@@ -46,7 +47,7 @@ def count_cells(
     def count_chunk(
         weight: Float[Array, " chunk"], x: Shaped[Array, "chunk columns"]
     ) -> Float[Array, " size"]:
-        return jnp.zeros(size, jnp.float32).at[cells(x)].add(weight[:, None], **DROP)
+        return jnp.zeros(size, real()).at[cells(x)].add(weight[:, None], **DROP)
 
     # Each chunk makes a table of its own, so it should have more values than the table has cells.
     values_at_once = max(at_once(_CELLS_AT_ONCE), 4 * size)

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real, Shaped
 
 from jaxnb.core.checks import check_integer
+from jaxnb.core.precision import as_real, precision_of
 from jaxnb.core.pytree import pytree, static
 
 T = TypeVar("T")
@@ -69,7 +70,8 @@ class Dataset:
         weight is absent.
 
         Args:
-            x: It is cast to float32; `jaxnb.encode` keeps finer differences.
+            x: It is cast to float32, unless it is float64 and JAX allows that. `jaxnb.encode`
+                keeps finer differences in either case.
             y: Class numbers, from 0.
             weight: By default 1 for each row.
             n_classes: How many classes there are.
@@ -83,13 +85,14 @@ class Dataset:
             [1.0, 1.0]
         """
         check_integer("n_classes", n_classes, 1)
-        x = jnp.asarray(x, jnp.float32)
+        dtype = precision_of(x)
+        x = jnp.asarray(x, dtype)
         y = jnp.asarray(y)
         if x.ndim != 2 or 0 in x.shape:
             raise ValueError(
                 f"x must be a matrix with at least one row and one column, not of shape {x.shape}"
             )
-        weight = jnp.asarray(np.ones(len(x)) if weight is None else weight, jnp.float32)
+        weight = jnp.asarray(np.ones(len(x)) if weight is None else weight, dtype)
         _check_one_per_row("y", y, len(x))
         _check_one_per_row("weight", weight, len(x))
         if jnp.issubdtype(y.dtype, jnp.inexact):
@@ -187,7 +190,7 @@ def as_rows(x: Any, n_columns: int) -> Float[Array, "rows columns"]:
     """The input of a `predict_proba`, checked against the model's width."""
     if isinstance(x, Dataset):
         raise ValueError("predicting takes the rows alone: pass data.x")
-    x = jnp.asarray(x, jnp.float32)
+    x = as_real(x)
     if x.ndim != 2 or x.shape[1] != n_columns:
         raise ValueError(f"the model needs x of shape (rows, {n_columns}), not {x.shape}")
     return x

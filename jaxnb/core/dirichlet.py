@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Real
 
 from jaxnb.core.checks import check_choice, check_number
+from jaxnb.core.precision import as_real
 from jaxnb.core.spelling import spelt
 
 _ESTIMATES = ("bayes", "map", "mle")
@@ -36,7 +37,7 @@ def pseudo_count(estimate: str, alpha: Real[ArrayLike, ""]) -> Float[Array, ""]:
     """What the prior adds to each count: 0 for MLE, α − 1 for MAP, and α for "bayes"."""
     is_map = estimate == "map"
     is_mle = estimate == "mle"
-    added = jnp.asarray(alpha, jnp.float32) - is_map
+    added = as_real(alpha) - is_map
     return jnp.where((added < 0) | is_mle, 0, added)
 
 

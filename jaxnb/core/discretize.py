@@ -17,6 +17,7 @@ from jaxtyping import Bool, Float, Int
 from jaxnb.core.arrays import midpoint, ratio, running_sum
 from jaxnb.core.binning import Bins
 from jaxnb.core.columns import at
+from jaxnb.core.conventions import in_this_context
 from jaxnb.core.information import entropy
 from jaxnb.core.platform import at_once, on_accelerator
 
@@ -54,7 +55,11 @@ def intervals_of_columns(
     histograms: Float[Array, "columns bins classes"], grid: Grid, price: ArrayLike = 1.0
 ) -> Int[Array, "columns bins"]:
     """`intervals_of` each. On a CPU none waits for another's cuts, in a caller's vmap either."""
-    of_one = intervals_of if on_accelerator() else jax.custom_batching.sequential_vmap(intervals_of)
+    of_one = (
+        intervals_of
+        if on_accelerator()
+        else jax.custom_batching.sequential_vmap(in_this_context(intervals_of))
+    )
     arrays = lax.stop_gradient((histograms, grid.low.T, grid.high.T))
     return jax.vmap(of_one, (0, 0, 0, None))(*arrays, jnp.asarray(price, histograms.dtype))
 
@@ -80,7 +85,7 @@ def intervals_of(
     index = np.arange(n_bins, dtype=np.int32)
     occupied = histogram.sum(1) > 0
     limit = _last(occupied) + 1
-    counts_before = lax.pad(running_sum(histogram), np.float32(0), [(1, 0, 0), (0, 0, 0)])
+    counts_before = lax.pad(running_sum(histogram), histogram.dtype.type(0), [(1, 0, 0), (0, 0, 0)])
 
     def cut_or_close(state: _Cutting) -> _Cutting:
         is_later = state.interval > at(state.interval, state.start)

@@ -11,7 +11,9 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxnb.core.arrays import DROP, running_sum
 from jaxnb.core.checks import check_integer
+from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import Dataset
+from jaxnb.core.precision import real
 from jaxnb.core.schedule import Schedule
 from jaxnb.core.sorting import argsort_columns
 
@@ -38,6 +40,7 @@ def is_trained_on(masks: Shaped[Array, "*folds_and_rows"]) -> Bool[Array, "*fold
 
 
 @partial(jax.jit, static_argnames="n_folds")
+@kernel
 def fold_masks(key: Array, y: Int[ArrayLike, " rows"], n_folds: int) -> Masks:
     """Stratified folds, as masks.
 
@@ -126,7 +129,7 @@ def listed_rows(
 
 def _turns(key: Array, y: Int[Array, " rows"]) -> Int[Array, " rows"]:
     """Each row's place when the classes are shuffled and laid end to end."""
-    lots = jax.random.uniform(key, (len(y), 1), jnp.float32)
+    lots = jax.random.uniform(key, (len(y), 1), real())
     shuffled = argsort_columns(lots)[:, 0]
-    dealt = shuffled[argsort_columns(y[shuffled, None].astype(jnp.float32))[:, 0]]
+    dealt = shuffled[argsort_columns(y[shuffled, None].astype(real()))[:, 0]]
     return jnp.zeros(len(y), jnp.int32).at[dealt].set(jnp.arange(len(y), dtype=jnp.int32))

@@ -6,6 +6,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Real
 
 from jaxnb.core.arrays import as_floats, ratio, sum_over, total
+from jaxnb.core.conventions import formula
 
 
 def entropy(counts: Real[ArrayLike, " levels *batch"]) -> Float[Array, "*batch"]:
@@ -20,6 +21,7 @@ def entropy(counts: Real[ArrayLike, " levels *batch"]) -> Float[Array, "*batch"]
     return ratio(sum_over(term, counts), weight)
 
 
+@formula
 def mutual_information(table: Real[ArrayLike, "levels classes"]) -> Float[Array, ""]:
     """I(X; Y) = Σ p(x, y) ln(p(x, y) / p(x) p(y)), of one table. `vmap` it for several.
 

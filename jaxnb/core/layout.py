@@ -19,6 +19,7 @@ from jaxnb.core.columns import Count
 from jaxnb.core.dataset import Dataset, level_codes
 from jaxnb.core.discretize import Grid, grid_of, intervals_of_columns
 from jaxnb.core.platform import at_once
+from jaxnb.core.precision import real
 from jaxnb.core.pytree import pytree, static
 
 T = TypeVar("T")
@@ -123,7 +124,7 @@ class Layout:
             group: Int[Array, " chunk"],
         ) -> Float[Array, " counts"]:
             index = group[:, None] * width + cells.astype(jnp.int32)
-            nothing = jnp.zeros(n_groups * width, jnp.float32)
+            nothing = jnp.zeros(n_groups * width, real())
             return nothing.at[index].add(weight[:, None], **IN_BOUNDS)
 
         values_at_once = max(at_once(_COUNTS_AT_ONCE), 4 * n_groups * width)

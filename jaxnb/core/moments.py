@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 
 from jaxnb.core.arrays import DROP, ratio, sum_chunks, take
 from jaxnb.core.platform import at_once
+from jaxnb.core.precision import real
 
 _CELLS_AT_ONCE = 2**16
 
@@ -47,7 +48,7 @@ def moments_by_group(
     `summed` adds across devices. Rows beyond the first `n_used` must have no weight.
     """
     n_columns = x.shape[1]
-    zeros = jnp.zeros((n_groups, n_columns), jnp.float32)
+    zeros = jnp.zeros((n_groups, n_columns), real())
     if not n_columns:
         return Moments(zeros, zeros, zeros)
     chunk = max(at_once(_CELLS_AT_ONCE) // n_columns, n_groups)
@@ -66,7 +67,8 @@ def moments_by_group(
             group: Int[Array, " chunk"],
         ) -> Float[Array, "3 groups columns"]:
             weight = jnp.where(jnp.isfinite(x), weight[:, None], 0)
-            distance = jnp.where(weight > 0, x - take(centre, group), 0)
+            # An absent row keeps its distance, which is what the gradient in its weight needs.
+            distance = jnp.where(jnp.isfinite(x), x, 0) - take(centre, group)
             powers = (weight, weight * distance, weight * distance * distance)
             return jnp.stack([sum_by_group(terms, group) for terms in powers])
 

@@ -14,6 +14,7 @@ from math import inf
 from numbers import Real
 from typing import Any, NamedTuple, dataclass_transform
 
+import jax
 import numpy as np
 
 from jaxnb.core.checks import alternatives, check_choice, check_integer, check_number
@@ -118,6 +119,20 @@ class OrFunction(Check):
         return self.otherwise.flag_type()
 
 
+@dataclasses.dataclass(frozen=True)
+class TraceableInteger(Integer):
+    """Or an array of them, for `vmap`. A Python number is static, and so may shape the Model."""
+
+    def checked(self, name: str, value: Any) -> Any:
+        if isinstance(value, jax.Array | np.ndarray) and np.issubdtype(value.dtype, np.integer):
+            return value
+        return super().checked(name, value)
+
+    @staticmethod
+    def is_static(value: object) -> bool:
+        return isinstance(value, int | None)
+
+
 class Option(NamedTuple):
     """The declaration of an option.
 
@@ -172,6 +187,10 @@ class Options:
             ):
                 value = float(value)  # so that 2, 2.0 and np.float32(2) share one trace
             object.__setattr__(self, name, value)
+
+    def _overruled(self) -> dict[str, str]:
+        """The traced options that have no effect, each with the option that leaves it none."""
+        return {}
 
 
 def with_arguments(docstring: str | None, options: Mapping[str, Option]) -> str:

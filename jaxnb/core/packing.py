@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Int32
+from jaxtyping import Int
 
+from jaxnb.core.precision import word
 from jaxnb.core.pytree import pytree, static
 
 Record = TypeVar("Record")
@@ -23,14 +24,14 @@ _MOST_FUSED = 7  # XLA gives each operand of a longer concatenation a kernel of 
 
 @pytree
 class Packed(Generic[Record]):
-    """Records along any leading axes, with the 32-bit words of each along the last.
+    """Records along any leading axes, with the words of each along the last.
 
     Attributes:
         structure: The record's own.
         fields: The shape and type of each field of one record.
     """
 
-    words: Int32[Array, "*records width"]
+    words: Int[Array, "*records width"]
     structure: Any = static()
     fields: tuple[tuple[tuple[int, ...], np.dtype], ...] = static()
 
@@ -44,7 +45,7 @@ class Packed(Generic[Record]):
         ]
         return self.structure.unflatten(arrays)
 
-    def holding(self, words: Int32[Array, "*records width"]) -> Self:
+    def holding(self, words: Int[Array, "*records width"]) -> Self:
         """Other records of the same kind."""
         return replace(self, words=words)
 
@@ -65,17 +66,17 @@ def pack(record: Record, n_axes: int) -> Packed[Record]:
 
 
 def _keeps_its_bits(dtype: Any) -> bool:
-    return dtype in (np.float32, np.uint32)
+    return np.dtype(dtype).itemsize == np.dtype(word()).itemsize
 
 
-def _to_words(array: Array) -> Int32[Array, "..."]:
+def _to_words(array: Array) -> Int[Array, "..."]:
     if _keeps_its_bits(array.dtype):
-        return lax.bitcast_convert_type(array, jnp.int32)
+        return lax.bitcast_convert_type(array, word())
     assert not jnp.issubdtype(array.dtype, jnp.floating), "a float must fill one word"
-    return lax.convert_element_type(array, jnp.int32)
+    return lax.convert_element_type(array, word())
 
 
-def _from_words(words: Int32[Array, "..."], dtype: np.dtype) -> Array:
+def _from_words(words: Int[Array, "..."], dtype: np.dtype) -> Array:
     if _keeps_its_bits(dtype):
         return lax.bitcast_convert_type(words, dtype)
     return lax.convert_element_type(words, dtype)

@@ -15,6 +15,7 @@ from jaxnb.core.columns import Count, at, map_columns
 from jaxnb.core.dataset import Extent, Padded, level_codes
 from jaxnb.core.discretize import Grid, grid_between, intervals_of
 from jaxnb.core.layout import Layout, Rows
+from jaxnb.core.precision import real
 from jaxnb.core.pytree import pytree, static
 
 T = TypeVar("T")
@@ -80,7 +81,7 @@ class PaddedLayout(Layout):
                 index = jnp.where(within < self.width, index, size)
                 return counts.at[index].add(lax.dynamic_slice_in_dim(weight, start, n_rows), **DROP)
 
-            nothing = jnp.zeros(size, jnp.float32)
+            nothing = jnp.zeros(size, real())
             counts = fold_chunks(add_rows, nothing, len(weight), _ROWS_AT_ONCE, self.extent.n_rows)
             return counts.reshape(n_groups, self.width)
 
@@ -155,7 +156,7 @@ def _grid_for(data: Padded, n_bins: int, width: int) -> Grid:
         return lax.cond(
             at(is_numeric, column),
             lambda: bounds_of_bins(at(data.x, column, 1), n_bins, width),
-            lambda: jnp.zeros((2, width), jnp.float32),
+            lambda: jnp.zeros((2, width), real()),
         )
 
     low, high = map_columns(of_column, len(data.n_levels), data.extent.n_columns, axis=2)

@@ -16,6 +16,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
+from jaxnb.core.conventions import in_this_context
+from jaxnb.core.platform import by_platform
+
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -96,4 +99,7 @@ def _whole_loop(loop: Loop, *arguments: Any) -> Any:
 
     # Under vmap the loops run one after another. In lockstep, every step would copy each one's
     # whole state, which is several times slower.
-    return jax.custom_batching.sequential_vmap(run)(*lax.stop_gradient(arguments))
+    def in_turn(*arguments: Any) -> Any:
+        return jax.custom_batching.sequential_vmap(in_this_context(run))(*arguments)
+
+    return by_platform(*lax.stop_gradient(arguments), cpu=in_turn, accelerator=in_turn)

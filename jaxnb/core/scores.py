@@ -9,8 +9,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
+from jaxnb.core.conventions import formula
 from jaxnb.core.dataset import Dataset, extent_of
 from jaxnb.core.folds import Masks, is_held_out, split_fold
+from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Schedule
 from jaxnb.core.scoring import ACCURACY, BY_NAME, Scoring, single_rows
 
@@ -87,7 +89,7 @@ def scores_of(
         return Scores.of_score(hits, score, held_out.summed(held_out.weight.sum()))
     if loss_matrix is None:
         return Scores.of_hits(hits)
-    costs = jnp.asarray(loss_matrix, jnp.float32)[held_out.y, predicted]
+    costs = as_real(loss_matrix)[held_out.y, predicted]
     return Scores(hits, held_out.summed((costs * held_out.weight).sum()))
 
 
@@ -136,6 +138,7 @@ def total_loss(loss: Float[Array, "candidates folds"]) -> Float[Array, " candida
 
 
 @jax.jit
+@formula
 def best_candidate(
     loss: Float[Array, "candidates folds"],
     weight: Float[Array, " folds"],
@@ -176,5 +179,5 @@ def curve_of_refits(
 ) -> Curve:
     """Choose among penalties by their `refit_scores`. The sizes are left at 0."""
     stacked = jax.tree.map(lambda *of_folds: jnp.stack(of_folds), *scores)
-    grid = jnp.array(penalties, jnp.float32)
+    grid = jnp.array(penalties, real())
     return curve_of(grid, stacked, jnp.zeros_like(grid), data, masks)

@@ -12,6 +12,7 @@ from jaxtyping import Float, Int
 from jaxnb.core.arrays import ratio, running_sum, sum_chunks, take
 from jaxnb.core.checks import check_choice
 from jaxnb.core.platform import at_once
+from jaxnb.core.precision import real
 from jaxnb.core.sorting import argsort_columns
 
 # A function takes the class shares [rows, classes], the labels and the weights.
@@ -133,7 +134,7 @@ def _lead(groups: Groups, label: Int[Array, ""]) -> Float[Array, " candidates"]:
     others = jnp.where(is_own[None], 0, groups.counts).sum(1)
     has_rows = (own + others > 0) & (jnp.arange(len(own)) < groups.n_used)
     share = jnp.where(has_rows, groups.shares[:, label], jnp.nan)
-    orders = argsort_columns(jnp.stack([share, -share], axis=1).astype(jnp.float32))
+    orders = argsort_columns(jnp.stack([share, -share], axis=1).astype(real()))
     size = min(at_once(_GROUPS_AT_ONCE), len(own))
     n_listed = has_rows.sum(dtype=jnp.int32)
 

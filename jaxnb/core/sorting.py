@@ -61,9 +61,10 @@ def argsort_columns(x: Float[Array, "rows columns"]) -> Int[Array, "rows columns
 
 def _ordered_bits(x: Float[Array, "rows columns"]) -> UInt[Array, "rows columns"]:
     """Unsigned integers in the order of the floats."""
-    bits = lax.bitcast_convert_type(jnp.where(x == 0, 0, x), jnp.uint32)
-    ordered = jnp.where(x < 0, ~bits, bits | jnp.uint32(1 << 31))
-    return jnp.where(jnp.isnan(x), ~jnp.uint32(0), ordered)
+    unsigned = jnp.uint64 if x.dtype == jnp.float64 else jnp.uint32
+    bits = lax.bitcast_convert_type(jnp.where(x == 0, 0, x), unsigned)
+    ordered = jnp.where(x < 0, ~bits, bits | unsigned(1 << (8 * x.dtype.itemsize - 1)))
+    return jnp.where(jnp.isnan(x), ~unsigned(0), ordered)
 
 
 def _compare_sort(keys: UInt[Array, "rows columns"]) -> Int[Array, "rows columns"]:
@@ -81,5 +82,5 @@ def _radix_sort(keys: UInt[Array, " rows"]) -> Int[Array, " rows"]:
         places, _ = _places_one_by_one(digit, jnp.cumsum(sizes) - sizes)
         return jnp.zeros_like(order).at[places].set(order, **IN_BOUNDS), None
 
-    shifts = jnp.arange(0, 32, _DIGIT_BITS, dtype=jnp.uint32)
+    shifts = jnp.arange(0, 8 * keys.dtype.itemsize, _DIGIT_BITS, dtype=keys.dtype)
     return lax.scan(by_digit, jnp.arange(len(keys), dtype=jnp.int32), shifts)[0]

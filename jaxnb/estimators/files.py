@@ -29,7 +29,8 @@ def save(model: "Estimator | BayesNet", path: str | PathLike[str]) -> None:
         path: Where to write. A file that is there is replaced.
 
     Raises:
-        ValueError: If a label or an option is not text, a number, a boolean or a date.
+        ValueError: If a label or an option is not text, a number, a boolean or a date: a
+            criterion, an activation or a schedule that is a function, say.
 
     Example:
         >>> network = jaxnb.BayesNet.from_edges([("rain", "wet")])

@@ -1,6 +1,6 @@
 """The network estimator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ class MLPClassifier(ValidatedEstimator[FittedMLP], IncrementalEstimator[FittedML
         loss_curve_: The mean loss of each epoch.
         validation_curve_: The mean loss of the validation rows after each epoch.
         best_epoch_: The epoch whose weights were kept.
+        weight_decay_: The weight decay that the folds chose, if they did.
 
     Example:
         >>> model = jaxnb.MLPClassifier().fit(X, y)
@@ -33,19 +34,22 @@ class MLPClassifier(ValidatedEstimator[FittedMLP], IncrementalEstimator[FittedML
         self,
         hidden_layer_sizes: Sequence[int] | int = (128,),
         *,
-        activation: str = "relu",
+        activation: str | Callable[..., Any] = "relu",
         loss: str = "cross-entropy",
         protocol: str = "minibatch",
         optimizer: Any = "adam",
-        learning_rate: float | None = None,
+        learning_rate: float | Callable[..., Any] | None = None,
         momentum: float = 0,
-        weight_decay: float | None = None,
+        weight_decay: float | str | None = None,
         batch_size: int | str = "auto",
         max_epochs: int = 200,
         early_stopping: bool | str = "auto",
         validation_fraction: float = 0.1,
         patience: int = 20,
         flag_holes: bool | Sequence[int] = True,
+        dropout: float | None = None,
+        cv: Any = 5,
+        scoring: str = "accuracy",
         progress: bool | None = None,
         categorical: Categorical = None,
         class_weight: Mapping[Any, float] | str | None = None,
@@ -69,3 +73,8 @@ class MLPClassifier(ValidatedEstimator[FittedMLP], IncrementalEstimator[FittedML
     def best_epoch_(self) -> int:
         """The epoch whose weights were kept, counted from 1."""
         return int(self._fitted().model.best_epoch)
+
+    @property
+    def weight_decay_(self) -> float | None:
+        """The weight decay that the folds chose; None if it was not left to them."""
+        return self._fitted().chosen_decay

@@ -18,7 +18,10 @@ def _architecture(model: Model) -> str:
     sizes = [n_inputs, *(len(layer.bias) for layer in model.params)]
     layers = " → ".join(map(str, sizes))
     n_weights = sum(layer.weights.size + layer.bias.size for layer in model.params)
-    return f"Network {layers}, {model.activation}, {counted(n_weights, 'weight')}"
+    activation = model.activation
+    if callable(activation):
+        activation = getattr(activation, "__name__", "an activation of your own")
+    return f"Network {layers}, {activation}, {counted(n_weights, 'weight')}"
 
 
 def _training(model: Model, options: Mapping[str, object]) -> str:

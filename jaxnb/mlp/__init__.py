@@ -3,12 +3,13 @@
 from jaxnb.mlp.config import Config
 from jaxnb.mlp.fitting import fit, update
 from jaxnb.mlp.model import Model, predict_log_proba, predict_proba
-from jaxnb.mlp.network import Layer, backprop, forward, init, loss
+from jaxnb.mlp.network import Layer, Signals, backprop, forward, init, loss, signals
 
 __all__ = [
     "Config",
     "Layer",
     "Model",
+    "Signals",
     "backprop",
     "fit",
     "forward",
@@ -16,5 +17,6 @@ __all__ = [
     "loss",
     "predict_log_proba",
     "predict_proba",
+    "signals",
     "update",
 ]

@@ -1,7 +1,7 @@
 """The options of a network."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,8 +10,11 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxnb.core.checks import alternatives, check_integer
-from jaxnb.core.options import Check, Choice, Integer, Number, Options, Switch, option
-from jaxnb.mlp.network import ACTIVATIONS, LOSSES
+from jaxnb.core.options import Check, Choice, Integer, Number, Options, OrFunction, Switch, option
+from jaxnb.core.precision import as_real
+from jaxnb.core.pytree import is_name_or_function
+from jaxnb.core.spelling import spelt
+from jaxnb.mlp.network import ACTIVATIONS, LOSSES, Activation
 
 UNSAVED = "optax"  # what stands for an optax optimizer in a model file
 MOST_HELD_OUT = 0.9
@@ -77,10 +80,11 @@ class Config(Options):
         "The units in each hidden layer. With no layer, the network is a linear classifier.",
         static=True,
     )
-    activation: str = option(
+    activation: Activation = option(
         "relu",
-        Choice(ACTIVATIONS),
-        f"Of the hidden units: {alternatives(ACTIVATIONS)}.",
+        OrFunction(Choice(ACTIVATIONS)),
+        f"Of the hidden units: {alternatives(ACTIVATIONS)}. In Python also a function, such as "
+        "`jax.nn.gelu`, that acts on each unit alone.",
         static=True,
     )
     loss: str = option(
@@ -103,8 +107,12 @@ class Config(Options):
         "`optax.rmsprop` that makes one from the learning rate.",
         static=True,
     )
-    learning_rate: ArrayLike | None = option(
-        None, Number(also=(None,)), "η. None picks one to suit the protocol and the optimizer."
+    learning_rate: ArrayLike | Callable[[Array], ArrayLike] | None = option(
+        None,
+        OrFunction(Number(also=(None,))),
+        "η. None picks one to suit the protocol and the optimizer. In Python also an optax "
+        "schedule, which is given the number of updates so far.",
+        static=is_name_or_function,
     )
     momentum: ArrayLike | None = option(
         0.0,
@@ -150,9 +158,25 @@ class Config(Options):
         static=True,
         flag=False,
     )
+    dropout: ArrayLike | None = option(
+        None,
+        Number(0, 0.99, also=(None,)),
+        "The chance that a hidden unit is silenced, for each pattern in training. None is 0, but "
+        "is not traced.",
+    )
+
+    def _overruled(self) -> dict[str, str]:
+        overruled = {}
+        if not isinstance(self.optimizer, str) and not callable(self.optimizer):
+            overruled["learning_rate"] = "an optax optimizer that has its own"
+        if self.optimizer != "sgd":
+            overruled["momentum"] = f"any optimizer but {spelt('optimizer', 'sgd')}"
+        if not self.hidden_layer_sizes:
+            overruled["dropout"] = "no hidden layer"
+        return overruled
 
 
-def learning_rate_for(config: Config) -> ArrayLike:
+def learning_rate_for(config: Config) -> Any:
     if config.learning_rate is not None:
         return config.learning_rate
     optimizer = "sgd" if config.optimizer == "sgd" else "adam"
@@ -168,7 +192,7 @@ def weight_decay_for(config: Config, more_to_come: bool = False) -> ArrayLike:
 
 def default_weight_decay(rows: Int[Array, ""], n_classes: Int[ArrayLike, ""]) -> Float[Array, ""]:
     """A prior that more rows outweigh."""
-    return jnp.float32(8 / n_classes) / jnp.maximum(rows, 500)
+    return as_real(8 / n_classes) / jnp.maximum(rows, 500)
 
 
 def batch_size_for(config: Config, rows: int) -> int:

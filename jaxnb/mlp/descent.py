@@ -4,17 +4,17 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Shaped
 
 from jaxnb.core.arrays import sum_chunks
 from jaxnb.core.dataset import Dataset, Padded, extent_of
+from jaxnb.core.precision import real
 from jaxnb.mlp.config import Config, learning_rate_for
 from jaxnb.mlp.inputs import Encoded, Inputs
 from jaxnb.mlp.model import rows_at_once
-from jaxnb.mlp.network import ForwardPass, Layer, Params, feed
+from jaxnb.mlp.network import Dropout, ForwardPass, Layer, Params, feed
 
 # optax is imported where it is used: it is slow to import, and `jaxnb fit` reads every Config.
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_EPS_ROOT = 1e-30  # too small to change a step, but √ has no derivative at 0
 _PADDED_ROWS_AT_ONCE = 128  # few, so that most of the padding is skipped
 
 
@@ -60,7 +61,7 @@ def optimizer_for(config: Config) -> "optax.GradientTransformationExtraArgs":
     if config.optimizer == "sgd":
         return optax.sgd(rate, momentum=config.momentum)
     if config.optimizer == "adam":
-        return optax.adam(rate)
+        return optax.adam(rate, eps_root=_EPS_ROOT)
     custom = config.optimizer(rate) if callable(config.optimizer) else config.optimizer
     return optax.with_extra_args_support(custom)
 
@@ -106,10 +107,12 @@ def evaluate(
     x: Float[Array, "*patterns inputs"],
     y: Int[Array, "*patterns"],
     weight: Float[ArrayLike, "#*patterns"],
+    key: Array | None,
     params: Params,
 ) -> Evaluation:
-    """Of some patterns from `data`."""
-    forward = _feed(config, data, x, params)
+    """Of some patterns from `data`. The key draws the units that drop out."""
+    dropout = None if config.dropout is None or key is None else Dropout(config.dropout, key)
+    forward = _feed(config, data, x, params, dropout)
     t = _targets(y, data)
     return Evaluation(forward.gradient(t, weight), forward.loss(t, weight))
 
@@ -146,11 +149,15 @@ def sum_rows(of_chunk: Callable[..., T], data: Dataset, params: Params) -> T:
 
 
 def _feed(
-    config: Config, data: Dataset, x: Float[Array, "*patterns inputs"], params: Params
+    config: Config,
+    data: Dataset,
+    x: Float[Array, "*patterns inputs"],
+    params: Params,
+    dropout: Dropout | None = None,
 ) -> ForwardPass:
     n_classes = data.extent.n_classes if isinstance(data, Padded) else None
-    return feed(params, x, config.activation, config.loss, n_classes)
+    return feed(params, x, config.activation, config.loss, n_classes, dropout)
 
 
 def _targets(y: Int[Array, "*patterns"], data: Dataset) -> Float[Array, "*patterns classes"]:
-    return jax.nn.one_hot(y, data.n_classes, dtype=jnp.float32)
+    return jax.nn.one_hot(y, data.n_classes, dtype=real())

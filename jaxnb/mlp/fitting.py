@@ -11,8 +11,10 @@ from jax import Array, lax
 from jaxtyping import Bool, Float
 
 from jaxnb.core.arrays import take
+from jaxnb.core.conventions import in_this_context, kernel
 from jaxnb.core.dataset import Dataset, Padded, extent_of
 from jaxnb.core.folds import Masks, held_out_share
+from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Loop, Schedule
 from jaxnb.core.scores import Tuned, curve_of_refits, refit_scores
 from jaxnb.core.scoring import ACCURACY
@@ -23,12 +25,13 @@ from jaxnb.mlp.descent import Learner
 from jaxnb.mlp.inputs import Encoded, Inputs, PaddedInputs
 from jaxnb.mlp.model import Model, predict_proba
 from jaxnb.mlp.network import Params, init, init_padded, up_to
-from jaxnb.mlp.run import Run, Setup, model_of, new_run, stretch, whole_epoch
+from jaxnb.mlp.run import Run, Setup, model_of, most_epochs, new_run, stretch, whole_epoch
 
 
 @jax.jit
+@kernel
 def fit(config: Config, data: Dataset, key: Array, validation: Dataset | None = None) -> Model:
-    """Train a network from random weights. A pure function, for `jit` and `vmap`.
+    """Train a network from random weights. A pure function, for `jit`, `vmap` and `grad`.
 
     Args:
         config: The shape of the network, and how it is trained.
@@ -37,20 +40,38 @@ def fit(config: Config, data: Dataset, key: Array, validation: Dataset | None = 
         validation: Rows to score each epoch on. Early stopping then holds out none of `data`.
 
     Returns:
-        The trained Model. If it `diverged`, it has the last sound weights.
+        The trained Model. If it `diverged`, it has the last sound weights. It is differentiable in
+        the traced options and in the rows and their weights, with the number of epochs held fixed.
 
     Example:
         >>> model = mlp.fit(mlp.Config(), data, key)
         >>> bool(model.loss_curve[-1] < model.loss_curve[0] / 10)
         True
     """
-    job = _Job(config, data, key, validation)
-    epoch = partial(whole_epoch, config, job.setup, data)
-    run = lax.while_loop(lambda run: ~run.record.stopped, epoch, _start(job))
-    return _finish(job, run)
+    train = jax.custom_jvp(in_this_context(_until_stopped))
+    train.defjvp(in_this_context(partial(jax.jvp, _for_all_epochs)))
+    job = Job(config, data, key, validation)
+    return finish(job, train(job, start(job)))
+
+
+def _until_stopped(job: "Job", run: Run) -> Run:
+    epoch = partial(whole_epoch, job.config, job.setup, job.data)
+    return lax.while_loop(lambda run: ~run.record.stopped, epoch, run)
+
+
+def _for_all_epochs(job: "Job", run: Run) -> Run:
+    """The same, in loops of fixed lengths. Reverse mode keeps only the start of each epoch."""
+    epoch = partial(whole_epoch, job.config, job.setup, job.data, is_fixed=True)
+
+    @jax.checkpoint
+    def unless_stopped(run: Run, _: None) -> tuple[Run, None]:
+        return lax.cond(run.record.stopped, lambda run: run, epoch, run), None
+
+    return lax.scan(unless_stopped, run, length=most_epochs(job.config))[0]
 
 
 @jax.jit
+@kernel
 def update(config: Config, model: Model, data: Dataset, key: Array) -> Model:
     """Train a model for one more epoch. A pure function.
 
@@ -75,7 +96,7 @@ def update(config: Config, model: Model, data: Dataset, key: Array) -> Model:
     config = replace(config, max_epochs=1, early_stopping=False, weight_decay=weight_decay)
     setup = Setup.of(config, data, has_validation=False)
     inputs = model.inputs if config.protocol == "online" else model.inputs.having_seen(data)
-    learner = Learner(model.params, model.optimizer_state, inputs, loss=jnp.float32(0))
+    learner = Learner(model.params, model.optimizer_state, inputs, loss=as_real(0))
     run = new_run(config, setup, data, key, learner)
     return model_of(config, data, whole_epoch(config, setup, data, run))
 
@@ -89,7 +110,7 @@ def fit_on(
     setup: Setup | None = None,
 ) -> Model:
     """`fit`, as a procedure. A Padded table needs its `setup`."""
-    return schedule.loop(Loop(_start, _step, _finish), _Job(config, data, key, validation, setup))
+    return schedule.loop(Loop(start, step, finish), Job(config, data, key, validation, setup))
 
 
 def validate(
@@ -115,7 +136,7 @@ def validate(
     return Tuned(model, schedule.call(curve_of_refits, [0.0], [scores], data, masks))
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
     config: Config
     data: Dataset
     key: Array
@@ -127,7 +148,7 @@ class _Job(NamedTuple):
         return self.given_setup or Setup.of(self.config, self.data, self.validation is not None)
 
 
-def _start(job: _Job) -> Run:
+def start(job: Job) -> Run:
     config, data, key, validation, _ = job
     _check_arguments(config, data, key, validation)
     setup = job.setup
@@ -146,15 +167,15 @@ def _start(job: _Job) -> Run:
         validation = _copied(config, replace(training, weight=data.weight), held_out)
 
     params = _first_weights(config, weights_key, inputs, data)
-    learner = Learner(params, optimizer_state=(), inputs=inputs, loss=jnp.float32(0))
+    learner = Learner(params, optimizer_state=(), inputs=inputs, loss=as_real(0))
     return new_run(config, setup, training, epochs_key, learner, validation)
 
 
-def _step(job: _Job, run: Run) -> Run:
+def step(job: Job, run: Run) -> Run:
     return stretch(job.config, job.setup, job.data, run)
 
 
-def _finish(job: _Job, run: Run) -> Model:
+def finish(job: Job, run: Run) -> Model:
     return model_of(job.config, job.data, run)
 
 
@@ -182,7 +203,7 @@ def _first_weights(config: Config, key: Array, inputs: Inputs, data: Dataset) ->
         params = init_padded(key, (inputs.n_inputs, *hidden, n_classes), room)
     else:
         params = init(key, room)
-    *hidden_layers, output_layer = jax.tree.map(lambda array: array.astype(jnp.float32), params)
+    *hidden_layers, output_layer = jax.tree.map(lambda array: array.astype(real()), params)
     if config.activation == "relu" and config.loss == "squared":
         # A ReLU output that starts below zero would never learn.
         output_layer = output_layer._replace(bias=up_to(n_classes, output_layer.bias + 1, 0))
@@ -198,7 +219,7 @@ def _copied(config: Config, data: Dataset, held_out: Bool[Array, " rows"]) -> Da
     """The validation rows as a table of their own, so that an epoch scores only those."""
     # Each class may round up.
     room = math.ceil(config.validation_fraction * len(data.y)) + data.n_classes
-    held_out_first = argsort_columns(jnp.float32(~held_out)[:, None])
+    held_out_first = argsort_columns(as_real(~held_out)[:, None])
     row = held_out_first[:room, 0]
     weight = jnp.where(held_out, data.weight, 0)
     validation = replace(data, x=take(data.x, row), y=take(data.y, row), weight=take(weight, row))

@@ -17,6 +17,7 @@ from jaxnb.core.arrays import map_chunks, ratio, select_columns, sum_chunks, tak
 from jaxnb.core.dataset import NO_COLUMN, Dataset, Padded, extent_of, level_codes
 from jaxnb.core.moments import Moments, moments_by_group, pooled
 from jaxnb.core.platform import at_once
+from jaxnb.core.precision import real
 from jaxnb.core.pytree import pytree, static
 
 _FURTHEST = 1e4  # in standard deviations, so that no value can overflow the network
@@ -79,7 +80,7 @@ class Inputs:
             flagged = tuple(column for column in columns if column in flag_holes)
         else:
             flagged = tuple(columns) if flag_holes else ()
-        zeros: Any = np.zeros(n_levels.count(0), np.float32)
+        zeros: Any = np.zeros(n_levels.count(0), real())
         return cls(
             moments=Moments(zeros, zeros, zeros),
             seen_levels=np.zeros(sum(n_levels), bool),
@@ -165,7 +166,7 @@ class Inputs:
         )
 
     def _count(self, weight: Float[Array, " rows"], x: Float[Array, "rows columns"]) -> _Counts:
-        is_present = (weight > 0).astype(jnp.float32)
+        is_present = (weight > 0).astype(real())
         return _Counts(is_present @ self._has_level(x), is_present @ self._is_missing(x))
 
     def _numbers(self, x: Float[Array, "rows columns"]) -> Float[Array, "rows numeric_columns"]:
@@ -176,9 +177,13 @@ class Inputs:
     ) -> Float[Array, "rows numeric_columns"]:
         """0, the mean, for a missing value and in a constant column."""
         variance = self.moments.variance
-        scale = jnp.where(variance > 0, lax.rsqrt(variance), 0)
-        standard = (self._numbers(x) - self.moments.mean) * scale
-        return jnp.where(jnp.isnan(standard), 0, jnp.clip(standard, -_FURTHEST, _FURTHEST))
+        scale = jnp.where(variance > 0, lax.rsqrt(jnp.where(variance > 0, variance, 1)), 0)
+        numbers = self._numbers(x)
+        # Before any arithmetic, or the gradients would be NaN.
+        is_finite = jnp.isfinite(numbers)
+        standard = (jnp.where(is_finite, numbers, 0) - self.moments.mean) * scale
+        beyond = jnp.where(jnp.isinf(numbers) & (variance > 0), jnp.copysign(_FURTHEST, numbers), 0)
+        return jnp.where(is_finite, jnp.clip(standard, -_FURTHEST, _FURTHEST), beyond)
 
     def _has_level(self, x: Float[Array, "rows columns"]) -> Bool[Array, "rows levels"]:
         sources = self.sources
@@ -200,7 +205,7 @@ class Inputs:
         return jnp.where(sources.n_levels > 0, ~is_seen, jnp.isnan(values))
 
     def _joined(self, *kinds: Shaped[Array, "rows _"]) -> Float[Array, "rows inputs"]:
-        return jnp.concatenate(kinds, axis=1, dtype=jnp.float32)
+        return jnp.concatenate(kinds, axis=1, dtype=real())
 
 
 @pytree

@@ -1,20 +1,52 @@
 """A trained network, and its predictions."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real, Shaped
 
 from jaxnb.core.arrays import map_chunks
+from jaxnb.core.conventions import row_kernel
 from jaxnb.core.dataset import as_rows
 from jaxnb.core.platform import at_once
+from jaxnb.core.precision import is_float
 from jaxnb.core.pytree import pytree, static
 from jaxnb.mlp.inputs import Inputs
-from jaxnb.mlp.network import Params, feed, up_to
+from jaxnb.mlp.network import Activation, Params, feed, up_to
 
+CURVES = ("loss_curve", "validation_curve")
 _UNITS_AT_ONCE = 2**19
 _LEAST_ROWS_AT_ONCE = 64
+
+
+class _Curve:
+    """A field that reads NaN where it has no value, and keeps −∞ there.
+
+    A NaN among a Model's arrays would set off `jax_debug_nans` on every fit.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, model: object, owner: type) -> Any:
+        if model is None:
+            return self
+        return _with(vars(model)[self.name], np.nan, where=lambda curve: curve == -np.inf)
+
+    def __set__(self, model: object, curve: Any) -> None:
+        vars(model)[self.name] = _with(curve, -np.inf, where=lambda curve: curve != curve)
+
+
+def _with(curve: Any, value: float, where: Callable[[Any], Any]) -> Any:
+    if not is_float(curve):
+        return curve
+    with jax.debug_nans(False):
+        return (np if isinstance(curve, np.ndarray) else jnp).where(where(curve), value, curve)
 
 
 @pytree
@@ -48,8 +80,12 @@ class Model:
     n_epochs: Int[Array, ""]
     best_epoch: Int[Array, ""]
     diverged: Bool[Array, ""]
-    activation: str = static()
+    activation: Activation = static()
     loss: str = static()
+
+
+for _name in CURVES:
+    setattr(Model, _name, _Curve(_name))
 
 
 @pytree
@@ -60,6 +96,7 @@ class PaddedModel(Model):
 
 
 @jax.jit
+@row_kernel
 def predict_proba(model: Model, x: Real[ArrayLike, "rows columns"]) -> Float[Array, "rows classes"]:
     """The softmax outputs; or under squared error, each output's share of their positive parts.
 
@@ -79,6 +116,7 @@ def predict_proba(model: Model, x: Real[ArrayLike, "rows columns"]) -> Float[Arr
 
 
 @jax.jit
+@row_kernel
 def predict_log_proba(
     model: Model, x: Real[ArrayLike, "rows columns"]
 ) -> Float[Array, "rows classes"]:

@@ -20,6 +20,7 @@ from jaxtyping import Float, Int, Real, Shaped
 
 from jaxnb.core.arrays import take
 from jaxnb.core.checks import check_choice, check_integer
+from jaxnb.core.conventions import formula
 
 
 class Layer(NamedTuple):
@@ -42,17 +43,21 @@ class Layer(NamedTuple):
 Params = tuple[Layer, ...]
 
 
-class Activation(NamedTuple):
+Units = Float[Array, "*patterns units"]
+Activation = str | Callable[[Units], Units]
+
+
+class _Named(NamedTuple):
     """f(net), and f′(net) written in terms of y = f(net)."""
 
-    f: Callable[[Float[Array, "*units"]], Float[Array, "*units"]]
-    slope: Callable[[Float[Array, "*units"]], Float[Array, "*units"]]
+    f: Callable[[Units], Units]
+    slope: Callable[[Units], Units]
 
 
 ACTIVATIONS = {
-    "relu": Activation(jax.nn.relu, lambda y: (y > 0).astype(y.dtype)),
-    "tanh": Activation(jnp.tanh, lambda y: 1 - y * y),
-    "sigmoid": Activation(jax.nn.sigmoid, lambda y: y * (1 - y)),
+    "relu": _Named(jax.nn.relu, lambda y: (y > 0).astype(y.dtype)),
+    "tanh": _Named(jnp.tanh, lambda y: 1 - y * y),
+    "sigmoid": _Named(jax.nn.sigmoid, lambda y: y * (1 - y)),
 }
 LOSSES = ("cross-entropy", "squared")
 _SILENT = -1e30  # a net that softmax turns into 0; unlike −∞, it can be multiplied by a target of 0
@@ -110,10 +115,11 @@ def init_padded(key: Array, sizes: Sequence[Int[ArrayLike, ""]], room: Sequence[
     return tuple(pick_layer(number, *shape) for number, shape in enumerate(pairwise(sizes)))
 
 
+@formula
 def forward(
     params: Params,
     x: Real[ArrayLike, "*patterns inputs"],
-    activation: str = "relu",
+    activation: Activation = "relu",
     loss: str = "squared",
 ) -> Float[Array, "*patterns outputs"]:
     """The outputs z: f(net) under squared error, and softmax(net) under cross-entropy.
@@ -121,7 +127,7 @@ def forward(
     Args:
         params: The layers, as from `init`.
         x: One pattern, or a matrix with one in each row.
-        activation: f: "relu", "tanh" or "sigmoid".
+        activation: f: "relu", "tanh", "sigmoid", or a function that acts on each unit alone.
         loss: "squared" or "cross-entropy".
 
     Returns:
@@ -135,11 +141,12 @@ def forward(
     return feed(params, x, activation, loss).z
 
 
+@formula
 def loss(
     params: Params,
     x: Real[ArrayLike, "*patterns inputs"],
     t: Real[ArrayLike, "*patterns outputs"],
-    activation: str = "relu",
+    activation: Activation = "relu",
     loss: str = "squared",
     weight: Shaped[ArrayLike, "#*patterns"] = 1.0,
 ) -> Float[Array, ""]:
@@ -149,7 +156,7 @@ def loss(
         params: The layers, as from `init`.
         x: One pattern, or a matrix with one in each row.
         t: The target outputs of each pattern.
-        activation: f: "relu", "tanh" or "sigmoid".
+        activation: f: "relu", "tanh", "sigmoid", or a function that acts on each unit alone.
         loss: "squared" or "cross-entropy".
         weight: The weight of each pattern, or one for all.
 
@@ -166,11 +173,12 @@ def loss(
     return feed(params, x, activation, loss).loss(t, weight)
 
 
+@formula
 def backprop(
     params: Params,
     x: Real[ArrayLike, "*patterns inputs"],
     t: Real[ArrayLike, "*patterns outputs"],
-    activation: str = "relu",
+    activation: Activation = "relu",
     loss: str = "squared",
     weight: Shaped[ArrayLike, "#*patterns"] = 1.0,
 ) -> Params:
@@ -183,7 +191,7 @@ def backprop(
         params: The layers, as from `init`.
         x: One pattern, or a matrix with one in each row.
         t: The target outputs of each pattern. Under cross-entropy, they must sum to 1.
-        activation: f: "relu", "tanh" or "sigmoid".
+        activation: f: "relu", "tanh", "sigmoid", or a function that acts on each unit alone.
         loss: "squared" or "cross-entropy".
         weight: The weight of each pattern, or one for all.
 
@@ -201,72 +209,171 @@ def backprop(
     return feed(params, x, activation, loss).gradient(t, weight)
 
 
-class ForwardPass(NamedTuple):
-    """What the units did with some patterns: all that J and ∂J/∂w need, besides the targets.
+class Signals(NamedTuple):
+    """What the units of one layer did with a pattern.
 
     Attributes:
-        layer_inputs: What each layer took in.
-        net: w · y + b of the last layer.
-        z: The outputs.
+        net: w · y + b, where y is the output of the layer before, or the pattern.
+        output: f(net); in the last layer under cross-entropy, softmax(net).
+        sensitivity: δ = −∂J/∂net. The weight from unit i to unit j changes by η δ_j y_i.
+
+    Example:
+        >>> (layer,) = mlp.signals((mlp.Layer(np.ones((1, 1)), np.zeros(1)),), [2.0], [3.0])
+        >>> layer.sensitivity.tolist()
+        [1.0]
     """
 
+    net: Float[Array, "*patterns units"]
+    output: Float[Array, "*patterns units"]
+    sensitivity: Float[Array, "*patterns units"]
+
+
+@formula
+def signals(
+    params: Params,
+    x: Real[ArrayLike, "*patterns inputs"],
+    t: Real[ArrayLike, "*patterns outputs"],
+    activation: Activation = "relu",
+    loss: str = "squared",
+) -> tuple[Signals, ...]:
+    """Every term of the update rule: what `backprop` computes on its way.
+
+    Args:
+        params: The layers, as from `init`.
+        x: One pattern, or a matrix with one in each row.
+        t: The target outputs of each pattern.
+        activation: f: "relu", "tanh", "sigmoid", or a function that acts on each unit alone.
+        loss: "squared" or "cross-entropy".
+
+    Returns:
+        The `Signals` of each layer, from the first hidden one to the outputs.
+
+    Example:
+        The output's δ is 5 − 6, and the hidden unit gets that through its weight of 3:
+
+        >>> params = [mlp.Layer(np.array([[weight]]), np.zeros(1)) for weight in (2.0, 3.0)]
+        >>> hidden, output = mlp.signals(params, [1.0], [5.0])
+        >>> [float(term[0]) for term in (*hidden, *output)]
+        [2.0, 2.0, -3.0, 6.0, 6.0, -1.0]
+    """
+    fed = feed(params, x, activation, loss)
+    deltas = fed.sensitivities(t, 1.0)
+    return tuple(
+        Signals(layer.net, layer.output, delta)
+        for layer, delta in zip(fed.layers, deltas, strict=True)
+    )
+
+
+class Dropout(NamedTuple):
+    """Each hidden unit is silenced with the chance `rate`, and the others make up for it."""
+
+    rate: ArrayLike
+    key: Array
+
+    def factors(self, layer: int, like: Units) -> Units:
+        draws = jax.random.uniform(jax.random.fold_in(self.key, layer), like.shape, like.dtype)
+        return jnp.where(draws < self.rate, 0, 1 / (1 - self.rate)).astype(like.dtype)
+
+
+class _Response(NamedTuple):
+    """Of one layer. `slope` is ∂output/∂net; under cross-entropy, the last layer's cancels."""
+
+    net: Units
+    output: Units
+    slope: Units | float
+
+
+class ForwardPass(NamedTuple):
+    """What the units did with some patterns: all that J and ∂J/∂w need, besides the targets."""
+
     params: Params
-    activation: Activation
     is_squared: bool
-    layer_inputs: list[Real[Array, "*patterns fan_in"]]
-    net: Float[Array, "*patterns outputs"]
-    z: Float[Array, "*patterns outputs"]
+    x: Real[Array, "*patterns inputs"]
+    layers: list[_Response]
+
+    @property
+    def net(self) -> Float[Array, "*patterns outputs"]:
+        return self.layers[-1].net
+
+    @property
+    def z(self) -> Float[Array, "*patterns outputs"]:
+        return self.layers[-1].output
 
     def loss(
         self, t: Real[ArrayLike, "*patterns outputs"], weight: Shaped[ArrayLike, "#*patterns"]
     ) -> Float[Array, ""]:
+        t = jnp.asarray(t)
         terms = (t - self.z) ** 2 / 2 if self.is_squared else -jax.nn.log_softmax(self.net) * t
         return (terms * jnp.expand_dims(weight, -1)).sum()
+
+    def sensitivities(
+        self, t: Real[ArrayLike, "*patterns outputs"], weight: Shaped[ArrayLike, "#*patterns"]
+    ) -> list[Float[Array, "..."]]:
+        """δ of each layer, times the pattern's weight."""
+        *hidden_layers, last = self.layers
+        deltas = [(jnp.asarray(t) - self.z) * last.slope * jnp.expand_dims(weight, -1)]
+        for hidden, following in zip(hidden_layers[::-1], self.params[:0:-1], strict=True):
+            handed_back = jnp.inner(deltas[-1], following.weights, precision=_precision())
+            deltas.append(hidden.slope * handed_back)
+        return deltas[::-1]
 
     def gradient(
         self, t: Real[ArrayLike, "*patterns outputs"], weight: Shaped[ArrayLike, "#*patterns"]
     ) -> Params:
-        slope = self.activation.slope
-        output_slope = slope(self.z) if self.is_squared else 1
-        delta = (t - self.z) * output_slope * jnp.expand_dims(weight, -1)
-
-        gradient = []
-        for layer, y in zip(self.params[::-1], self.layer_inputs[::-1], strict=True):
-            gradient.append(_layer_gradient(y, delta))
-            delta = slope(y) * jnp.inner(delta, layer.weights, precision=_precision())
-        return tuple(gradient[::-1])
+        inputs = [self.x, *(layer.output for layer in self.layers[:-1])]
+        return tuple(map(_layer_gradient, inputs, self.sensitivities(t, weight)))
 
 
 def feed(
     params: Params,
     x: Real[ArrayLike, "*patterns inputs"],
-    activation: str,
+    activation: Activation,
     loss: str,
     n_outputs: Int[ArrayLike, ""] | None = None,
+    dropout: Dropout | None = None,
 ) -> ForwardPass:
     """Output units beyond the first `n_outputs` are padding: they emit 0, and learn nothing."""
-    check_choice("activation", activation, ACTIVATIONS)
     check_choice("loss", loss, LOSSES)
-    y = jnp.asarray(x)
+    if not callable(activation):
+        check_choice("activation", activation, ACTIVATIONS)
+    x = y = jnp.asarray(x)
     n_inputs = len(params[0].weights)
     if y.shape[-1:] != (n_inputs,):
         raise ValueError(f"the network has {n_inputs} inputs, but x has shape {y.shape}")
 
-    f = ACTIVATIONS[activation].f
-    *hidden_layers, output_layer = params
-    layer_inputs = [y]
-    for layer in hidden_layers:
-        y = f(jnp.matmul(y, layer.weights, precision=_precision()) + layer.bias)
-        layer_inputs.append(y)
-    net = jnp.matmul(y, output_layer.weights, precision=_precision()) + output_layer.bias
+    def net_of(layer: Layer, y: Array) -> Units:
+        return jnp.matmul(y, layer.weights, precision=_precision()) + layer.bias
 
-    is_squared = loss == "squared"
-    if is_squared:
-        z = up_to(n_outputs, f(net), 0)
+    layers = []
+    for number, layer in enumerate(params[:-1]):
+        net, y, slope = _response(activation, net_of(layer, y))
+        if dropout is not None:
+            factors = dropout.factors(number, y)
+            y *= factors
+            slope *= factors
+        layers.append(_Response(net, y, slope))
+
+    net = net_of(params[-1], y)
+    if loss == "squared":
+        last = _response(activation, net)
+        last = last._replace(output=up_to(n_outputs, last.output, 0))
     else:
         net = up_to(n_outputs, net, _SILENT)
-        z = jax.nn.softmax(net)
-    return ForwardPass(params, ACTIVATIONS[activation], is_squared, layer_inputs, net, z)
+        last = _Response(net, jax.nn.softmax(net), 1.0)
+    return ForwardPass(params, loss == "squared", x, [*layers, last])
+
+
+def _response(activation: Activation, net: Units) -> _Response:
+    if isinstance(activation, str):
+        y = ACTIVATIONS[activation].f(net)
+        return _Response(net, y, ACTIVATIONS[activation].slope(y))
+    # Only f′ comes from autodiff.
+    y, slope = jax.jvp(activation, (net,), (jnp.ones_like(net),))
+    if jnp.shape(y) != net.shape:
+        raise ValueError(
+            f"an activation must act on each unit alone, but it made {jnp.shape(y)} of {net.shape}"
+        )
+    return _Response(net, y, slope)
 
 
 def up_to(

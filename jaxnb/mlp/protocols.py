@@ -4,26 +4,30 @@ They differ only in which patterns each update sees.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Num
 
-from jaxnb.core.arrays import ratio, take
+from jaxnb.core.arrays import ratio, repeat, take
 from jaxnb.core.binning import count_below
-from jaxnb.core.dataset import Dataset
+from jaxnb.core.dataset import Dataset, Padded
 from jaxnb.core.folds import listed_rows
+from jaxnb.core.precision import real
 from jaxnb.core.sorting import argsort_columns
 from jaxnb.mlp.config import Config, batch_size_for
 from jaxnb.mlp.descent import Evaluation, Learner, descend, evaluate, loss_of, sum_rows
 from jaxnb.mlp.network import Params
 
 _PATTERNS_DRAWN_AT_ONCE = 256
+_STEPS_AT_ONCE = 32
+_DROPOUT_STREAM = 2**31 - 1  # beyond the number of any step
 
 Order = Num[Array, " rows"]
 
@@ -47,7 +51,7 @@ class Totals(NamedTuple):
 
     @property
     def mean_weight(self) -> Float[Array, ""]:
-        return ratio(self.weight, self.n_present_by_device.sum().astype(jnp.float32))
+        return ratio(self.weight, self.n_present_by_device.sum().astype(real()))
 
 
 @dataclass(frozen=True)
@@ -56,15 +60,64 @@ class Epoch(ABC):
 
     Attributes:
         batch_size: It may be data; the Config's is then an upper bound.
+        is_fixed: Whether every loop runs as long as it ever could, with the spare steps undone.
+            Reverse mode needs that, and an accelerator would ask the host about each step.
     """
 
-    order_type: ClassVar[DTypeLike] = jnp.int32
+    orders_weights: ClassVar[bool] = False  # and not the numbers of rows
 
     config: Config
     data: Dataset
     totals: Totals
     batch_size: Int[ArrayLike, ""]
     key: Array
+    is_fixed: bool
+
+    def steps(
+        self,
+        order: Order,
+        start: Int[ArrayLike, ""],
+        end: Int[Array, ""],
+        most: int | None,
+        learner: Learner,
+    ) -> Learner:
+        """From `start` to `end`, which are known to lie at most so far apart, or not."""
+        return self._loop(start, end, most, partial(self.step, order), learner)
+
+    def _loop(
+        self,
+        start: Any,
+        end: Int[Array, ""],
+        most: int | None,
+        step: Callable[[Int[Array, ""], Learner], Learner],
+        learner: Learner,
+    ) -> Learner:
+        if not self.is_fixed:
+            return lax.fori_loop(start, end, step, learner)
+
+        def unless_spare(number: Int[Array, ""], learner: Learner) -> Learner:
+            stepped = step(jnp.clip(number, 0, jnp.maximum(end - 1, 0)), learner)
+            return jax.tree.map(partial(jnp.where, number < end), stepped, learner)
+
+        length = most or _STEPS_AT_ONCE
+
+        def some_steps(turn: Any, learner: Learner) -> Learner:
+            numbers = start + turn * length + jnp.arange(length, dtype=jnp.int32)
+            return lax.scan(lambda learner, i: (unless_spare(i, learner), None), learner, numbers)[
+                0
+            ]
+
+        return repeat(1 if most else (end - start + length - 1) // length, some_steps, learner)
+
+    def _dropout_key(self, update: Int[ArrayLike, ""]) -> Array | None:
+        if self.config.dropout is None:
+            return None
+        return jax.random.fold_in(jax.random.fold_in(self.key, _DROPOUT_STREAM), update)
+
+    @property
+    def most_steps(self) -> int | None:
+        """If all rows were present; None where the batch size is data."""
+        return -(-len(self.data.y) // self.size_of_a_step[0])
 
     @abstractmethod
     def order(self) -> Order: ...
@@ -86,7 +139,7 @@ class _Batch(Epoch):
     """One update from all patterns, divided by their total weight."""
 
     def order(self) -> Order:
-        return jnp.zeros_like(self.data.y, self.order_type)  # it makes no difference
+        return jnp.zeros_like(self.data.y, jnp.int32)  # it makes no difference
 
     @property
     def n_steps(self) -> Int[Array, ""]:
@@ -105,7 +158,8 @@ class _Batch(Epoch):
             ) -> Evaluation:
                 shares = ratio(weight, self.totals.weight)
                 patterns = learner.patterns(self.data, x)
-                return evaluate(self.config, self.data, patterns, y, shares, params)
+                key = self._dropout_key(number)
+                return evaluate(self.config, self.data, patterns, y, shares, key, params)
 
             return sum_rows(of_chunk, self.data, params)
 
@@ -119,7 +173,7 @@ class _Minibatch(Epoch):
     """
 
     def order(self) -> Order:
-        lots = jax.random.uniform(self.key, self.data.y.shape, jnp.float32)
+        lots = jax.random.uniform(self.key, self.data.y.shape, real())
         lots = jnp.where(self.data.weight > 0, lots, jnp.nan)  # absent rows last
         return argsort_columns(lots[:, None])[:, 0]
 
@@ -131,6 +185,10 @@ class _Minibatch(Epoch):
     def size_of_a_step(self) -> tuple[int, int]:
         return self._room, 1
 
+    @property
+    def most_steps(self) -> int | None:
+        return None if isinstance(self.data, Padded) else super().most_steps
+
     def step(self, order: Order, number: Int[ArrayLike, ""], learner: Learner) -> Learner:
         data = self.data
         size = self._size
@@ -138,15 +196,17 @@ class _Minibatch(Epoch):
         place = start + jnp.arange(self._room)
         row = take(order, jnp.minimum(place, len(order) - 1))
         x = learner.patterns(data, take(data.x, row))
+        y = take(data.y, row)
 
         # Dividing by the batch's actual weight would let weighted rows bias the step.
         n_patterns = jnp.clip(self.totals.n_present_by_device - start, 0, size).sum()
         expected_weight = n_patterns * self.totals.mean_weight
         is_used = place < jnp.minimum(start + size, self.totals.n_present)
-        shares = jnp.where(is_used, take(data.weight, row) / expected_weight, 0)
+        shares = jnp.where(is_used, ratio(take(data.weight, row), expected_weight), 0)
 
         def of_batch(params: Params) -> Evaluation:
-            return data.summed(evaluate(self.config, data, x, take(data.y, row), shares, params))
+            key = self._dropout_key(number)
+            return data.summed(evaluate(self.config, data, x, y, shares, key, params))
 
         return descend(self.config, learner, of_batch, expected_weight)
 
@@ -164,11 +224,11 @@ class _Minibatch(Epoch):
 class _Stochastic(Epoch):
     """Draw a pattern in proportion to its weight and update, as often as there are patterns."""
 
-    order_type = jnp.float32
+    orders_weights = True
 
     def order(self) -> Order:
         """The rows' weights, laid end to end."""
-        weight = self.data.weight
+        weight = lax.stop_gradient(self.data.weight)
         # An absent row repeats the edge before it exactly, so that no rounding error can draw it.
         return lax.cummax(jnp.where(weight > 0, jnp.cumsum(weight), 0))
 
@@ -184,21 +244,22 @@ class _Stochastic(Epoch):
         config = self.config
         data = self.data
         size = _PATTERNS_DRAWN_AT_ONCE
-        uniform = jax.random.uniform(jax.random.fold_in(self.key, number), (size, 1), jnp.float32)
+        uniform = jax.random.uniform(jax.random.fold_in(self.key, number), (size, 1), real())
         drawn = (1 - uniform) * order[-1]
         row = count_below(order[:, None], drawn)[:, 0]
         x = learner.patterns(data, take(data.x, row))
         y = take(data.y, row)
 
         def update(i: Int[Array, ""], learner: Learner) -> Learner:
-            return descend(config, learner, partial(evaluate, config, data, x[i], y[i], 1.0))
+            key = self._dropout_key(number * size + i)
+            return descend(config, learner, partial(evaluate, config, data, x[i], y[i], 1.0, key))
 
         # Measuring J for all of these patterns at once takes a fifth off every update.
         n_updates = jnp.minimum(size, self.totals.n_present - number * size)
         weight = jnp.where(jnp.arange(size) < n_updates, self.totals.mean_weight, 0)
         drawn_loss = loss_of(config, data, x, y, weight, learner.params)
         learner = learner._replace(loss=learner.loss + drawn_loss)
-        return lax.fori_loop(0, n_updates, update, learner)
+        return self._loop(0, n_updates, min(size, len(data.y)), update, learner)
 
 
 class _Online(Epoch):
@@ -226,7 +287,8 @@ class _Online(Epoch):
         weight = take(data.weight, row)
         learner = learner._replace(inputs=learner.inputs.having_seen_one(values, weight))
         x = learner.inputs.encode(values[None])[0]
-        of_pattern = partial(evaluate, self.config, data, x, take(data.y, row), weight)
+        key = self._dropout_key(number)
+        of_pattern = partial(evaluate, self.config, data, x, take(data.y, row), weight, key)
         return descend(self.config, learner, of_pattern, 1.0)
 
 

@@ -12,6 +12,8 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxnb.core.arrays import IN_BOUNDS, ratio
 from jaxnb.core.dataset import Dataset, Padded, extent_of
+from jaxnb.core.platform import on_accelerator
+from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Progress
 from jaxnb.mlp.config import (
     Config,
@@ -87,6 +89,7 @@ class Run(NamedTuple):
     """Training in progress.
 
     Attributes:
+        epoch: The number of the one under way. Networks that train side by side share it.
         order: That of the epoch under way.
         n_steps: How many of its steps are done.
         work: As in Progress.
@@ -99,6 +102,7 @@ class Run(NamedTuple):
 
     learner: Learner
     record: Record
+    epoch: Int[Array, ""]
     order: Order
     n_steps: Int[Array, ""]
     work: Float[Array, ""]
@@ -113,8 +117,8 @@ class Run(NamedTuple):
     @property
     def progress(self) -> Progress:
         record = self.record
-        loss = record.loss_curve[record.n_epochs - 1]
-        return Progress(record.stopped, self.work, self.share, loss)
+        loss = jnp.nanmin(record.loss_curve[..., self.epoch - 1])
+        return Progress(record.stopped.all(), self.work, self.share, loss)
 
 
 def new_run(
@@ -130,7 +134,7 @@ def new_run(
     if list(map(jnp.shape, learner.optimizer_state)) != list(map(jnp.shape, fresh_state)):
         learner = learner._replace(optimizer_state=fresh_state)
 
-    blank_curve = jnp.full(most_epochs(config), jnp.nan, jnp.float32)
+    blank_curve = jnp.full(most_epochs(config), jnp.nan, real())
     record = Record(
         params=learner.params,
         loss_curve=blank_curve,
@@ -138,19 +142,22 @@ def new_run(
         n_epochs=jnp.int32(0),
         best_epoch=jnp.int32(0),
         diverged=jnp.bool(False),
-        least_loss=jnp.float32(jnp.inf),
+        least_loss=as_real(jnp.inf),
         stopped=jnp.bool(False),
     )
     totals = Totals.of(data)
     default = default_weight_decay(data.summed(totals.n_present), extent_of(data).n_classes)
-    given = jnp.float32(setup.weight_decay)
+    given = as_real(setup.weight_decay)
     return Run(
         learner=learner,
         record=record,
-        order=jnp.zeros_like(data.y, PROTOCOLS[config.protocol].order_type),
+        epoch=jnp.int32(0),
+        order=jnp.zeros_like(
+            data.y, real() if PROTOCOLS[config.protocol].orders_weights else jnp.int32
+        ),
         n_steps=jnp.int32(0),
-        work=jnp.float32(0),
-        share=jnp.float32(0),
+        work=as_real(0),
+        share=as_real(0),
         weight=data.weight,
         totals=totals,
         weight_decay=jnp.where(jnp.isnan(given), default, given),
@@ -160,24 +167,28 @@ def new_run(
     )
 
 
-def whole_epoch(config: Config, setup: Setup, data: Dataset, run: Run) -> Run:
-    epoch = _epoch_of(config, setup, data, run)
-    run = _after_steps(epoch, run._replace(order=epoch.order()), 0, epoch.n_steps)
+def whole_epoch(
+    config: Config, setup: Setup, data: Dataset, run: Run, is_fixed: bool = False
+) -> Run:
+    """`is_fixed` is as in an Epoch."""
+    epoch = _epoch_of(config, setup, data, run, is_fixed)
+    run = _after_steps(epoch, run._replace(order=epoch.order()), 0, epoch.n_steps, epoch.most_steps)
     return _after_epoch(config, setup, run)
 
 
 def stretch(config: Config, setup: Setup, data: Dataset, run: Run) -> Run:
     """An epoch; or if that could be long, only some of its steps, so that it can be interrupted."""
-    epoch = _epoch_of(config, setup, data, run)
+    epoch = _epoch_of(config, setup, data, run, is_fixed=False)
     most_steps = max(1, int(_WORK_OF_A_STRETCH / _work_of_a_step(epoch, run)))
     if most_steps >= len(data.y):
         return whole_epoch(config, setup, data, run)
 
     order = lax.cond(run.n_steps == 0, epoch.order, lambda: run.order)
     end = jnp.minimum(run.n_steps + most_steps, epoch.n_steps)
-    run = _after_steps(epoch, run._replace(order=order), run.n_steps, end)
-    n_epochs = run.record.n_epochs + ratio(end, epoch.n_steps)
-    run = run._replace(share=jnp.float32(n_epochs / setup.max_epochs))
+    most = epoch.most_steps and min(epoch.most_steps, most_steps)
+    run = _after_steps(epoch, run._replace(order=order), run.n_steps, end, most)
+    n_epochs = run.epoch + ratio(end, epoch.n_steps)
+    run = run._replace(share=as_real(n_epochs / setup.max_epochs))
     after_epoch = partial(_after_epoch, config, setup)
     return lax.cond(end == epoch.n_steps, after_epoch, lambda run: run, run)
 
@@ -211,21 +222,24 @@ def most_epochs(config: Config) -> int:
     return 1 if config.protocol == "online" else config.max_epochs
 
 
-def _epoch_of(config: Config, setup: Setup, data: Dataset, run: Run) -> Epoch:
+def _epoch_of(config: Config, setup: Setup, data: Dataset, run: Run, is_fixed: bool) -> Epoch:
     return PROTOCOLS[config.protocol](
         config=replace(config, weight_decay=run.weight_decay),
         data=run.encoded or replace(data, weight=run.weight),
         totals=run.totals,
         batch_size=setup.batch_size,
-        key=data.own_key(run.keys[run.record.n_epochs]),
+        key=data.own_key(run.keys[run.epoch]),
+        is_fixed=is_fixed or on_accelerator(),
     )
 
 
-def _after_steps(epoch: Epoch, run: Run, start: Int[Array, ""] | int, end: Int[Array, ""]) -> Run:
+def _after_steps(
+    epoch: Epoch, run: Run, start: Int[Array, ""] | int, end: Int[Array, ""], most: int | None
+) -> Run:
     return run._replace(
-        learner=lax.fori_loop(start, end, partial(epoch.step, run.order), run.learner),
+        learner=epoch.steps(run.order, start, end, most, run.learner),
         n_steps=jnp.int32(end),
-        work=run.work + jnp.float32(end - start) * _work_of_a_step(epoch, run),
+        work=run.work + as_real(end - start) * _work_of_a_step(epoch, run),
     )
 
 
@@ -240,7 +254,7 @@ def _after_epoch(config: Config, setup: Setup, run: Run) -> Run:
     before = run.record
     loss = ratio(learner.loss, run.totals.weight)
     if run.validation is None:
-        validation_loss = jnp.float32(jnp.nan)
+        validation_loss = as_real(jnp.nan)
     else:
         validation_loss = mean_loss(config, learner, run.validation)
 
@@ -249,7 +263,7 @@ def _after_epoch(config: Config, setup: Setup, run: Run) -> Run:
     is_no_better = setup.stops_early & (validation_loss >= before.least_loss)
     is_best = is_sound & ~is_no_better
 
-    n_epochs = before.n_epochs + 1
+    n_epochs = run.epoch + 1
     params, best_epoch, least_loss = lax.cond(
         is_best,
         lambda: (learner.params, n_epochs, validation_loss),
@@ -258,10 +272,8 @@ def _after_epoch(config: Config, setup: Setup, run: Run) -> Run:
     is_out_of_patience = n_epochs - best_epoch >= setup.patience
     record = Record(
         params=params,
-        loss_curve=before.loss_curve.at[before.n_epochs].set(loss, **IN_BOUNDS),
-        validation_curve=before.validation_curve.at[before.n_epochs].set(
-            validation_loss, **IN_BOUNDS
-        ),
+        loss_curve=before.loss_curve.at[run.epoch].set(loss, **IN_BOUNDS),
+        validation_curve=before.validation_curve.at[run.epoch].set(validation_loss, **IN_BOUNDS),
         n_epochs=n_epochs,
         best_epoch=best_epoch,
         diverged=~is_sound,
@@ -269,8 +281,9 @@ def _after_epoch(config: Config, setup: Setup, run: Run) -> Run:
         stopped=~is_sound | is_out_of_patience | (n_epochs == setup.max_epochs),
     )
     return run._replace(
-        learner=learner._replace(loss=jnp.float32(0)),
+        learner=learner._replace(loss=as_real(0)),
         record=record,
+        epoch=n_epochs,
         n_steps=jnp.int32(0),
-        share=jnp.float32(n_epochs / setup.max_epochs),
+        share=as_real(n_epochs / setup.max_epochs),
     )

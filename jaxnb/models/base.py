@@ -27,7 +27,7 @@ from jaxnb.models.tuning import Tuning
 from jaxnb.models.weights import in_copies
 from jaxnb.runtime.blocks import Blocks, Results, by_blocks, large_blocks
 from jaxnb.runtime.devices import Devices
-from jaxnb.runtime.programs import Setting
+from jaxnb.runtime.programs import Setting, on_device
 from jaxnb.table.hosts import agreed
 from jaxnb.table.inputs import Table, as_table
 from jaxnb.table.schema import Schema, encode_on_host
@@ -263,13 +263,13 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         return self.model
 
     def _on_device(self, n_columns: int) -> ModelT:
-        Setting.of_this_thread()  # refuses a process in which JAX cannot run
-        if n_columns not in self._placed:
-            self._placed[n_columns] = jax.device_put(self._for_predicting(n_columns))
-        return self._placed[n_columns]
+        place = (n_columns, Setting.of_this_thread().device)
+        if place not in self._placed:
+            self._placed[place] = on_device(self._for_predicting(n_columns))
+        return self._placed[place]
 
     @cached_property
-    def _placed(self) -> dict[int, ModelT]:
+    def _placed(self) -> dict[tuple[int, object], ModelT]:
         return {}
 
     def for_keeping(self) -> Self:

@@ -22,7 +22,7 @@ from jaxnb.models.training import Plan, Training
 from jaxnb.runtime.blocks import Results, by_blocks
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import SizeClass, extent_within, pad, pad_to
-from jaxnb.runtime.programs import Compiler, Setting
+from jaxnb.runtime.programs import Compiler, Setting, on_device
 
 _SMALL = SizeClass(1024, 64, 64, 8)
 SIZE_CLASSES = [_SMALL, SizeClass(2**13, 256, 64, 8), SizeClass(2**15, 64, 64, 32)]
@@ -75,7 +75,7 @@ class SharesPrograms(Classifier[ConfigT, ModelT]):
     def _padded_on_device(self) -> ModelT:
         assert self._size is not None
         Setting.of_this_thread()  # refuses a process in which JAX cannot run
-        return jax.device_put(self._padded(self._size))
+        return on_device(self._padded(self._size))
 
 
 def blank(shapes: ModelT) -> ModelT:

@@ -1,5 +1,6 @@
 """A network fitted to a table: with progress shown, and divergence raised as an error."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,10 +13,13 @@ from jaxtyping import Int, Shaped
 
 from jaxnb import mlp
 from jaxnb.core.dataset import Dataset
+from jaxnb.core.options import Option
 from jaxnb.core.scores import Curve, Tuned
+from jaxnb.core.scoring import OF_SHARES
 from jaxnb.core.spelling import spelt
 from jaxnb.explain.mlp_text import to_text
 from jaxnb.mlp import fitting
+from jaxnb.mlp import tuning as decays
 from jaxnb.mlp.config import (
     MOST_HELD_OUT,
     batch_size_for,
@@ -25,12 +29,13 @@ from jaxnb.mlp.config import (
 )
 from jaxnb.mlp.descent import optimizer_for
 from jaxnb.mlp.inputs import Inputs
+from jaxnb.mlp.model import CURVES
 from jaxnb.mlp.padding import padded_inputs, padded_model, unpadded_model
 from jaxnb.mlp.run import Setup, most_epochs, work_of
 from jaxnb.models.base import Incremental
 from jaxnb.models.folds import Folds
 from jaxnb.models.matching import check_single, check_table
-from jaxnb.models.options import Values
+from jaxnb.models.options import CV, SCORING, Values, is_tuned, tunable
 from jaxnb.models.thresholds import without_thresholds
 from jaxnb.models.training import Plan, Training
 from jaxnb.models.tuning import Tuning
@@ -58,7 +63,7 @@ _WORK_WORTH_EVERYTHING = 2**27  # at the level FULL, training takes a third less
 _FEW_ROWS = 2**5
 _MOST_ROWS_IN_SMALL_BLOCKS = 2**12
 _MOST_ROWS_ON_A_SHARED_PROGRAM = 2**16
-_CURVES = ("loss_curve", "validation_curve")
+_HELD_OUT_ROWS_THAT_SUFFICE = 2000
 # A Model does not say how it was trained.
 _UNRECORDED = {"protocol": "backpropagation", "optimizer": "an unrecorded optimizer"}
 
@@ -69,6 +74,13 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
     family: ClassVar[ModuleType] = mlp
     pictures = ("learning",)
     chunk_defaults: ClassVar[Values] = {"protocol": "online"}
+    host_options: ClassVar[dict[str, Option]] = {
+        "weight_decay": tunable(
+            mlp.Config, "weight_decay", None, ', as None does if they score "log-loss" or "auc"'
+        ),
+        "cv": CV._replace(default=5),
+        "scoring": SCORING,
+    }
 
     @classmethod
     def _fit(cls, training: Training, config: mlp.Config, options: Values, validate: int) -> Self:
@@ -77,20 +89,28 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
         if not is_online:
             training = training.without_ids()
         config = _resolved(config, training, more_to_come=is_online)
-        folds = training.folds_to_refit(validate) if validate else None
-        model, curve = _trained(training, config, folds)
+        by_default = options["weight_decay"] is None and training.scoring in OF_SHARES
+        is_choosing = is_tuned(options, "weight_decay") or (by_default and not is_online)
+        folds = training.folds_to_refit(options["cv"]) if validate or is_choosing else None
+        procedure: Callable[..., Any] = fitting.fit_on if folds is None else fitting.validate
+        if folds is not None and is_choosing:
+            procedure = decays.search
+            folds = folds if validate else _enough(folds, training.rows)
+        model, curve = _trained(training, procedure, config, folds)
         tuning = None if curve is None else Tuning.of(curve, training.scoring)
         return cls(training.schema.without_knots(), model, options, tuning=tuning)
 
     @classmethod
     def _start(cls, training: Training, config: mlp.Config, options: Values) -> Self:
+        _check_untuned(options)
         one_pass = replace(config, max_epochs=1, early_stopping=False)
         config = _resolved(one_pass, training, more_to_come=True)
-        model, _ = _trained(training, config, folds=None)
+        model, _ = _trained(training, fitting.fit_on, config, folds=None)
         return cls(training.schema.without_knots(), model, options)
 
     def _resume(self, training: Training, config: mlp.Config, options: Values) -> Self:
         self._check_unchanged(options, "hidden_layer_sizes", "activation", "loss")
+        _check_untuned(options)
         config = _resolved(config, training, more_to_come=True)
         old = self.model
         n_levels = training.n_levels_within(old.inputs.n_levels)
@@ -99,7 +119,7 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
         # The curves stay on the host: their growing length would compile a program for every chunk.
         arguments = (config, _with_curves_cut(model, 0), data, training.key)
         model = _checked(config, Compiler.at(Level.SOME).call(_after_a_chunk, *arguments))
-        curves = {name: np.append(getattr(old, name), getattr(model, name)) for name in _CURVES}
+        curves = {name: np.append(getattr(old, name), getattr(model, name)) for name in CURVES}
         n_epochs = old.n_epochs + 1
         model = replace(model, **curves, n_epochs=n_epochs, best_epoch=n_epochs)  # type: ignore[arg-type]
         return type(self)(training.schema.without_knots(), model, options)
@@ -123,7 +143,14 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
 
     @property
     def config(self) -> mlp.Config:
-        return replace(super().config, flag_holes=self.model.inputs.flagged)
+        config = replace(super().config, flag_holes=self.model.inputs.flagged)
+        if self.chosen_decay is None:
+            return config
+        return replace(config, weight_decay=self.chosen_decay)
+
+    @property
+    def chosen_decay(self) -> float | None:
+        return self.tuning.penalty if self.tuning and len(self.tuning.penalties) > 1 else None
 
     def _blocks_for(self, n_rows: int) -> Blocks:
         size = self._size_class
@@ -154,6 +181,20 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
         return to_text(self.model, _UNRECORDED | self.options)
 
 
+def _enough(folds: Folds, n_rows: int) -> Folds:
+    if folds.given is not None:
+        return folds
+    n_enough = round(folds.n_folds * _HELD_OUT_ROWS_THAT_SUFFICE / n_rows)
+    return folds._replace(n_used=min(folds.n_used, max(n_enough, 1)))
+
+
+def _check_untuned(options: Values) -> None:
+    if is_tuned(options, "weight_decay"):
+        raise ValueError(
+            f"{spelt('weight_decay', 'cv')} takes all rows at once; for chunks, give a number"
+        )
+
+
 def _resolved(config: mlp.Config, training: Training, more_to_come: bool) -> mlp.Config:
     """The Config for the real rows, not the padded ones."""
     training.check_levels("perceptron")
@@ -170,16 +211,16 @@ def _resolved(config: mlp.Config, training: Training, more_to_come: bool) -> mlp
         batch_size=batch_size_for(config, training.rows),
         early_stopping=stops_early(config, training.rows, training.validation is not None),
         momentum=config.momentum or None,
+        dropout=config.dropout or None,
     )
 
 
 def _trained(
-    training: Training, config: mlp.Config, folds: Folds | None
+    training: Training, procedure: Callable[..., Any], config: mlp.Config, folds: Folds | None
 ) -> tuple[mlp.Model, Curve | None]:
     """On the programs of a size class; or on its own, if the table is in none."""
     setup = Setup.of(config, training.host, training.validation is not None)
     size = _size_class(training, config, setup)
-    procedure = fitting.fit_on if folds is None else fitting.validate
     options = {} if folds is None else {"scoring": training.scoring}
     if size is None:
         work = _work(config, training.rows, setup.inputs.width, training.host.n_classes)
@@ -218,7 +259,8 @@ def _parts(result: Any) -> tuple[Any, Curve | None]:
 def _size_class(training: Training, config: mlp.Config, setup: Setup) -> SizeClass | None:
     """None if padding could change the result, or would cost more than a program of its own."""
     # Another optimizer may look at the shapes of the weights, or add noise to them.
-    if not isinstance(config.optimizer, str) or not Setting.of_this_thread().is_prng_partitionable:
+    is_own = not isinstance(config.optimizer, str) or callable(config.learning_rate)
+    if is_own or callable(config.activation) or not Setting.of_this_thread().is_prng_partitionable:
         return None
     n_inputs = setup.inputs.width
     size = training.size_class(size for size in SIZE_CLASSES if size.columns >= n_inputs)
@@ -254,6 +296,7 @@ def _bounds(config: mlp.Config, setup: Setup, size: SizeClass) -> mlp.Config:
         optimizer=config.optimizer,
         learning_rate=learning_rate_for(config),
         momentum=config.momentum or 0.0,
+        dropout=config.dropout,
         batch_size=batch_size,
         max_epochs=max(_EPOCHS_ON_A_SHARED_PROGRAM, power_of_two(config.max_epochs)),
         early_stopping=True,
@@ -274,7 +317,8 @@ def _settled(config: mlp.Config, model: mlp.Model) -> mlp.Model:
 def _checked(config: mlp.Config, model: mlp.Model) -> mlp.Model:
     """The model in NumPy arrays, unless its training diverged."""
     if model.diverged:
-        rate = f" than {learning_rate_for(config):g}" if isinstance(config.optimizer, str) else ""
+        is_known = isinstance(config.optimizer, str) and not callable(config.learning_rate)
+        rate = f" than {learning_rate_for(config):g}" if is_known else ""
         raise ValueError(
             f"training diverged in epoch {model.n_epochs}; "
             f"use a lower learning rate{rate} (the option {spelt('learning_rate')})"
@@ -283,7 +327,7 @@ def _checked(config: mlp.Config, model: mlp.Model) -> mlp.Model:
 
 
 def _with_curves_cut(model: mlp.Model, n_epochs: int) -> mlp.Model:
-    return replace(model, **{name: getattr(model, name)[:n_epochs] for name in _CURVES})
+    return replace(model, **{name: getattr(model, name)[:n_epochs] for name in CURVES})
 
 
 def _widened(config: mlp.Config, model: mlp.Model, n_levels: tuple[int, ...]) -> mlp.Model:

@@ -30,7 +30,7 @@ from jaxnb.models.network_sizes import (
 )
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad, pad_to
-from jaxnb.runtime.programs import Compiler
+from jaxnb.runtime.programs import Compiler, on_device
 from jaxnb.runtime.running import run
 from jaxnb.table.inputs import Table
 from jaxnb.table.targets import encode_weights
@@ -87,7 +87,7 @@ def climbed_edges(
     if len(n_states) <= _VARIABLES_OF_A_CLIMB and len(x) <= _ROWS_OF_A_CLIMB:
         x, weight = _padded(x, weight, _VARIABLES_OF_A_CLIMB)
     size = x.shape[1]
-    rows = Rows(*jax.device_put((x, weight, pad(np.array(n_states, np.int32), size, 1))))
+    rows = Rows(*on_device((x, weight, pad(np.array(n_states, np.int32), size, 1))))
     required = as_jax(pad_to(np.asarray(limits.required), (size, size)))
     forbidden = as_jax(pad_to(np.asarray(limits.forbidden), (size, size)))
     limits = Limits(required, forbidden, limits.max_parents)
@@ -107,7 +107,7 @@ def _edges_of_tree(
     extent = Extent(len(x), len(n_states), 1, counts)
     one_class = as_jax(np.zeros(n_rows, np.int32))
     data = Padded(ABSENT, one_class, as_jax(weights), 1, (width,) * size, extent=extent)
-    variables = Variables(jax.device_put(states.T), counts, data, width)
+    variables = Variables(on_device(states.T), counts, data, width)
     tree = run(lambda schedule: schedule.loop(PRIM, variables, penalty), Level.SOME)
     parents = tree.parent[: len(n_states)].tolist()
     return [[parent, child] for child, parent in enumerate(parents) if parent >= 0]
@@ -156,11 +156,11 @@ def _improved_by_em(
     graph = start.graph
     size = NetworkSize.class_of(graph)
     layout = layout_for(graph, families_of(graph))
-    rows, weights = jax.device_put(_padded(x, weight, size.variables))
+    rows, weights = on_device(_padded(x, weight, size.variables))
     problem = Problem(
         steps=padded_steps(layout, size, size.table_cells, for_one_row=False),
         distributions=_distributions(graph, size),
-        tables=jax.device_put(padded_tables(start, size)),
+        tables=on_device(padded_tables(start, size)),
         x=rows,
         weight=weights,
         n_rows=len(x),

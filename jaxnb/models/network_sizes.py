@@ -14,6 +14,7 @@ from jaxnb.bayesnet.steps import Layout, Steps
 from jaxnb.core.host import as_jax
 from jaxnb.core.platform import on_accelerator
 from jaxnb.runtime.padding import pad, pad_to, power_of_two
+from jaxnb.runtime.programs import on_device
 
 _LEAST_FAMILY = 8
 _LEAST_STATES = 8
@@ -105,7 +106,7 @@ def padded_steps(layout: Layout, size: NetworkSize, n_results: int, for_one_row:
         # The padding of the inputs is written too, before the cells that take its place.
         n_cells=max(room.cells, size.table_cells) + size.states + width,
     )
-    return jax.device_put(jax.tree.map(lambda numbers: np.asarray(numbers, np.int32), padded))
+    return on_device(jax.tree.map(lambda numbers: np.asarray(numbers, np.int32), padded))
 
 
 def row_class(n_rows: int, n_columns: int) -> int | None:

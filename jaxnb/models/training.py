@@ -32,7 +32,7 @@ from jaxnb.runtime.padding import (
     power_of_two,
     with_rows,
 )
-from jaxnb.runtime.programs import Compiler
+from jaxnb.runtime.programs import Compiler, Setting, on_device
 from jaxnb.runtime.running import run
 from jaxnb.runtime.warning import warn
 from jaxnb.table.limits import MOST_LEVELS
@@ -197,7 +197,7 @@ class Training:
 
         def masks_on(schedule: Schedule | Compiler, data: Dataset, folds: Folds) -> Masks:
             if folds.given is not None:
-                return jax.device_put(pad_to(folds.given, (folds.n_folds, len(data.y)), UNUSED))
+                return on_device(pad_to(folds.given, (folds.n_folds, len(data.y)), UNUSED))
             # The copies that a dominant row stands for would be in every fold's training rows.
             dealt = pad(self.host.weight, len(data.y)).copy()
             dealt[self.dominant] = 0
@@ -209,7 +209,7 @@ class Training:
             options |= {"key": self.key, "validation": validation}
             return self.devices.run_sharded(procedure, config, data, masks, **options)
 
-        data, validation = jax.device_put((data, validation))
+        data, validation = on_device((data, validation))
         options |= {"key": self.key, "validation": validation}
 
         def on(schedule: Schedule) -> T:
@@ -307,4 +307,5 @@ def key_for(random_state: Any, devices: Devices | None = None) -> jax.Array:
     if devices:
         seed = devices.from_each_host(int(seed))[0]
     # What jax.random.key(seed) gives, without compiling a program for it.
-    return jax.random.wrap_key_data(as_jax(np.array([0, seed], np.uint32)), impl="threefry2x32")
+    with Setting.of_this_thread().in_force():
+        return jax.random.wrap_key_data(as_jax(np.array([0, seed], np.uint32)), impl="threefry2x32")

@@ -31,16 +31,16 @@ from jaxnb.models.tuning import Tuning
 from jaxnb.runtime.blocks import FEW_ROWS, Blocks, by_blocks
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad_to
-from jaxnb.runtime.programs import Compiler
+from jaxnb.runtime.programs import Compiler, on_device
 from jaxnb.runtime.warning import warn
 from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Schema, position
 from jaxnb.table.targets import class_number
 from jaxnb.tree import tuning
+from jaxnb.tree.config import WITH_PENALTY
 from jaxnb.tree.fitting import bins_for, fit_on
 from jaxnb.tree.model import node_labels, words_for
 from jaxnb.tree.predict import every_answer
-from jaxnb.tree.pruning import WITH_PENALTY
 
 _ROWS_EXPLAINED_AT_ONCE = 2**13
 
@@ -205,7 +205,7 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
     def _contributions(
         self, x: Float[np.ndarray, "rows columns"]
     ) -> Float[np.ndarray, "rows columns_and_mean classes"]:
-        model = jax.device_put(tree_sizes.with_spare_nodes(self.model))
+        model = on_device(tree_sizes.with_spare_nodes(self.model))
         return by_blocks(tree.contributions, model, x, Blocks(2 * FEW_ROWS, x.shape[1], Level.SOME))
 
     def _of_leaves(

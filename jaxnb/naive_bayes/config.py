@@ -63,3 +63,11 @@ class Config(Options):
                 f"{spelt('numeric', 'multinomial')} takes {spelt('selection', 'mdl')} or "
                 f"{spelt('selection', None)}, not {spelt('selection', self.selection)}"
             )
+
+    def _overruled(self) -> dict[str, str]:
+        overruled = {}
+        if self.selection not in WITH_PENALTY:
+            overruled["penalty"] = spelt("selection", self.selection)
+        if self.estimate == "mle" and self.selection != "average":
+            overruled["alpha"] = spelt("estimate", "mle")
+        return overruled

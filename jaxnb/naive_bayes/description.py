@@ -7,9 +7,11 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.core.arrays import as_floats
+from jaxnb.core.conventions import formula
 from jaxnb.core.information import entropy, mutual_information
 
 
+@formula
 def column_gain(table: Real[ArrayLike, "levels classes"]) -> Float[Array, ""]:
     """N · I(X; Y): how much likelier a column becomes when it is modelled with the class.
 
@@ -28,6 +30,7 @@ def column_gain(table: Real[ArrayLike, "levels classes"]) -> Float[Array, ""]:
     return as_floats(table).sum() * mutual_information(table)
 
 
+@formula
 def ranking(gains: Real[ArrayLike, " columns"]) -> Int[Array, " columns"]:
     """The columns from the largest gain down. For any penalty, the best subset is a prefix of this.
 
@@ -44,6 +47,7 @@ def ranking(gains: Real[ArrayLike, " columns"]) -> Int[Array, " columns"]:
     return jnp.argsort(-as_floats(gains), stable=True).astype(jnp.int32)
 
 
+@formula
 def description_length(
     tables: Real[ArrayLike, "columns levels classes"],
     kept: Bool[ArrayLike, " columns"],

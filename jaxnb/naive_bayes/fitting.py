@@ -5,6 +5,7 @@ from dataclasses import replace
 import jax
 from jax import Array
 
+from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import Masks
 from jaxnb.core.histograms import Binned, Histograms, binned, histograms_of
@@ -19,6 +20,7 @@ from jaxnb.naive_bayes.weights import column_weights
 
 
 @jax.jit
+@kernel
 def fit(config: Config, data: Dataset, key: Array | None = None) -> AnyModel:
     """Count, estimate, and select the columns. A pure function, differentiable in `alpha`.
 
@@ -48,6 +50,7 @@ def fit_on(
 
 
 @jax.jit
+@kernel
 def update(config: Config, model: AnyModel, data: Dataset, key: Array | None = None) -> AnyModel:
     """Add the counts of more rows. The bins, a forward selection and weights stay as they are.
 

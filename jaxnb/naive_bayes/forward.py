@@ -11,6 +11,7 @@ from jaxnb.core.columns import map_columns
 from jaxnb.core.dataset import Dataset, Padded, extent_of
 from jaxnb.core.folds import Masks, is_held_out, is_trained_on, present_folds
 from jaxnb.core.histograms import Binned
+from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Loop, Progress, Schedule
 from jaxnb.naive_bayes.held_out import HeldOut, held_out_rows
 from jaxnb.naive_bayes.model import Factors, Rule, estimate
@@ -99,9 +100,9 @@ def _no_columns(folds: _Folds, data: Dataset) -> _Forward:
     log_prior = jnp.where(is_class, jnp.maximum(folds.models.log_prior, _LEAST_TERM), -jnp.inf)
     return _Forward(
         scores=jnp.tile(log_prior[..., None], folds.held_out.y.shape[1]),
-        merit=jnp.zeros(len(data.n_levels), jnp.float32),
-        least_rise=jnp.float32(jnp.inf),
-        progress=Progress(jnp.bool(False), jnp.float32(0), jnp.float32(0)),
+        merit=jnp.zeros(len(data.n_levels), real()),
+        least_rise=as_real(jnp.inf),
+        progress=Progress(jnp.bool(False), as_real(0), as_real(0)),
     )
 
 
@@ -122,8 +123,8 @@ def _add_best(folds: _Folds, data: Dataset, state: _Forward) -> _Forward:
     pays = least_rise > folds.threshold
     progress = Progress(
         is_done=~pays,
-        work=state.progress.work + jnp.float32(state.scores.size) * n_columns,
-        share=is_added.sum(dtype=jnp.float32) / n_columns,
+        work=state.progress.work + as_real(state.scores.size) * n_columns,
+        share=is_added.sum(dtype=real()) / n_columns,
     )
     return _Forward(
         scores=_with_column(folds, state.scores, best),

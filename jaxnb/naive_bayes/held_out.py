@@ -18,6 +18,7 @@ from jaxnb.core.host import ABSENT
 from jaxnb.core.layout import Rows
 from jaxnb.core.platform import at_once
 from jaxnb.core.posterior import or_the_prior
+from jaxnb.core.precision import real
 from jaxnb.core.scores import Scores, scores_of
 from jaxnb.core.scoring import ACCURACY
 from jaxnb.naive_bayes.description import ranking
@@ -50,7 +51,7 @@ def gather(
     is_listed: Bool[Array, "folds rows"],
 ) -> Annotated[HeldOut, "folds"]:
     has_gaussians = rows.values.shape[1] > 0
-    values = take(rows.values, row) if has_gaussians else jnp.zeros((*row.shape, 0), jnp.float32)
+    values = take(rows.values, row) if has_gaussians else jnp.zeros((*row.shape, 0), real())
     cells = take(rows.cells, row)
     weight = jnp.where(is_listed, take(data.weight, row), 0)
     return HeldOut(Columns(cells.mT, values.mT), take(data.y, row), weight)
@@ -124,7 +125,7 @@ def _scores_by_prefix(
         return scores + term, lax.cond((wanted == n_joined).any(), with_its_score, lambda: found)
 
     scores = lax.broadcast_in_dim(model.log_prior, (data.n_classes, len(held_out.y)), [0])
-    nothing = Scores.of_hits(jnp.zeros(len(order) + 1, jnp.float32))
+    nothing = Scores.of_hits(jnp.zeros(len(order) + 1, real()))
     return lax.fori_loop(0, wanted.max() + 1, score_and_add, (scores, nothing))[1]
 
 
@@ -149,7 +150,7 @@ def _hits_by_prefix(
         return hits + jax.vmap(partial(_hits_as_columns_join, data))(models, orders, held_out)
 
     n_chunks = (sizes.max() + chunk - 1) // chunk
-    no_hits = jnp.zeros((n_folds, orders.shape[1] + 1), jnp.float32)
+    no_hits = jnp.zeros((n_folds, orders.shape[1] + 1), real())
     return data.summed(lax.fori_loop(0, n_chunks, add_chunk, no_hits))
 
 
@@ -165,7 +166,7 @@ def _hits_as_columns_join(
         return _Joining(scores, put(state.hits, n_joined, hits))
 
     scores = lax.broadcast_in_dim(model.log_prior, (data.n_classes, len(held_out.y)), [0])
-    start = _Joining(scores, jnp.zeros(len(order) + 1, jnp.float32))
+    start = _Joining(scores, jnp.zeros(len(order) + 1, real()))
     return lax.fori_loop(0, extent_of(data).n_columns + 1, score_and_add, start).hits
 
 

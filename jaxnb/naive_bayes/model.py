@@ -18,6 +18,7 @@ from jaxnb.core.dirichlet import Smoothing, evidence_remainder, log_probability,
 from jaxnb.core.information import deviance
 from jaxnb.core.layout import Layout
 from jaxnb.core.moments import Moments, pooled
+from jaxnb.core.precision import real
 from jaxnb.core.pytree import pytree, static
 from jaxnb.naive_bayes.config import Config
 from jaxnb.naive_bayes.statistics import Statistics
@@ -266,7 +267,7 @@ def _fit_gaussians(moments: Annotated[Moments, "classes columns"]) -> _Gaussians
     """A class without values, or of a constant column, gets the pooled mean and variance."""
     n_classes, n_columns = moments.mean.shape
     if not n_columns:  # which spares tracing the rest
-        nothing = jnp.zeros((n_classes + 1, 0), jnp.float32)
+        nothing = jnp.zeros((n_classes + 1, 0), real())
         return _Gaussians(nothing, nothing, nothing[0])
     overall = pooled(moments)
     varies = overall.variance > 0

@@ -13,6 +13,7 @@ from jaxtyping import Float, Int, Real, UInt
 
 from jaxnb.core.arrays import map_chunks, take
 from jaxnb.core.columns import at, map_columns, sum_columns
+from jaxnb.core.conventions import kernel, row_kernel
 from jaxnb.core.dataset import as_rows
 from jaxnb.core.dirichlet import log_probability
 from jaxnb.core.platform import at_once
@@ -36,6 +37,7 @@ class Columns(NamedTuple):
 
 
 @jax.jit
+@row_kernel
 def predict_proba(model: AnyModel, x: AnyRows) -> Float[Array, "rows classes"]:
     """P(y | x) ∝ P(y) Π P(x_i | y).
 
@@ -61,6 +63,7 @@ def predict_proba(model: AnyModel, x: AnyRows) -> Float[Array, "rows classes"]:
 
 
 @jax.jit
+@row_kernel
 def predict_log_proba(model: AnyModel, x: AnyRows) -> Float[Array, "rows classes"]:
     """ln P(y | x), which stays finite where the probability is too small for a float.
 
@@ -98,6 +101,7 @@ def _posterior(
 
 
 @jax.jit
+@row_kernel
 def contributions(
     model: AnyModel, x: Real[ArrayLike, "rows columns"]
 ) -> Float[Array, "rows columns classes"]:
@@ -130,6 +134,7 @@ def contributions(
 
 
 @jax.jit
+@kernel
 def log_odds(model: AnyModel) -> tuple[Float[Array, ""], Float[Array, " columns"]]:
     """The model as a linear one: ln P(class 1 | x) − ln P(class 0 | x) = b + Σ θ_i x_i.
 

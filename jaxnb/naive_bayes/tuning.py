@@ -13,10 +13,12 @@ from jaxtyping import Float, Int, Real
 
 from jaxnb.core.checks import check_choice
 from jaxnb.core.columns import Count, at
+from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import Dataset, Padded, extent_of
 from jaxnb.core.folds import Masks, are_given, check_masks, split_fold
 from jaxnb.core.histograms import Binned
 from jaxnb.core.layout import Rows
+from jaxnb.core.precision import as_real
 from jaxnb.core.schedule import TRACED, Schedule
 from jaxnb.core.scores import Curve, Scores, Tuned, curve_of
 from jaxnb.core.scoring import ACCURACY, NAMES
@@ -57,6 +59,7 @@ class PenaltySearch(NamedTuple):
 
 
 @partial(jax.jit, static_argnames="scoring")
+@kernel
 def search_penalty(
     config: Config,
     data: Dataset,
@@ -90,6 +93,7 @@ def search_penalty(
 
 
 @jax.jit
+@kernel
 def penalty_hits(
     config: Config,
     penalties: Float[Array, " penalties"],
@@ -119,6 +123,7 @@ def penalty_hits(
 
 
 @partial(jax.jit, static_argnames="scoring")
+@kernel
 def penalty_scores(
     config: Config,
     penalties: Float[Array, " penalties"],
@@ -222,7 +227,7 @@ def _best(
     if penalty is None:
         penalties = _grid(whole, folds.merit.max(), extent_of(data).n_columns)
     else:
-        penalties = jnp.asarray(penalty, jnp.float32)[None]
+        penalties = as_real(penalty)[None]
     scores = scores_by_penalty(folds, penalties, rows, data, masks, scoring, room)
     inclusion = jax.vmap(lambda penalty: select(whole, penalty).inclusion)(penalties)
     sizes = (jnp.sign(inclusion) if whole.weighted else inclusion).sum(1)

@@ -21,6 +21,7 @@ from jaxnb.core.dirichlet import log_probability
 from jaxnb.core.histograms import Binned
 from jaxnb.core.layout import Rows
 from jaxnb.core.platform import at_once
+from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Loop, Progress, Schedule
 from jaxnb.naive_bayes.model import VARIANCE_FLOOR, Factors, Model, Rule
 from jaxnb.naive_bayes.scoring import Columns, column_term
@@ -46,7 +47,7 @@ class _State(NamedTuple):
 
     @property
     def progress(self) -> Progress:
-        n_steps = self.descent.n_steps.astype(jnp.float32)
+        n_steps = self.descent.n_steps.astype(real())
         return Progress(self.descent.is_done, self.work, n_steps / (n_steps + _USUAL_STEPS))
 
 
@@ -115,12 +116,12 @@ def _gaussian_corrections(
 
 def _no_weights(problem: _Problem) -> _State:
     corrections = problem.corrections
-    return _State(minimise.from_zero(corrections.shape[1], corrections.dtype), jnp.float32(0))
+    return _State(minimise.from_zero(corrections.shape[1], corrections.dtype), as_real(0))
 
 
 def _improved(problem: _Problem, state: _State) -> _State:
     extent = extent_of(problem.data)
-    work = jnp.float32(2 * problem.data.n_classes) * extent.n_rows * extent.n_columns
+    work = as_real(2 * problem.data.n_classes) * extent.n_rows * extent.n_columns
     return _State(minimise.step(partial(_evaluated, problem), state.descent), state.work + work)
 
 

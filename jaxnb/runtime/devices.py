@@ -19,7 +19,7 @@ from jaxnb.core.folds import Masks
 from jaxnb.core.schedule import TRACED
 from jaxnb.core.spelling import spelt
 from jaxnb.runtime.programs import Setting
-from jaxnb.runtime.threads import when_ready
+from jaxnb.runtime.threads import when_ready, without_a_mesh
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class Devices:
             return cls(None)
         if wanted == "all":
             return cls(parallel.mesh_of())
-        check_integer(f'{spelt("devices")}, unless "all",', wanted, 1, jax.device_count())
+        check_integer(f'{spelt("devices")}, unless "all",', wanted, 1, parallel.mesh_of().size)
         if jax.process_count() > 1:
             raise ValueError(f"across hosts, give {spelt('devices', 'all')}")
         return cls(parallel.mesh_of(n_devices=int(wanted)))
@@ -83,6 +83,17 @@ class Devices:
 
         Of the `rest` of its arguments, words, whole numbers, switches and tuples are static.
         """
+        with without_a_mesh(), jax.debug_nans(False):
+            return self._run_sharded(procedure, config, data, masks, rest)
+
+    def _run_sharded(
+        self,
+        procedure: Callable[..., T],
+        config: object,
+        data: Dataset,
+        masks: Bool[np.ndarray, "folds rows"] | None,
+        rest: dict[str, object],
+    ) -> T:
         assert self.mesh is not None
         data = self._placed(data, axis=0)
         data = replace(data, spread=Sharding(parallel.AXIS, len(data.y)))

@@ -25,10 +25,11 @@ from jax.sharding import SingleDeviceSharding
 from jax.tree_util import PyTreeDef
 from jax.typing import DTypeLike
 
-from jaxnb.core.platform import on_accelerator
+from jaxnb.core.conventions import numpy_promotion
+from jaxnb.core.platform import default_device, in_form, is_wide_on
 from jaxnb.runtime import cache
 from jaxnb.runtime.optimisation import Level, compiler_options
-from jaxnb.runtime.threads import Background
+from jaxnb.runtime.threads import Background, without_a_mesh
 
 T = TypeVar("T")
 Leaf = jax.Array | np.ndarray | np.generic | jax.ShapeDtypeStruct
@@ -56,20 +57,22 @@ class Setting(NamedTuple):
                 'multiprocessing.get_context("spawn"), or load the model only after forking'
             )
         config: Any = jax.config
-        device = config.jax_default_device
-        if device is None or isinstance(device, str):
-            device = jax.local_devices(backend=device)[0]
+        device = default_device()
         return cls(
             device=device,
             uses_x64=config.jax_enable_x64,
             matmul_precision=config.jax_default_matmul_precision,
             is_prng_partitionable=config.jax_threefry_partitionable,
-            uses_accelerator_forms=on_accelerator(),
+            uses_accelerator_forms=is_wide_on(device),
         )
 
     @contextmanager
     def in_force(self) -> Iterator[None]:
+        """A program is for one device, so the caller's mesh is set aside."""
         with (
+            without_a_mesh(),
+            numpy_promotion(),
+            in_form(self.uses_accelerator_forms),
             jax.default_device(self.device),
             jax.enable_x64(self.uses_x64),
             jax.default_matmul_precision(self.matmul_precision),
@@ -107,7 +110,9 @@ class Program(Generic[T]):
     structure: PyTreeDef
 
     def __call__(self, arrays: list[Leaf]) -> T:
-        return self.structure.unflatten(self.executable.result()(*arrays))
+        # NaN is a missing value, and the stages hand those on.
+        with without_a_mesh(), jax.debug_nans(False):
+            return self.structure.unflatten(self.executable.result()(*arrays))
 
 
 @dataclass(frozen=True)
@@ -157,6 +162,12 @@ _lock = threading.Lock()
 _tracing = threading.RLock()
 _compiling = Background()
 _is_forked = False
+
+
+def on_device(arrays: T) -> T:
+    """On the one device that this thread's programs run on, even if it has a mesh."""
+    with Setting.of_this_thread().in_force():
+        return jax.device_put(arrays)
 
 
 def _as_array(leaf: Any) -> Leaf:

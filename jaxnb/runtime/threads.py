@@ -8,10 +8,13 @@ import time
 import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from contextvars import copy_context
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
+
+from jaxnb.core.platform import current_mesh
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,6 +22,16 @@ Result = TypeVar("Result")
 CELLS_WORTH_THREADS = 2**20
 _LONGEST_NAP = 0.02  # seconds
 _MOST_THREADS = 4  # each job has working memory of its own
+_JAX_SETTINGS: tuple[Any, ...] = (
+    jax.default_device,
+    jax.enable_x64,
+    jax.default_matmul_precision,
+    jax.threefry_partitionable,
+)
+
+
+def without_a_mesh() -> AbstractContextManager[object]:
+    return nullcontext() if current_mesh().empty else jax.set_mesh(None)
 
 
 def n_threads() -> int:
@@ -33,9 +46,21 @@ def in_threads(
     """`[job(item) for item in items]`. After an error or Ctrl-C, no further job starts."""
     if not worthwhile or n_threads() == 1:
         return [job(item) for item in items]
+    # JAX keeps these for each thread.
+    settings = {setting: setting.value for setting in _JAX_SETTINGS}
+    mesh = current_mesh()
+
+    def as_the_caller(item: Item) -> Result:
+        with ExitStack() as stack:
+            for setting, value in settings.items():
+                stack.enter_context(setting(value))
+            if not mesh.empty:
+                stack.enter_context(jax.set_mesh(mesh))
+            return job(item)
+
     pool = ThreadPoolExecutor(n_threads())
     try:
-        futures = [pool.submit(copy_context().run, job, item) for item in items]
+        futures = [pool.submit(copy_context().run, as_the_caller, item) for item in items]
         return [future.result() for future in futures]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

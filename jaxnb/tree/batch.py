@@ -16,7 +16,6 @@ from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.arrays import (
     DROP,
-    IN_BOUNDS,
     count_reached,
     own_kernel,
     repeat,
@@ -24,6 +23,7 @@ from jaxnb.core.arrays import (
     small_cumsum,
     take,
 )
+from jaxnb.core.precision import real
 from jaxnb.core.pytree import pytree, static
 from jaxnb.core.sorting import take_places
 from jaxnb.tree.criterion import Criterion
@@ -41,12 +41,15 @@ class Strides(NamedTuple):
         chunk: The rows in a chunk.
         long_chunk: Large nodes are first taken in chunks of this size, which need fewer lookups.
         is_shared: Whether the program serves a size class, and so is written to compile quickly.
+        is_fixed: Whether every stream has as many chunks as the whole table would, and every other
+            loop its longest run. An accelerator asks the host about each step of any other loop.
     """
 
     slots: int
     chunk: int
     long_chunk: int | None = None
     is_shared: bool = False
+    is_fixed: bool = False
 
 
 class Chunk(NamedTuple):
@@ -86,7 +89,7 @@ class Batch:
         return replace(self, start=self.start + block * 2 * self.n_rows)
 
     def rows(self, chunk: Chunk) -> Int[Array, " chunk"]:
-        if len(chunk.slot) == 1:
+        if len(chunk.slot) < len(chunk.position):
             return lax.dynamic_slice_in_dim(self.order, chunk.position[0], len(chunk.position))[
                 :, 0
             ]
@@ -123,6 +126,8 @@ class Batch:
             position = index + take(self.start + self.size - ends, slot)
             return step(state, Chunk(position, slot, valid, position - take(self.start, slot)))
 
+        if self.strides.is_fixed:
+            return repeat(-(-self.n_rows // size), one_chunk, state)
         return lax.fori_loop(0, lax.div(ends[-1] + size - 1, jnp.int32(size)), one_chunk, state)
 
     def _stream_long_chunks(self, step: Callable[[T, Chunk], T], state: T, size: int) -> T:
@@ -164,7 +169,7 @@ def route(
 ) -> Routes:
     """Send each row down `branch_of(slot, row)`. Nodes without rows keep the routes of `before`."""
     n_slots, n_branches, n_statistics = before.statistics.shape
-    no_sums = jnp.zeros(before.statistics.size, jnp.float32)
+    no_sums = jnp.zeros(before.statistics.size, real())
 
     def step(routes: _FlatRoutes, chunk: Chunk) -> _FlatRoutes:
         row = batch.rows(chunk)
@@ -174,8 +179,10 @@ def route(
         sums = no_sums
         for which, amount in criterion.terms(chunk.slot, row, take(weight, row)):
             sums = sums.at[child * n_statistics + which].add(amount, **DROP)
+        if batch.strides.is_fixed:  # elsewhere the padding repeats a row of the batch
+            row = jnp.where(chunk.valid, row, -1)
         return _FlatRoutes(
-            branch=routes.branch.at[row].set(branch.astype(routes.branch.dtype), **IN_BOUNDS),
+            branch=routes.branch.at[row].set(branch.astype(routes.branch.dtype), **DROP),
             statistics=routes.statistics + sums,
             sizes=routes.sizes.at[child].add(1, **DROP),
         )
@@ -206,7 +213,11 @@ def partition(
     """Move each node's rows to the ranges of their branches. Every lane stays sorted."""
     is_binary = starts.shape[1] == 2
     has_many_lanes = batch.order.shape[1] > 1
-    move = _partition_in_two if is_binary and has_many_lanes else _partition_in_many
+    move = (
+        _partition_in_two
+        if is_binary and (has_many_lanes or batch.strides.is_fixed)
+        else _partition_in_many
+    )
 
     def one_block(block: ArrayLike, order: Order) -> Order:
         moved = replace(batch, order=order).in_block(block)

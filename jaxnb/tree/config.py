@@ -9,13 +9,23 @@ from jax.typing import ArrayLike
 
 from jaxnb.core.binning import MOST_BINS
 from jaxnb.core.checks import alternatives
-from jaxnb.core.options import Check, Choice, Integer, Number, Options, OrFunction, option
+from jaxnb.core.options import (
+    Check,
+    Choice,
+    Integer,
+    Number,
+    Options,
+    OrFunction,
+    TraceableInteger,
+    option,
+)
 from jaxnb.core.pytree import is_name_or_function
 from jaxnb.core.spelling import spelt
 from jaxnb.tree.criterion import IMPURITIES, Impurity
 
 EXACT_ROWS = 50_000
 AUTO_BINS = 256
+WITH_PENALTY = ("cost-complexity", "mdl")
 
 
 class _LossMatrix(Check):
@@ -101,8 +111,11 @@ class Config(Options):
         Number(0.001, 0.9),
         "The share of the rows that reduced-error pruning holds out, if it is given none.",
     )
-    max_depth: int | None = option(
-        None, Integer(0, also=(None,)), "The most splits on a path.", static=True
+    max_depth: int | ArrayLike | None = option(
+        None,
+        TraceableInteger(0, also=(None,)),
+        "The most splits on a path.",
+        static=TraceableInteger.is_static,
     )
     min_samples_split: ArrayLike = option(
         2.0, Number(), "The least weight of a node that is split."
@@ -183,3 +196,10 @@ class Config(Options):
         "which gives better small trees.",
         static=True,
     )
+
+    def _overruled(self) -> dict[str, str]:
+        is_used = {
+            "penalty": self.prune in WITH_PENALTY,
+            "validation_fraction": self.prune == "reduced-error",
+        }
+        return {name: spelt("prune", self.prune) for name in is_used if not is_used[name]}

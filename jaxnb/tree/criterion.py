@@ -24,6 +24,7 @@ from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.core import information
 from jaxnb.core.arrays import as_floats, ratio, sum_over, take, total
+from jaxnb.core.conventions import formula
 from jaxnb.core.pytree import pytree, static
 
 Statistics = Float[Array, " statistics *batch"]
@@ -34,6 +35,7 @@ Impurity = Callable[[Statistics], Score]
 _LAST_PLACES = 3e-7  # of a float32, as a share of it
 
 
+@formula
 def entropy(counts: Real[ArrayLike, " classes *batch"]) -> Score:
     """The impurity −Σ p log2 p.
 
@@ -50,6 +52,7 @@ def entropy(counts: Real[ArrayLike, " classes *batch"]) -> Score:
     return information.entropy(counts) / math.log(2)
 
 
+@formula
 def gini(counts: Real[ArrayLike, " classes *batch"]) -> Score:
     """The impurity 1 − Σ p².
 
@@ -69,6 +72,7 @@ def gini(counts: Real[ArrayLike, " classes *batch"]) -> Score:
     return ratio(sum_over(lambda n: n * (weight - n), counts), weight * weight)
 
 
+@formula
 def variance(counts: Real[ArrayLike, " classes *batch"]) -> Score:
     """The impurity Σ p_i p_j over pairs i < j.
 
@@ -85,6 +89,7 @@ def variance(counts: Real[ArrayLike, " classes *batch"]) -> Score:
     return gini(counts) / 2
 
 
+@formula
 def misclassification(counts: Real[ArrayLike, " classes *batch"]) -> Score:
     """The impurity 1 − max p.
 
@@ -103,6 +108,7 @@ def misclassification(counts: Real[ArrayLike, " classes *batch"]) -> Score:
     return ratio(weight - counts.max(0), weight)
 
 
+@formula
 def gain(branches: Real[ArrayLike, "branches classes *batch"], impurity: Impurity = gini) -> Score:
     """The gain of a split, W · i(node) − Σ_b W_b · i(branch b).
 
@@ -122,6 +128,7 @@ def gain(branches: Real[ArrayLike, "branches classes *batch"], impurity: Impurit
     return weighted(branches.sum(0)) - jax.vmap(weighted)(branches).sum(0)
 
 
+@formula
 def gain_ratio(branches: Real[ArrayLike, "branches classes *batch"]) -> Score:
     """Quinlan's gain ratio, which does not favour splits with many branches.
 
@@ -138,6 +145,7 @@ def gain_ratio(branches: Real[ArrayLike, "branches classes *batch"]) -> Score:
     return ratio(gain(branches, entropy), entropy(as_floats(branches).sum(1)))
 
 
+@formula
 def chi_square_p(branches: Real[ArrayLike, "branches classes"]) -> Float[Array, ""]:
     """Pearson's χ² test that branch and class are independent.
 

@@ -10,12 +10,14 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
+from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import Dataset, Padded, extent_of
 from jaxnb.core.folds import held_out_share, split_fold
+from jaxnb.core.precision import real
 from jaxnb.core.schedule import TRACED, Schedule
 from jaxnb.core.spelling import spelt
 from jaxnb.tree.budget import within_budget
-from jaxnb.tree.config import AUTO_BINS, EXACT_ROWS, Config
+from jaxnb.tree.config import AUTO_BINS, EXACT_ROWS, WITH_PENALTY, Config
 from jaxnb.tree.criterion import ClassCounts, Target
 from jaxnb.tree.grow import grow
 from jaxnb.tree.job import Job, Limits
@@ -23,7 +25,7 @@ from jaxnb.tree.lookahead import cost as lookahead
 from jaxnb.tree.model import Model
 from jaxnb.tree.monotonic import directions_for
 from jaxnb.tree.paths import change_of_sums, passing_counts
-from jaxnb.tree.pruning import WITH_PENALTY, Rule, with_least_error, with_penalty
+from jaxnb.tree.pruning import Rule, with_least_error, with_penalty
 from jaxnb.tree.shrinkage import shares_with, shrink
 from jaxnb.tree.splitters.columns import Columns, prepare
 from jaxnb.tree.splitters.draw import Draw, seed_of
@@ -31,6 +33,8 @@ from jaxnb.tree.splitters.draw import Draw, seed_of
 _DEEPEST = 2**30
 
 
+@jax.jit
+@kernel
 def fit(
     config: Config, data: Dataset, key: Array | None = None, validation: Dataset | None = None
 ) -> Model:
@@ -112,10 +116,10 @@ def job_with(
     key: Array | None,
 ) -> Job:
     n_bins = bins_for(config, data.n_rows, is_sharded=data.sharding is not None)
+    limits = limits_for(config, data, least_errors)
     if config.search == "lookahead":
         lookahead.check_lookahead(config, data, depth_for(config), n_bins)
     columns: Columns = schedule.call(prepare, data, n_bins=n_bins)
-    limits = limits_for(config, data, least_errors)
     if config.max_features is not None:
         limits = replace(limits, draw=Draw(schedule.call(seed_of, key), config.max_features))
     return Job(data, columns, target, limits)
@@ -187,7 +191,7 @@ def limits_for(config: Config, data: Dataset, least_errors: ArrayLike = 0.0) -> 
     max_nodes = capacity_for(config, data.n_rows, data.n_levels)
     is_padded = isinstance(data, Padded)
     return Limits(
-        max_depth=depth_for(config),
+        max_depth=_traced_depth(config),
         max_nodes=max_nodes,
         min_samples_split=config.min_samples_split,
         min_impurity=config.min_impurity,
@@ -206,9 +210,17 @@ def limits_for(config: Config, data: Dataset, least_errors: ArrayLike = 0.0) -> 
 
 
 def depth_for(config: Config) -> int:
-    """A path of d splits leaves at least d + 1 leaves."""
-    depth = _DEEPEST if config.max_depth is None else min(config.max_depth, _DEEPEST)
+    """A path of d splits leaves at least d + 1 leaves. A traced `max_depth` bounds nothing yet."""
+    depth = min(config.max_depth, _DEEPEST) if isinstance(config.max_depth, int) else _DEEPEST
     return depth if config.max_leaves is None else min(depth, config.max_leaves - 1)
+
+
+def _traced_depth(config: Config) -> ArrayLike:
+    if config.max_depth is None or isinstance(config.max_depth, int):
+        return depth_for(config)
+    if config.search == "lookahead":
+        raise ValueError("lookahead weighs its cost by max_depth, so that must be a Python number")
+    return jnp.minimum(config.max_depth, depth_for(config)).astype(jnp.int32)
 
 
 def branches_for(config: Config, n_levels: tuple[int, ...]) -> int:
@@ -245,4 +257,4 @@ def losses_for(config: Config, n_classes: int) -> Float[Any, "classes classes"] 
             f"with {n_classes} classes, {spelt('loss_matrix')} must be {n_classes} × {n_classes}, "
             f"not {np.shape(losses)}"
         )
-    return losses.astype(np.float32)
+    return losses.astype(real())

@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 from jaxnb.core.arrays import first_best, small_cumsum, take
 from jaxnb.core.dataset import NO_COLUMN
 from jaxnb.core.packing import Packed, pack
+from jaxnb.core.precision import real
 from jaxnb.tree.batch import Batch, Routes, route
 from jaxnb.tree.criterion import Target, tolerance_for
 from jaxnb.tree.job import Job
@@ -90,7 +91,7 @@ def primary_search(
         best_subset=branch_per_level if job.limits.n_branches > 2 else best_of_two_sides,
         statistics=statistics,
         tolerance=tolerance_for(weight * impurity, weight),
-        least=jnp.where(is_wanted, -jnp.inf, jnp.inf).astype(jnp.float32),
+        least=jnp.where(is_wanted, -jnp.inf, jnp.inf).astype(real()),
         first_rank=0,
         n_wanted=1,
         asks_if_missing=job.limits.asks_if_missing,
@@ -179,13 +180,13 @@ def _search_in_a_loop(
         return found, jax.tree.map(partial(jnp.where, is_first), decide(found), fork)
 
     whole = jnp.zeros(primary.n_slots, jnp.int32)
-    real = jnp.zeros(primary.n_slots, jnp.float32)
-    no_fork = Fork(whole, whole, whole, real, jnp.stack([real, real], 1), whole > 0)
+    zero = jnp.zeros(primary.n_slots, real())
+    no_fork = Fork(whole, whole, whole, zero, jnp.stack([zero, zero], 1), whole > 0)
     return lax.fori_loop(0, 2, one_turn, (nothing, no_fork))
 
 
 def no_routes(branch: Int[Array, " rows"], n_slots: int, n_branches: int, target: Target) -> Routes:
-    statistics = jnp.zeros((n_slots, n_branches, target.n_statistics), jnp.float32)
+    statistics = jnp.zeros((n_slots, n_branches, target.n_statistics), real())
     return Routes(branch, statistics, jnp.zeros((n_slots, n_branches), jnp.int32))
 
 

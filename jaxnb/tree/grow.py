@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from jaxnb.core.arrays import DROP, ratio, small_cumsum, take
 from jaxnb.core.dataset import NO_COLUMN, extent_of
 from jaxnb.core.packing import Packed, pack
+from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Loop, Progress, Schedule
 from jaxnb.tree.batch import Batch, Order, Routes, child_starts, partition, route
 from jaxnb.tree.criterion import at_least
@@ -135,22 +136,22 @@ def _plant(job: Job) -> _State:
     queue_size = min(limits.capacity, data.n_rows) + strides.slots + 1
     splits = no_splits((1, limits.n_splits), data.n_levels, limits.asks_if_missing).unpack()
     outcome = pack(_Outcome(zero, zero, zero, splits), 1)
-    counts_all = limits.draw is not None or limits.looks_ahead
+    counts_all = limits.draw is not None or limits.looks_ahead or strides.is_fixed
     return _State(
         nodes=with_room_for(limits.capacity),
         n_nodes=jnp.int32(1),
         queue=with_room_for(queue_size),
         head=jnp.int32(0),
         tail=is_open.sum(dtype=jnp.int32),
-        outcomes=outcome.holding(jnp.zeros((queue_size, outcome.words.size), jnp.int32)),
+        outcomes=outcome.holding(jnp.zeros((queue_size, outcome.words.size), outcome.words.dtype)),
         front=with_room_for(strides.slots),
         order=order,
         branch=routes.branch,
         parents=None if counts_all else no_parents(columns, data, target),
         least_errors=least_errors,
         overflowed=jnp.bool(False),
-        work=jnp.float32(0),
-        settled=jnp.float32(0),
+        work=as_real(0),
+        settled=as_real(0),
     )
 
 
@@ -183,7 +184,7 @@ def _split_batch(job: Job, state: _State) -> _State:
     moved = batch.only(is_open.any(1))
     n_settled = batch.size.sum() - jnp.where(is_open, children.size, 0).sum()
     state = state._replace(
-        settled=state.settled + (n_settled / extent_of(data).n_rows).astype(jnp.float32),
+        settled=state.settled + (n_settled / extent_of(data).n_rows).astype(real()),
         order=partition(moved, found.routes.branch, children.start, columns.n_blocks_of_order),
         branch=found.routes.branch,
         parents=parents,
@@ -196,7 +197,7 @@ def _split_batch(job: Job, state: _State) -> _State:
 
 def _work(job: Job, batch: Batch) -> Float[Array, ""]:
     """A sweep handles every statistic at every value. A histogram does so only at every bin."""
-    n_values = batch.size.sum(dtype=jnp.float32) * extent_of(job.data).n_columns
+    n_values = batch.size.sum(dtype=real()) * extent_of(job.data).n_columns
     if job.limits.looks_ahead:
         return n_values * _WORK_OF_LOOKING_AHEAD
     n_statistics = job.target.n_statistics

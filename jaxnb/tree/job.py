@@ -11,11 +11,14 @@ from jaxnb.core.platform import at_once, on_accelerator, power_within
 from jaxnb.core.pytree import pytree, static
 from jaxnb.tree.batch import Strides
 from jaxnb.tree.criterion import Target
-from jaxnb.tree.splitters.columns import Columns
+from jaxnb.tree.splitters.columns import MOST_ENUMERATED, BinnedGroup, Columns, Group
 from jaxnb.tree.splitters.draw import Draw
+from jaxnb.tree.splitters.subsets import SUBSETS_AT_ONCE
 
 _MOST_ROWS_OF_A_SMALL_TREE = 2**10
 _SLOTS = 64
+_MOST_NODES_OF_A_STEP = 2**13
+_NUMBERS_OF_A_STEP = 2**26  # in each of the few largest arrays
 
 
 @pytree
@@ -64,24 +67,42 @@ class Job(NamedTuple):
 def strides_for(job: Job) -> Strides:
     """Large enough to hide the overhead of a step, and on a CPU small enough for its cache."""
     n_rows, n_columns = job.data.x.shape
-    n_statistics = job.target.n_statistics
     if job.limits.looks_ahead:
         return Strides(at_once(8), power_within(n_rows // 8, 64, at_once(256)))
-    if isinstance(job.data, Padded) and not on_accelerator():
+    if on_accelerator():
+        return _level_by_level(job)
+    if isinstance(job.data, Padded):
         # Empty slots cost as much as full ones, and a small tree leaves most of them empty.
         is_small = n_rows <= _MOST_ROWS_OF_A_SMALL_TREE
         return Strides(8, 64, is_shared=True) if is_small else Strides(16, 256, is_shared=True)
-
-    slots = at_once(_SLOTS)
-    if on_accelerator():
-        n_rows *= 4
-        slots = 256
-    if isinstance(job.data, Padded):
-        return Strides(slots, n_rows // 4, is_shared=True)
     if job.columns.sorted is not None:
-        chunk = min(n_rows // 32, at_once(2**17) // (n_columns * n_statistics))
-        return Strides(min(slots, at_once(32)), power_within(chunk, 128, at_once(2048)))
-    chunk = power_within(min(n_rows // 16, at_once(2**18) // n_columns), 128, at_once(4096))
-    if chunk < 4096 or on_accelerator():
-        return Strides(slots, chunk)
-    return Strides(slots, 1024, long_chunk=chunk)
+        chunk = min(n_rows // 32, 2**17 // (n_columns * job.target.n_statistics))
+        return Strides(_SLOTS // 2, power_within(chunk, 128, 2048))
+    chunk = power_within(min(n_rows // 16, 2**18 // n_columns), 128, 4096)
+    return Strides(_SLOTS, chunk) if chunk < 4096 else Strides(_SLOTS, 1024, long_chunk=chunk)
+
+
+def _level_by_level(job: Job) -> Strides:
+    """A batch has room for a whole level, and its rows are one chunk, as far as memory allows."""
+    data, columns, target, limits = job
+    n_rows = len(data.y)
+    n_statistics = max(target.n_statistics, 3)  # surrogates have three
+    per_row = 1
+    per_node = limits.n_branches * n_statistics
+    if columns.sorted is not None:
+        per_row += columns.sorted.values.shape[1] * n_statistics
+        per_node += columns.sorted.values.shape[1] * n_statistics
+    if columns.coded is not None:
+        per_row += columns.coded.codes.shape[1]
+        per_node += sum(map(_cells_of, columns.coded.groups)) * n_statistics
+    widest_level = min(n_rows // 2, (limits.capacity + 1) // 2, _MOST_NODES_OF_A_STEP)
+    slots = max(2, min(widest_level, _NUMBERS_OF_A_STEP // per_node))
+    chunk = max(1, min(n_rows, _NUMBERS_OF_A_STEP // per_row))
+    return Strides(slots, chunk, is_shared=isinstance(data, Padded), is_fixed=True)
+
+
+def _cells_of(group: Group) -> int:
+    """Its bins; or its levels, for each subset of them that is tried at once."""
+    is_binned = isinstance(group, BinnedGroup)
+    n_tried = 0 if is_binned else 2 ** (min(group.width, MOST_ENUMERATED) - 1)
+    return group.column.shape[1] * max(group.width, min(n_tried, at_once(SUBSETS_AT_ONCE)))

@@ -11,6 +11,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, UInt
 
 from jaxnb.core.arrays import ratio
+from jaxnb.core.conventions import kernel
 from jaxnb.core.pytree import pytree, static
 
 WORD_BITS = 32
@@ -145,6 +146,7 @@ def depth(model: Model) -> Int[Array, ""]:
 
 
 @jax.jit
+@kernel
 def feature_importances(model: Model) -> Float[Array, " columns"]:
     """How much each column serves a tree.
 

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int, Real, Shaped
 
-from jaxnb.core.arrays import DROP, IN_BOUNDS, take
+from jaxnb.core.arrays import DROP, IN_BOUNDS, take, when
+from jaxnb.core.conventions import formula
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import listed_rows
-from jaxnb.core.platform import at_once
+from jaxnb.core.platform import at_once, on_accelerator
 from jaxnb.tree.model import Model
-from jaxnb.tree.predict import apply, descent
+from jaxnb.tree.predict import apply, descent, rows_at_once
 
 _NODES_AT_ONCE = 128
 _ROWS_AT_ONCE = 256
@@ -86,7 +87,7 @@ def along_paths(
         return combine(values, take(values, ancestor)), take(ancestor, ancestor)
 
     def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-        return lax.cond(state[1].any(), double, lambda state: state, state), None
+        return when(on_accelerator() or state[1].any(), lambda: double(state), lambda: state), None
 
     return lax.scan(step, (values, parent), length=len(parent).bit_length())[0][0]
 
@@ -105,7 +106,7 @@ def passing_counts(model: Model, data: Dataset) -> Float[Array, "nodes classes"]
 def _counts_at_leaves(model: Model, data: Dataset) -> Float[Array, "nodes classes"]:
     """Of this device's rows. Most of a fold's are absent, so the others are listed first."""
     n_nodes, n_classes = model.nodes.counts.shape
-    size = min(at_once(_ROWS_AT_ONCE), len(data.y))
+    size = min(rows_at_once(_ROWS_AT_ONCE), len(data.y))
     (listed,), (n_present,) = listed_rows(data.weight[None] > 0, len(data.y) + size)
     leaves_of = descent(model)
 
@@ -133,6 +134,7 @@ def change_of_sums(
 
 
 @change_of_sums.defjvp
+@formula
 def _change_of_sums_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     model, x, _ = primals
     zeros = change_of_sums(*primals)

@@ -11,19 +11,22 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.core.arrays import map_chunks, on_one_thread, take
+from jaxnb.core.conventions import row_kernel
 from jaxnb.core.dataset import as_rows, level_codes
 from jaxnb.core.dirichlet import log_probability
-from jaxnb.core.platform import at_once, on_accelerator
+from jaxnb.core.platform import on_accelerator
 from jaxnb.tree.model import WORD_BITS, Model, Splits, in_proportion, node_labels, shares_of
 
 NO_ANSWER = -1
 _ROWS_AT_ONCE = 512
+_MOST_ROWS_AT_ONCE = 2**22
 _LEVELS_PER_STEP = 2
 
 Rows = Float[Array, "rows columns"]
 
 
 @jax.jit
+@row_kernel
 def predict_proba(model: Model, x: Real[ArrayLike, "rows columns"]) -> Float[Array, "rows classes"]:
     """The probability of each class.
 
@@ -42,6 +45,7 @@ def predict_proba(model: Model, x: Real[ArrayLike, "rows columns"]) -> Float[Arr
 
 
 @jax.jit
+@row_kernel
 def predict_log_proba(
     model: Model, x: Real[ArrayLike, "rows columns"]
 ) -> Float[Array, "rows classes"]:
@@ -62,6 +66,7 @@ def predict_log_proba(
 
 
 @jax.jit
+@row_kernel
 def predict(model: Model, x: Real[ArrayLike, "rows columns"]) -> Int[Array, " rows"]:
     """The class of each row.
 
@@ -80,6 +85,7 @@ def predict(model: Model, x: Real[ArrayLike, "rows columns"]) -> Int[Array, " ro
 
 
 @jax.jit
+@row_kernel
 def apply(model: Model, x: Real[ArrayLike, "rows columns"]) -> Int[Array, " rows"]:
     """The leaf that each row reaches.
 
@@ -96,7 +102,12 @@ def apply(model: Model, x: Real[ArrayLike, "rows columns"]) -> Int[Array, " rows
         [2, 3, 4]
     """
     x = lax.stop_gradient(as_rows(x, model.n_columns))
-    return map_chunks(descent(model), x, at_once(_ROWS_AT_ONCE))
+    return map_chunks(descent(model), x, rows_at_once(_ROWS_AT_ONCE))
+
+
+def rows_at_once(on_a_cpu: int) -> int:
+    """An accelerator asks the host about each level of each chunk."""
+    return _MOST_ROWS_AT_ONCE if on_accelerator() else on_a_cpu
 
 
 def descent(model: Model) -> Callable[[Rows], Int[Array, " rows"]]:

@@ -15,15 +15,16 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxnb.core.arrays import take, total
+from jaxnb.core.conventions import formula, kernel
 from jaxnb.core.dataset import Dataset, extent_of
+from jaxnb.core.precision import as_real, real
 from jaxnb.core.pytree import pytree, static
-from jaxnb.tree.config import Config
+from jaxnb.tree.config import WITH_PENALTY, Config
 from jaxnb.tree.criterion import entropy
 from jaxnb.tree.model import Model, labels_of
 from jaxnb.tree.paths import along_paths, passing_counts, upwards
 from jaxnb.tree.shrinkage import shares_with
 
-WITH_PENALTY = ("cost-complexity", "mdl")
 _SUMS_AT_ONCE = 2**25  # nodes × penalties
 _TIE = 1e-6  # costs this close differ only by rounding errors, and the smaller tree wins
 
@@ -67,7 +68,7 @@ class Rule:
         weight = total(counts.T)
         label_bits = weight * entropy(counts.T)
         share_bits = (self.n_classes - 1) / 2 * jnp.log2(jnp.maximum(weight, 1))
-        column_bits = jnp.log2(jnp.asarray(self.n_columns, jnp.float32))
+        column_bits = jnp.log2(as_real(self.n_columns))
         split_bits = column_bits + take(model.nodes.splits.bits, node, 0)
         as_leaf = label_bits[:, None] + penalty * (1 + share_bits[:, None])
         return Costs(as_leaf, penalty * (1 + split_bits[:, None]))
@@ -84,7 +85,7 @@ def _errors_and_leaves(
 
 
 def _keep_every_split(node: Int[Array, " nodes"], penalty: Float[Array, " penalties"]) -> Costs:
-    one = jnp.ones((len(node), len(penalty)), jnp.float32)
+    one = jnp.ones((len(node), len(penalty)), real())
     return Costs(one, one - jnp.inf)
 
 
@@ -100,6 +101,7 @@ def _labels(model: Model) -> Int[Array, " nodes"]:
 
 
 @jax.jit
+@kernel
 def prune(config: Config, model: Model, validation: Dataset | None = None) -> Model:
     """Prune a grown tree. It can be vmapped over penalties.
 
@@ -125,6 +127,7 @@ def prune(config: Config, model: Model, validation: Dataset | None = None) -> Mo
     return with_least_error(model, validation)
 
 
+@formula
 def description_length(model: Model, penalty: ArrayLike = 1.0) -> Float[Array, ""]:
     """What pruning by minimum description length minimises.
 
@@ -141,7 +144,7 @@ def description_length(model: Model, penalty: ArrayLike = 1.0) -> Float[Array, "
         344
     """
     nodes = model.nodes
-    penalties = jnp.asarray(penalty, jnp.float32)[None]
+    penalties = as_real(penalty)[None]
     costs = Rule.for_model("mdl", model).costs_in(model)(jnp.arange(len(nodes.parent)), penalties)
     own = jnp.where(nodes.n_children > 0, costs.as_split[:, 0], costs.as_leaf[:, 0])
     return jnp.where(nodes.in_use, own, 0).sum()
@@ -151,7 +154,7 @@ def with_penalty(rule: Rule, model: Model, penalty: ArrayLike) -> Model:
     """The cheapest subtree."""
     if rule.name not in WITH_PENALTY:
         return model
-    penalties = jnp.asarray(penalty, jnp.float32)[None]
+    penalties = as_real(penalty)[None]
     return _cheapest(model, rule.costs_in(lax.stop_gradient(model)), penalties)
 
 
@@ -163,7 +166,7 @@ def with_least_error(model: Model, validation: Dataset) -> Model:
     def costs_of(node: Int[Array, " nodes"], penalties: Float[Array, " 1"]) -> Costs:
         return Costs(take(errors, node), jnp.zeros((len(node), 1), errors.dtype))
 
-    return _cheapest(model, costs_of, jnp.zeros(1, jnp.float32))
+    return _cheapest(model, costs_of, jnp.zeros(1, real()))
 
 
 def losses_of(
@@ -201,7 +204,7 @@ def _spans(
             least = jnp.where(is_kept, jnp.inf, penalties).min(1)
             return jnp.minimum(costs.as_leaf, as_subtree), least
 
-        return upwards(model, visit, len(penalties), jnp.zeros(len(nodes.parent), jnp.float32))
+        return upwards(model, visit, len(penalties), jnp.zeros(len(nodes.parent), real()))
 
     together = max(1, _SUMS_AT_ONCE // len(nodes.parent))
     if together >= len(penalties):

@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.core.arrays import DROP, map_chunks, ratio, take
+from jaxnb.core.conventions import row_kernel
 from jaxnb.core.dataset import as_rows
 from jaxnb.core.platform import at_once
 from jaxnb.tree.model import Model, in_proportion, shares_of
@@ -29,6 +30,7 @@ _CELLS_AT_ONCE = 2**20
 
 
 @jax.jit
+@row_kernel
 def contributions(
     model: Model, x: Real[ArrayLike, "rows columns"]
 ) -> Float[Array, "rows columns+1 classes"]:

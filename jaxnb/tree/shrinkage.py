@@ -9,12 +9,14 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Real
 
 from jaxnb.core.arrays import ratio, take
+from jaxnb.core.conventions import kernel
 from jaxnb.tree.model import Model, Nodes, shares_of
 from jaxnb.tree.monotonic import shares_in_order
 from jaxnb.tree.paths import along_paths
 
 
 @jax.jit
+@kernel
 def shrink(model: Model, shrinkage: Real[ArrayLike, ""]) -> Model:
     """Draw each node's class shares towards its ancestors'. It can be vmapped, and differentiated.
 

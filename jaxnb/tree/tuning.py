@@ -11,10 +11,12 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped
 
+from jaxnb.core.conventions import kernel
 from jaxnb.core.counts import weighted_counts
 from jaxnb.core.dataset import DOMINANCE, Dataset, extent_of
 from jaxnb.core.folds import Masks, are_given, split_fold
 from jaxnb.core.host import as_jax
+from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import TRACED, Schedule
 from jaxnb.core.scores import Scores, Tuned, curve_of, total_loss
 from jaxnb.core.scoring import ACCURACY, OF_SHARES
@@ -90,6 +92,7 @@ def has_floor(config: Config, choices: Choices, n_rows: int) -> bool:
 
 
 @partial(jax.jit, static_argnames="scoring")
+@kernel
 def penalty_scores(
     config: Config,
     penalties: Penalties,
@@ -237,7 +240,7 @@ def _with_best(
 
 
 def _alone(value: ArrayLike) -> Float[Array, " 1"]:
-    return jnp.asarray(value, jnp.float32)[None]
+    return as_real(value)[None]
 
 
 def _first(masks: Masks, *, n_folds: int) -> Shaped[Array, "fewer_folds rows"]:
@@ -277,7 +280,7 @@ def _up_to_the_root(
 ) -> Penalties:
     """Evenly in log, from the floor or else from 0, to what leaves only the root."""
     if losses is None:
-        losses = 1 - jnp.eye(data.n_classes, dtype=jnp.float32)
+        losses = 1 - jnp.eye(data.n_classes, dtype=real())
     counts = data.summed(weighted_counts(data.y, data.weight, data.n_classes))
     n_rows = _typical_rows(data, counts.sum())
     least_loss = jnp.where(losses > 0, losses, jnp.inf).min()
@@ -293,7 +296,7 @@ def _up_to_the_root(
 
 def _typical_rows(data: Dataset, total: Float[Array, ""]) -> Float[Array, ""]:
     """How many there are; or, if some are dominant, how many of the others their weight makes."""
-    n_rows = data.summed((data.weight > 0).sum()).astype(jnp.float32)
+    n_rows = data.summed((data.weight > 0).sum()).astype(real())
     is_heavy = data.weight > total / n_rows
     n_heavy = data.summed(is_heavy.sum())
     of_others = data.summed(jnp.where(is_heavy, 0, data.weight).sum())

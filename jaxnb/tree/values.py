@@ -11,7 +11,9 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.core.arrays import ratio, take, total
+from jaxnb.core.conventions import kernel, row_kernel
 from jaxnb.core.dataset import Dataset
+from jaxnb.core.precision import as_real
 from jaxnb.core.pytree import pytree
 from jaxnb.core.schedule import TRACED
 from jaxnb.core.spelling import spelt
@@ -30,6 +32,7 @@ _ROUNDING_ERROR = 1e-5  # of a sum of squares, as a share of it
 
 
 @jax.jit
+@kernel
 def fit_values(
     config: Config,
     data: Dataset,
@@ -73,6 +76,7 @@ def fit_values(
 
 
 @jax.jit
+@row_kernel
 def predict_values(
     model: Model, x: Real[ArrayLike, "rows columns"]
 ) -> Float[Array, "rows targets"]:
@@ -168,7 +172,7 @@ class SquaredError(Target):
 
 
 def _checked(config: Config, data: Dataset, targets: ArrayLike) -> Float[Array, "rows targets"]:
-    targets = jnp.asarray(targets, jnp.float32)
+    targets = as_real(targets)
     if targets.ndim != 2 or len(targets) != len(data.y) or not targets.size:
         raise ValueError(f"targets must have the shape ({len(data.y)}, k), not {targets.shape}")
     for name in _ONLY_FOR_CLASSES:

@@ -93,3 +93,25 @@ def test_an_optimizer_with_a_line_search():
         (8,), activation="tanh", protocol="batch", optimizer=optax.lbfgs(), max_epochs=30
     ).fit(*XOR)
     assert model.score(*XOR) == 1
+
+
+def test_log_loss_tunes_the_decay_and_gives_the_network_of_that_decay(penguins, tmp_path):
+    tuned = MLPClassifier(scoring="log-loss", max_epochs=30, cv=3).fit(*penguins)
+    curve = tuned._classifier.tuning
+    assert tuned.weight_decay_ == curve.penalties[curve.mean_score.argmax()]
+    assert tuned.config_.weight_decay == tuned.weight_decay_
+    given = MLPClassifier(weight_decay=tuned.weight_decay_, max_epochs=30).fit(*penguins)
+    assert given.weight_decay_ is None
+    jaxnb.save(tuned, tmp_path / "m")
+    shares = jaxnb.load(tmp_path / "m").predict_proba(penguins[0])
+    np.testing.assert_allclose(shares, given.predict_proba(penguins[0]), atol=2e-3)
+
+
+def test_functions_as_options_train_but_are_not_saved(penguins, tmp_path):
+    rate = optax.cosine_decay_schedule(0.01, 200)
+    model = MLPClassifier(8, activation=jax.nn.gelu, learning_rate=rate, dropout=0.1, max_epochs=20)
+    assert model.fit(*penguins).score(*penguins) > 0.95
+    assert "gelu" in model.to_text()
+    with pytest.raises(ValueError, match="is a function, and a model file holds no code"):
+        jaxnb.save(model, tmp_path / "m")
+    assert not list(tmp_path.iterdir())

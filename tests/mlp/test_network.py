@@ -1,8 +1,10 @@
+import chex
 import jax
 import numpy as np
 import pytest
 
 from jaxnb import mlp
+from jaxnb.mlp.network import Dropout, feed
 
 
 @pytest.mark.parametrize("bits", [32, 64])
@@ -61,3 +63,34 @@ def test_first_weights_are_symmetric_and_scaled_by_fan_in():
     for layer, bound in zip(params, (0.1, 0.05), strict=True):
         extremes = [layer.weights.min(), layer.weights.max()]
         np.testing.assert_allclose(extremes, [-bound, bound], rtol=0.01)
+
+
+@pytest.mark.parametrize("loss", ["squared", "cross-entropy"])
+def test_an_activation_of_ones_own_and_the_signals_of_each_layer(loss):
+    params = mlp.init(jax.random.key(1), (3, 5, 4, 2))
+    x, t = np.float32([0.5, -1, 2]), np.float32([0, 1])
+    expected = jax.grad(mlp.loss)(params, x, t, jax.nn.gelu, loss)
+    chex.assert_trees_all_close(mlp.backprop(params, x, t, jax.nn.gelu, loss), expected, atol=1e-6)
+
+    y = x
+    for layer, slope, signals in zip(
+        params, expected, mlp.signals(params, x, t, jax.nn.gelu, loss), strict=True
+    ):
+        np.testing.assert_allclose(signals.net, y @ layer.weights + layer.bias, atol=1e-6)
+        np.testing.assert_allclose(np.outer(y, signals.sensitivity), -slope.weights, atol=1e-6)
+        y = signals.output
+    np.testing.assert_allclose(y, mlp.forward(params, x, jax.nn.gelu, loss))
+
+
+def test_backprop_through_dropout_equals_autodiff():
+    params = mlp.init(jax.random.key(1), (3, 400, 2))
+    x, t = np.float32([[0.5, -1, 2], [1, 0, 1]]), np.eye(2, dtype=np.float32)
+
+    def fed(params, rate=0.25):
+        return feed(params, x, "tanh", "cross-entropy", dropout=Dropout(rate, jax.random.key(2)))
+
+    expected = jax.grad(lambda params: fed(params).loss(t, 1.0))(params)
+    chex.assert_trees_all_close(fed(params).gradient(t, 1.0), expected, atol=1e-6)
+    factors = np.asarray(fed(params).layers[0].output / fed(params, 0.0).layers[0].output)
+    assert np.unique(factors.round(3)).tolist() == pytest.approx([0, 4 / 3], abs=1e-3)
+    assert factors.mean() == pytest.approx(1, abs=0.07)

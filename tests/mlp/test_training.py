@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import chex
 import jax
 import numpy as np
 import optax
@@ -144,3 +145,32 @@ def test_a_sweep_is_one_program_and_survives_a_member_that_diverges():
     best = selection.search(mlp, config, grid, data, masks, KEY).best
     assert best.learning_rate == np.float32(0.1)
     assert best.weight_decay == 0
+
+
+@pytest.mark.parametrize("protocol", ["minibatch", "stochastic", "online"])
+def test_reverse_mode_through_training_equals_differences(protocol):
+    data = tables.dataset(0, rows=40)
+
+    @jax.jit
+    def loss(rate, decay, weight):
+        config = mlp.Config(
+            (4,), "tanh", protocol=protocol, learning_rate=rate, weight_decay=decay, max_epochs=3
+        )
+        own = replace(data, x=np.asarray(data.x, float), weight=weight * data.weight)
+        shares = mlp.predict_proba(mlp.fit(config, own, jax.random.key(0)), data.x)
+        return (shares[:, 0] * np.cos(np.arange(40))).sum()
+
+    with jax.enable_x64():
+        at = [np.float64(0.02), np.float64(0.1), np.ones(40)]
+        slopes = jax.grad(loss, (0, 1, 2))(*at)
+        for number, change in enumerate([1e-7, 1e-7, 1e-7 * np.sin(np.arange(40))]):
+            moved = [one + change if place == number else one for place, one in enumerate(at)]
+            expected = float(loss(*moved) - loss(*at))
+            assert np.sum(slopes[number] * change) == pytest.approx(expected, rel=1e-3, abs=1e-13)
+
+
+def test_a_schedule_is_followed_update_by_update():
+    config = mlp.Config((4,), protocol="batch", optimizer="sgd", max_epochs=2, learning_rate=0.1)
+    stops = replace(config, max_epochs=5, learning_rate=lambda update: 0.1 * (update < 2))
+    models = [mlp.fit(one, tables.dataset(0), jax.random.key(0)) for one in (config, stops)]
+    chex.assert_trees_all_close(models[0].params, models[1].params, atol=1e-6)

@@ -17,6 +17,7 @@ from jaxtyping import Float, Int
 
 from jaxnb.core.arrays import take
 from jaxnb.core.packing import Packed
+from jaxnb.core.precision import as_real, real
 from jaxnb.tree.criterion import Target, tolerance_for
 from jaxnb.tree.lookahead.candidates import Candidates, Menu, Numbers
 from jaxnb.tree.lookahead.cost import FAR_DEPTHS, NEIGHBOURS, SHORTLIST, n_candidates_for
@@ -58,10 +59,10 @@ def _prices(search: Search, reaches_the_end: Array) -> Prices:
     target = search.criterion
     assert isinstance(target, Target)
     weight = target.weight(search.statistics[0])
-    least = jnp.asarray(target.min_samples_leaf, jnp.float32)
+    least = as_real(target.min_samples_leaf)
     return Prices(
-        error=reaches_the_end.astype(jnp.float32),
-        impurity=jnp.where(reaches_the_end, _IMPURITY_BESIDE_ERRORS, 1).astype(jnp.float32),
+        error=reaches_the_end.astype(real()),
+        impurity=jnp.where(reaches_the_end, _IMPURITY_BESIDE_ERRORS, 1).astype(real()),
         leaf=_PRICE_OF_A_LEAF * jnp.minimum(weight / search.batch.size[0].astype(weight.dtype), 1),
         min_samples_leaf=least,
         rounding_error=jnp.minimum(1e-5 * weight, jnp.maximum(least / 2, 1e-7 * weight)),
@@ -145,7 +146,7 @@ def _further(node: _Node, best: _Best, source: Numbers, choice: Numbers) -> _Bes
         costs = lax.map(partial(_completed, node, candidates), jnp.arange(SHORTLIST))
         return _best_of(node.search, so_far, candidates, own_source, own_choice, costs)
 
-    return lax.fori_loop(0, 2, one_round, best._replace(cost=jnp.float32(jnp.inf)))
+    return lax.fori_loop(0, 2, one_round, best._replace(cost=as_real(jnp.inf)))
 
 
 def _completed(node: _Node, candidates: Candidates, which: Int[Array, ""]) -> Float[Array, ""]:
@@ -162,7 +163,7 @@ def _completed(node: _Node, candidates: Candidates, which: Int[Array, ""]) -> Fl
         return lax.map(of_side, jnp.arange(2, dtype=jnp.int32)).sum()
 
     exists = candidates.gain[which] > -jnp.inf
-    return lax.cond(exists, of_both_sides, lambda: jnp.float32(jnp.inf))
+    return lax.cond(exists, of_both_sides, lambda: as_real(jnp.inf))
 
 
 def _shortlist(source: Numbers, costs: Float[Array, " candidates"]) -> Int[Array, " shortlist"]:

@@ -16,6 +16,7 @@ from jaxtyping import Bool, Float, Int
 from jaxnb.core.arrays import running_sum, take
 from jaxnb.core.dataset import NO_COLUMN
 from jaxnb.core.packing import Packed, pack
+from jaxnb.core.precision import real
 from jaxnb.tree.criterion import Target
 from jaxnb.tree.model import Splits, pack_levels, words_for
 from jaxnb.tree.predict import NO_ANSWER, Rows, answer
@@ -187,7 +188,7 @@ def _subsets(search: Search, group: Group, histogram: Histogram) -> _Sources:
     assert isinstance(target, Target)
     is_seen = target.has_rows(histogram)
     n_seen = is_seen.sum(0, dtype=jnp.int32)
-    key = jnp.zeros(is_seen.shape, jnp.float32)
+    key = jnp.zeros(is_seen.shape, real())
     if group.width > FEW_LEVELS:
         key = first_component(target, histogram, jax.vmap(target.means)(histogram))
     place = jnp.where(is_seen, key, jnp.inf).argsort(0).argsort(0).astype(jnp.int32)
@@ -227,7 +228,7 @@ def _on_missing(search: Search, group: Group, histogram: Histogram) -> _Sources:
     n_choices = (missing.any(1) & histogram.any((0, 1))).astype(jnp.int32)
 
     def found(lane: Numbers, choice: Numbers) -> Found:
-        no_bits = jnp.zeros(len(lane), jnp.float32)
+        no_bits = jnp.zeros(len(lane), real())
         return _found(no_bits, take(missing, lane), take(everything, lane))
 
     return _Sources(group.column[0], n_choices, n_choices, found, is_on_missing=True)

@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 
 from jaxnb.core.arrays import DROP, IN_BOUNDS, ratio, take
 from jaxnb.core.dataset import Dataset
+from jaxnb.core.precision import real
 from jaxnb.tree.batch import Batch, Chunk, child_starts, partition
 from jaxnb.tree.criterion import at_least
 from jaxnb.tree.lookahead.candidates import Candidates
@@ -84,15 +85,15 @@ def costs_of_pairs(
         def add_chunk(number: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
             within = number * chunk + jnp.arange(chunk, dtype=jnp.int32)
             row = take(grouped.order, start + jnp.minimum(within, size - 1), 0)
-            weight = jnp.where(within < size, take(data.weight, row), 0).astype(jnp.float32)
-            of_second = second.branches(data.x, row).astype(jnp.float32)
-            of_first = first.branches(data.x, row).astype(jnp.float32) if first else of_second
+            weight = jnp.where(within < size, take(data.weight, row), 0).astype(real())
+            of_second = second.branches(data.x, row).astype(real())
+            of_first = first.branches(data.x, row).astype(real()) if first else of_second
             weighted = weight[:, None] * of_first
             both = jnp.einsum("ra,rb->ab", weighted, of_second, precision=lax.Precision.HIGHEST)
             more = (both, weighted.sum(0), (weight[:, None] * of_second).sum(0), weight.sum())
             return tuple(map(jnp.add, sums, more))
 
-        nothing = tuple(jnp.zeros(one, jnp.float32) for one in (shape, shape[:1], shape[1:], ()))
+        nothing = tuple(jnp.zeros(one, real()) for one in (shape, shape[:1], shape[1:], ()))
         counts = _quadrants(*lax.fori_loop(0, (size + chunk - 1) // chunk, add_chunk, nothing))
         return _Leaves(
             weight=leaves.weight + counts,
@@ -103,7 +104,7 @@ def costs_of_pairs(
     of_side = side * data.n_classes + jnp.arange(data.n_classes, dtype=jnp.int32)
     has_rows = take(grouped.size, of_side) > 0
     slots = take(of_side, jnp.argsort(~has_rows))
-    zero = jnp.zeros((2, 2, *shape), jnp.float32)
+    zero = jnp.zeros((2, 2, *shape), real())
     leaves = lax.fori_loop(0, has_rows.sum(), add_class, _Leaves(zero, zero, zero))
     costs = _costs(leaves, prices)
     return costs[:, 0] + costs[:, 1]

@@ -42,7 +42,7 @@ def add_best_splits(
     coded = columns.coded
     if (in_order := columns.sorted) is not None:
         parts.append(_over_blocks(search, of_sorted, in_order, in_order.column.size, blank.words))
-    if coded is not None and coded.n_blocks is None:
+    if coded is not None and coded.n_blocks is None and not search.batch.strides.is_fixed:
         words, parents = best_in_turns(search, coded, blank, family)
         parts.append(words)
     elif coded is not None:
@@ -96,7 +96,8 @@ def _with_best(
         tied = jnp.where(state.scores >= top - tolerance, turn, ~jnp.uint32(0))
         best = tied.min(1, keepdims=True) % n_lanes
         words = take(candidates.words, jnp.arange(n_slots)[:, None], best)
-        words = jnp.where(top[..., None] > -jnp.inf, words, blank)
+        is_found = (top > -jnp.inf) & (number < search.n_wanted)
+        words = jnp.where(is_found[..., None], words, blank)
         rank = search.first_rank + number
         return _Picking(
             chosen=lax.dynamic_update_slice_in_dim(state.chosen, words, rank, axis=1),
@@ -111,4 +112,7 @@ def _with_best(
         round_ = jnp.where(is_eligible, place // (search.round_size or 1), BARRED)
         is_eligible &= round_ == round_.min(1, keepdims=True)
     start = _Picking(chosen.words, jnp.where(is_eligible, splits.score, -jnp.inf))
-    return chosen.holding(repeat(search.n_wanted, pick, start).chosen)
+    n_picks = search.n_wanted
+    if search.batch.strides.is_fixed and not isinstance(n_picks, int):
+        n_picks = chosen.words.shape[1] - 1
+    return chosen.holding(repeat(n_picks, pick, start).chosen)

@@ -17,7 +17,7 @@ from jaxtyping import Bool, Int
 
 from jaxnb.core.arrays import DROP, take
 from jaxnb.core.packing import Packed
-from jaxnb.core.platform import at_once, on_accelerator, power_within
+from jaxnb.core.platform import power_within
 from jaxnb.tree.model import Splits
 from jaxnb.tree.splitters.binned import best_edges
 from jaxnb.tree.splitters.columns import BinnedGroup, CodedColumns, NominalGroup
@@ -66,9 +66,7 @@ def best_in_turns(
     def take_turn(is_narrow: bool, turns: _Turns) -> _Turns:
         n_cells = coded.n_cells * n_lanes // coded.codes.shape[1]
         n_cells *= _FEW_CLASSES if is_narrow else n_statistics
-        n_slots = power_within(
-            at_once(_CELLS_AT_ONCE) // n_cells, 4, min(at_once(32), search.n_slots)
-        )
+        n_slots = power_within(_CELLS_AT_ONCE // n_cells, 4, min(32, search.n_slots))
         slots, are_used = _first(turns.is_waiting, precedence, n_slots)
         part = search.of_slots(slots, are_used)
         part = _narrowed(part) if is_narrow else part
@@ -110,7 +108,7 @@ def best_in_turns(
         first_place=jnp.zeros(search.n_slots, jnp.int32),
         parents=family and family.parents,
     )
-    if search.criterion.can_narrow and n_statistics > 2 * _FEW_CLASSES and not on_accelerator():
+    if search.criterion.can_narrow and n_statistics > 2 * _FEW_CLASSES:
         has_few = (search.statistics > 0).sum(1) <= _FEW_CLASSES
         if family is not None:
             has_few &= search.data.summed(family.is_large(coded, search.batch).astype(int)) == 0

@@ -16,6 +16,7 @@ from jaxtyping import Bool, Float, Int, Shaped, UInt
 from jaxnb.core.arrays import select_columns, take
 from jaxnb.core.binning import quantile_bins
 from jaxnb.core.dataset import NO_COLUMN, Dataset, Padded, level_codes
+from jaxnb.core.precision import real
 from jaxnb.core.pytree import pytree, static
 from jaxnb.core.sorting import argsort_columns
 
@@ -154,7 +155,7 @@ def _in_blocks(x: Float[Array, "rows columns"], data: Padded) -> Columns:
 
     numeric, n_numeric_blocks = _blocks_of(n_levels == 0, n_levels)
     n_ordered_blocks = jnp.maximum(n_numeric_blocks, 1)
-    values = _for_blocks(values_of, numeric, n_ordered_blocks, len(x), jnp.float32)
+    values = _for_blocks(values_of, numeric, n_ordered_blocks, len(x), real())
     order = _for_blocks(argsort_columns, values, n_ordered_blocks, 2 * len(x), jnp.int32)
     is_missing = jnp.isnan(x) & (n_levels == 0) & (jnp.arange(len(x))[:, None] < data.extent.n_rows)
     values = values.reshape(-1, LANES_PER_BLOCK)

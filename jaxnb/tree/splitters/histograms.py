@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.arrays import DROP, on_one_thread, take
 from jaxnb.core.dataset import Dataset
+from jaxnb.core.precision import real
 from jaxnb.tree.batch import Batch, Chunk
 from jaxnb.tree.criterion import Criterion, Target
 from jaxnb.tree.splitters.columns import CodedColumns, Columns
@@ -60,7 +61,7 @@ def count(
         by_group = jnp.split(codes, np.cumsum(n_columns)[:-1], axis=1)
         return list(map(add_to_group, histograms, by_group))
 
-    empty = [jnp.zeros(math.prod(shape), jnp.float32) for shape in shapes]
+    empty = [jnp.zeros(math.prod(shape), real()) for shape in shapes]
     return list(map(jnp.reshape, batch.stream(add, empty), shapes))
 
 
@@ -106,7 +107,7 @@ def no_parents(columns: Columns, data: Dataset, target: Target) -> Parents | Non
     if n_entries < _LEAST_FILED:
         return None
     histograms = [
-        jnp.zeros((n_entries, group.width, target.n_statistics, group.column.size), jnp.float32)
+        jnp.zeros((n_entries, group.width, target.n_statistics, group.column.size), real())
         for group in columns.coded.groups
     ]
     return Parents(histograms, jnp.asarray(target.adds_exactly(data.weight)))

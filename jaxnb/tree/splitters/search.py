@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float, Int, Shaped, UInt
 from jaxnb.core.arrays import midpoint, take
 from jaxnb.core.dataset import NO_COLUMN, Dataset
 from jaxnb.core.packing import Packed, pack
+from jaxnb.core.precision import real
 from jaxnb.tree.batch import Batch
 from jaxnb.tree.criterion import Criterion
 from jaxnb.tree.model import Splits, words_for
@@ -148,17 +149,17 @@ def scores_of(
         scores = jax.vmap(of_candidate, (0, 0 if present.ndim == 3 else None))(yes, present)
         return jnp.where(is_allowed > 0, scores, -jnp.inf)
 
-    return batch.own_kernel(if_allowed, is_allowed.astype(jnp.float32))
+    return batch.own_kernel(if_allowed, is_allowed.astype(real()))
 
 
 def bits_to_choose(n_choices: Array) -> Float[Array, "..."]:
-    return jnp.log2(jnp.maximum(n_choices, 1).astype(jnp.float32))
+    return jnp.log2(jnp.maximum(n_choices, 1).astype(real()))
 
 
 def no_splits(
     shape: tuple[int, int], n_levels: tuple[int, ...], has_on_missing: bool
 ) -> Packed[Splits]:
-    zero = jnp.zeros(shape, jnp.float32)
+    zero = jnp.zeros(shape, real())
     no = jnp.zeros(shape, bool)
     no_levels = jnp.zeros((*shape, words_for(n_levels)), jnp.uint32)
     blank = Splits(
@@ -170,7 +171,7 @@ def no_splits(
         yes_levels=no_levels,
         seen_levels=no_levels,
         branches=jnp.zeros((*shape, 2), jnp.int16),
-        score=jnp.full(shape, -jnp.inf, jnp.float32),
+        score=jnp.full(shape, -jnp.inf, real()),
         bits=zero,
         on_missing=no if has_on_missing else None,
         branch_of_level=None,
@@ -182,7 +183,7 @@ def as_splits(
     search: Search, found: Found, column: Int[Array, "#slots lanes"], has_on_missing: bool
 ) -> Packed[Splits]:
     shape = found.score.shape
-    zero = jnp.zeros(shape, jnp.float32)
+    zero = jnp.zeros(shape, real())
     no_levels = jnp.zeros((*shape, words_for(search.data.n_levels)), jnp.uint32)
     lower = zero if found.lower is None else found.lower
     upper = zero if found.upper is None else found.upper

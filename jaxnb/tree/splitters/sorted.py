@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxnb.core.arrays import IN_BOUNDS, sum_before_in_segment, take
+from jaxnb.core.precision import real
 from jaxnb.tree.batch import Chunk
 from jaxnb.tree.splitters.columns import SortedColumns
 from jaxnb.tree.splitters.search import Found, Search, bits_to_choose, scores_of
@@ -67,7 +68,7 @@ def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) ->
 
         def rises_at(within_node: Array) -> Array:
             """A threshold fits just before each rise. Missing values come last, and never rise."""
-            return ((within_node > 0) & (previous < value)).astype(jnp.float32)
+            return ((within_node > 0) & (previous < value)).astype(real())
 
         rises = batch.own_kernel(rises_at, jnp.where(chunk.valid, chunk.within_node, 0)[:, None])
         score = scores_of(criterion, batch, before, take(present, chunk.slot), rises, direction)
@@ -79,12 +80,12 @@ def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) ->
             last_value=value[-1],
         )
 
-    zero = jnp.zeros((search.n_slots, n_lanes), jnp.float32)
+    zero = jnp.zeros((search.n_slots, n_lanes), real())
     start = _Sweep(
         best=_Threshold(jnp.full_like(zero, -jnp.inf), jnp.zeros_like(present), zero, zero),
         n_thresholds=zero,
-        statistics_so_far=jnp.zeros(present.shape[1:], jnp.float32),
-        last_value=jnp.zeros(n_lanes, jnp.float32),
+        statistics_so_far=jnp.zeros(present.shape[1:], real()),
+        last_value=jnp.zeros(n_lanes, real()),
     )
     swept = batch.stream(sweep, start)
     return Found(
@@ -102,7 +103,7 @@ def _present_statistics(
 ) -> Float[Array, "slots statistics lanes"]:
     """Of the rows that have each column."""
     batch = search.batch.only(columns.has_missing)
-    empty = jnp.zeros((*search.statistics.shape, columns.values.shape[1]), jnp.float32)
+    empty = jnp.zeros((*search.statistics.shape, columns.values.shape[1]), real())
 
     def add(statistics: Array, chunk: Chunk) -> Array:
         row = batch.rows(chunk)

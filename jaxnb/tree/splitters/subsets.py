@@ -11,8 +11,19 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.arrays import DROP, first_best, ratio, running_sum, sum_over, take, when, zeros_like
+from jaxnb.core.arrays import (
+    DROP,
+    first_best,
+    ratio,
+    repeat,
+    running_sum,
+    sum_over,
+    take,
+    when,
+    zeros_like,
+)
 from jaxnb.core.platform import at_once, on_accelerator
+from jaxnb.core.precision import real
 from jaxnb.tree.batch import Batch
 from jaxnb.tree.criterion import Target
 from jaxnb.tree.model import pack_levels, words_for
@@ -21,7 +32,7 @@ from jaxnb.tree.splitters.columns import MOST_ENUMERATED, NominalGroup
 from jaxnb.tree.splitters.search import Found, Histogram, Levels, Search, Subset, scores_of
 
 _MOST_RANKED_IN_PAIRS = 64  # levels; for more, sorting is faster than comparing all with all
-_SUBSETS_AT_ONCE = 8
+SUBSETS_AT_ONCE = 8
 _POWER_STEPS = 20
 _MOST_IN_A_COVARIANCE = 8  # targets
 FEW_LEVELS = (32, 128)
@@ -64,7 +75,8 @@ def best_of_two_sides(target: Target, batch: Batch, levels: Levels) -> Subset:
 
     Otherwise the levels are ordered along their first principal component.
     """
-    divide = _try_in_turn if len(levels.seen) <= _MOST_RANKED_IN_PAIRS else _scan_seen_levels
+    scan = _scan_in_order if batch.strides.is_fixed else _scan_seen_levels
+    divide = _try_in_turn if len(levels.seen) <= _MOST_RANKED_IN_PAIRS else scan
     score, says_yes = divide(target, batch, levels)
     # The side with the first level is called yes, whichever search found it.
     level = jnp.arange(len(says_yes))[:, None]
@@ -75,7 +87,7 @@ def best_of_two_sides(target: Target, batch: Batch, levels: Levels) -> Subset:
 
 def bits_to_divide(seen: Bool[Array, "levels lanes"]) -> Float[Array, " lanes"]:
     """k levels divide in 2^(k − 1) − 1 ways."""
-    bits = jnp.maximum(seen.sum(0) - 1, 1).astype(jnp.float32)
+    bits = jnp.maximum(seen.sum(0) - 1, 1).astype(real())
     return bits + jnp.log2(1 - jnp.exp2(-bits))
 
 
@@ -104,7 +116,9 @@ def _try_in_turn(target: Target, batch: Batch, levels: Levels) -> _Division:
     rank = _ranks(key, levels)
     n_gaps = jnp.maximum(levels.seen.sum(0, dtype=jnp.int32) - 1, 0)
     n_candidates = jnp.where(is_enumerated, (1 << n_gaps) - 1, n_gaps)
-    together = min(at_once(_SUBSETS_AT_ONCE), 2 ** max(len(histogram) - 1, 1))
+    n_enumerated = 0 if target.is_scalar is True else min(len(histogram), MOST_ENUMERATED) - 1
+    most_candidates = max(2**n_enumerated, 1 << (len(histogram) - 1).bit_length(), 2)
+    together = min(at_once(SUBSETS_AT_ONCE), most_candidates)
     offset = jnp.arange(together, dtype=jnp.int32)[:, None]
     present = histogram.sum(0)
 
@@ -128,7 +142,9 @@ def _try_in_turn(target: Target, batch: Batch, levels: Levels) -> _Division:
             return _sum_over_levels(term, levels.n_used, histogram, rank)
 
         have_changed = (number == 0) | (~is_enumerated & (first <= n_candidates)).any()
-        added = lax.cond(have_changed, lambda: summed(of_few), lambda: best.of_few)
+        added = when(
+            batch.strides.is_fixed or have_changed, lambda: summed(of_few), lambda: best.of_few
+        )
         is_allowed = (candidate > 0) & (candidate <= n_candidates)
         scores = scores_of(target, batch, summed(of_first) + added, present, is_allowed)
         is_better = scores.max(0) > best.score + levels.tolerance
@@ -145,7 +161,9 @@ def _try_in_turn(target: Target, batch: Batch, levels: Levels) -> _Division:
         of_few=jnp.zeros((together, *present.shape), present.dtype),
     )
     n_steps = lax.div(n_candidates.max(), jnp.int32(together)) + 1
-    best = lax.fori_loop(0, n_steps, try_some, nothing)
+    best = repeat(
+        most_candidates // together if batch.strides.is_fixed else n_steps, try_some, nothing
+    )
     return _Division(best.score, holds(best.candidate, rank))
 
 
@@ -249,6 +267,6 @@ def first_component(
         return ratio(direction, jnp.abs(direction).max(0))
 
     # A symmetry of the counts can make a start taken from the data orthogonal to the component.
-    start = jnp.sin(jnp.arange(1.0, n_targets + 1, dtype=jnp.float32) ** 2)
+    start = jnp.sin(jnp.arange(1.0, n_targets + 1, dtype=real()) ** 2)
     start = jnp.broadcast_to(start[:, None], (n_targets, n_lanes))
     return project(lax.fori_loop(0, _POWER_STEPS, power_step, start))
