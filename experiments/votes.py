@@ -30,7 +30,7 @@ def penalty_curve(axes: Axes, data: Dataset) -> None:
         [(f"{penalty:.1f}", f"{n_kept:.0f}", f"{share:.1%}") for penalty, n_kept, share in rows],
     )
     axes.plot(found.penalties, accuracy, marker=".")
-    chosen = float(found.penalty)
+    chosen = float(found.best)
     axes.axvline(chosen, color="C3", linestyle="--", label=f"chosen λ = {chosen:.0f}")
     axes.legend(loc="center right")
     axes.set(title="Naive Bayes with MDL selection", xlabel="λ, nats", ylabel="Held-out accuracy")

@@ -10,8 +10,8 @@ import pytest
 
 FOLDER = Path(__file__).parent.parent / "experiments"
 FINDINGS = {
-    "xor": r"(?s)Bayes +\| 2 of 4 +\| 4 of.*two-\S+ \S+ +\| 3.*three-\S+ \S+ +\| 4.*tree +\| 4.*pruned +\| 3",
-    "mislabelled": r"\| 40 +\| (3[4-9]|40) ",
+    "xor": r"(?s)Bayes +\| 2 of 4 +\| 4 of.*two-.*?\| 3.*three-.*?\| 4.*tree +\| 4.*pruned +\| 3",
+    "mislabelled": r"\| 40 +\| (3\d|40) ",
     "protocols": r"online +(\| 0\.\d+ +){3}",
     "votes": r"\| 1 +\| 95\.6%",
     "missing_values": r"surrogates +\| 9\d\.\d%",

@@ -153,7 +153,7 @@ def _posterior_kernel(
     is_complete: bool,
 ) -> Float[Array, "rows classes"]:
     @row_kernel
-    def of_rows(model: Model, x: Float[Array, "some columns"]) -> Float[Array, "some classes"]:
+    def of_rows(model: Model, x: Real[ArrayLike, "some columns"]) -> Float[Array, "some classes"]:
         if not isinstance(model.network, Network):
             return _without_a_graph(model, as_rows(x, len(model.states.layout.n_levels)), normalise)
         states = states_of(model.states, x)

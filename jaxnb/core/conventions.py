@@ -54,7 +54,8 @@ def kernel(function: Function) -> Function:
 
         def of_arrays(*arrays: jax.Array) -> Any:
             given = dict(zip(places, arrays, strict=True))
-            arguments, keywords = structure.unflatten(map(given.get, range(len(leaves)), leaves))
+            all_leaves = map(given.get, range(len(leaves)), leaves)
+            arguments, keywords = jax.tree.unflatten(structure, all_leaves)
             call = partial(function, *arguments, **keywords)
             with numpy_promotion(), computing_in(dtype):
                 return by_platform(cpu=call, accelerator=call)

@@ -24,7 +24,7 @@ from jaxnb.mlp.run import Run, Setup
 Decays = Float[Array, " decays"]
 Runs = Any  # a Run, with a leading axis on the fields that _AXES names
 
-_FACTORS = np.float32([1 / 4, 1 / 2, 1, 2, 4, 8])  # on the default
+_FACTORS = np.array([1 / 4, 1 / 2, 1, 2, 4, 8], np.float32)  # on the default
 # The networks see the same rows in the same order, so only these differ between them.
 _AXES: Any = Run(*[None] * len(Run._fields))._replace(learner=0, record=0, weight_decay=0)  # type: ignore[arg-type]
 

@@ -164,7 +164,7 @@ _compiling = Background()
 _is_forked = False
 
 
-def on_device(arrays: T) -> T:
+def on_device(arrays: object) -> Any:
     """On the one device that this thread's programs run on, even if it has a mesh."""
     with Setting.of_this_thread().in_force():
         return jax.device_put(arrays)

@@ -125,7 +125,7 @@ def _precedence(search: Search, coded: CodedColumns) -> Int[Array, " slots"]:
     if max(widths, default=0) < 2 * FEW_LEVELS[0]:
         return slot
     weight = search.criterion.weight(search.statistics.T)
-    tier = (weight[None] > np.float32(FEW_LEVELS)[:, None]).sum(0, dtype=jnp.int32)
+    tier = (weight[None] > np.array(FEW_LEVELS, np.float32)[:, None]).sum(0, dtype=jnp.int32)
     return tier * search.n_slots + slot
 
 
