@@ -1,10 +1,13 @@
 """Seeded random networks, and their joint distributions by enumeration."""
 
+from io import BytesIO
 from itertools import combinations
 
 import numpy as np
 
 from jaxnb.bayesnet import Graph, Network
+from jaxnb.formats.networks import read_network
+from jaxnb.table.variables import NamedNetwork
 
 SPRINKLER = """// A comment, with { braces } in it.
 network "lawn and garden" { property "note = a; b" ; }
@@ -52,3 +55,15 @@ def joint(network):
 def marginal(distribution, *kept):
     """The distribution of the variables `kept`, with its axes in that order."""
     return np.einsum(distribution, list(range(distribution.ndim)), list(kept))
+
+
+def random_named(structure, **options):
+    network = random_network(structure, **options)
+    graph = network.graph
+    names = tuple(f"v{number}" for number in range(len(graph.n_states)))
+    states = tuple(tuple("abc"[:n_states]) for n_states in graph.n_states)
+    return NamedNetwork(names, states, graph.parents, network.tables)
+
+
+def parsed(text, file="s.bif"):
+    return read_network(BytesIO(text.encode()), file)

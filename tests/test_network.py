@@ -7,13 +7,12 @@ from matplotlib.figure import Figure
 
 import jaxnb
 from jaxnb import BayesNet, BayesNetClassifier, NaiveBayesClassifier
-from jaxnb.formats.bif_reader import read_bif
-from tests.networks import SPRINKLER
+from tests.networks import SPRINKLER, parsed
 
 
 @pytest.fixture
 def net():
-    return BayesNet(read_bif(SPRINKLER, ""))
+    return BayesNet(parsed(SPRINKLER))
 
 
 def test_queries_by_hand(net):

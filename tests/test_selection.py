@@ -82,7 +82,7 @@ def test_ties_go_to_the_larger_penalty():
     ("grid", "message"),
     [
         ({"penalti": [1]}, "did you mean 'penalty'"),
-        ({"max_depth": [1]}, "loop over"),
+        ({"max_bins": [16]}, "loop over"),
         ({"penalty": []}, "at least one"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Bayesian networks over discrete variables: exact inference, learning, and a classifier."""
+"""Bayesian networks over discrete variables: inference, learning, and a classifier."""
 
 from jaxnb.bayesnet.classify import Model, fit, predict_log_proba, predict_proba
 from jaxnb.bayesnet.config import Config
@@ -6,18 +6,24 @@ from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.inference import joint_posterior, log_evidence, most_probable, posteriors
 from jaxnb.bayesnet.learning import expectation_maximization, fit_tables
 from jaxnb.bayesnet.network import Network, log_joint, sample
-from jaxnb.bayesnet.structure import chow_liu, hill_climb
+from jaxnb.bayesnet.sampling import Estimate, importance_sampling
+from jaxnb.bayesnet.structure import bootstrap_edges, chow_liu, hill_climb, tabu_search
+from jaxnb.bayesnet.surgery import do, subnetwork
 
 __all__ = [
     "Config",
+    "Estimate",
     "Graph",
     "Model",
     "Network",
+    "bootstrap_edges",
     "chow_liu",
+    "do",
     "expectation_maximization",
     "fit",
     "fit_tables",
     "hill_climb",
+    "importance_sampling",
     "joint_posterior",
     "log_evidence",
     "log_joint",
@@ -26,4 +32,6 @@ __all__ = [
     "predict_log_proba",
     "predict_proba",
     "sample",
+    "subnetwork",
+    "tabu_search",
 ]

@@ -19,11 +19,13 @@ from jaxnb.bayesnet.edges import Rows
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.inference import flat_posteriors, log_evidence
 from jaxnb.bayesnet.learning import fit_tables
+from jaxnb.bayesnet.moves import Limits
 from jaxnb.bayesnet.network import Network, Tables, log_joint
 from jaxnb.bayesnet.one_dependence import OneDependence, averaged_scores, fit_one_dependence
+from jaxnb.bayesnet.search import METHODS, SEARCH, Search
 from jaxnb.bayesnet.spanning import Variables
 from jaxnb.bayesnet.states import States, most_states, states_for
-from jaxnb.bayesnet.structure import Limits, climb, table_size_for
+from jaxnb.bayesnet.structure import table_size_for
 from jaxnb.core.arrays import map_chunks
 from jaxnb.core.columns import Count
 from jaxnb.core.conventions import formula, kernel, row_kernel
@@ -284,7 +286,9 @@ def _fit_with_graph(config: Config, data: Dataset) -> Model:
     rows = Rows(jnp.c_[x.T, data.y], data.weight, jnp.array(n_states, jnp.int32))
 
     def climbed(limits: Limits) -> list[list[int]]:
-        is_parent = climb(rows, penalty_for(config), *limits, table_size_for(n_states))
+        sizes = (len(n_states), len(rows.x), table_size_for(n_states))
+        search = Search(rows, penalty_for(config), limits, METHODS["hill-climb"], *sizes)
+        is_parent = TRACED.loop(SEARCH, search)
         return np.argwhere(np.asarray(is_parent).T).tolist()
 
     graph = graph_for(config, n_states, climbed)

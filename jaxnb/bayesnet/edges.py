@@ -24,11 +24,20 @@ class Rows(NamedTuple):
     n_states: Int[Array, " variables"]
 
 
-def edge_worth(
-    gain: Float[Array, " edges"],
-    weight: Float[Array, " edges"],
-    n_parameters: Float[Array, " edges"],
-    penalty: Real[ArrayLike, ""],
-) -> Float[Array, " edges"]:
-    """The gain in log-likelihood, less penalty · ½ ln N for each parameter that it takes."""
-    return gain - jnp.log(jnp.maximum(weight, 2)) / 2 * n_parameters * penalty
+class Worth(NamedTuple):
+    """Of edges: what each adds to the log-likelihood, and ½ ln N for each parameter it takes."""
+
+    gain: Float[Array, "*edges"]
+    cost: Float[Array, "*edges"]
+
+    @classmethod
+    def of(
+        cls,
+        gain: Float[Array, " edges"],
+        weight: Float[Array, " edges"],
+        n_parameters: Float[Array, " edges"],
+    ) -> "Worth":
+        return cls(gain, jnp.log(jnp.maximum(weight, 2)) / 2 * n_parameters)
+
+    def net(self, penalty: Real[ArrayLike, ""]) -> Float[Array, "*edges"]:
+        return (self.gain - self.cost * penalty).astype(self.gain.dtype)

@@ -27,6 +27,7 @@ _Results = Float[Array, "width chunk"]
 _Operands = list[_Results]
 _Answers = tuple[Shaped[Array, "results rows"], Float[Array, " rows"]]  # the second is ln P
 _Count = Int[ArrayLike, ""] | None
+_Soft = Float[Array, "rows all_states"] | None  # the logs of the likelihoods of soft evidence
 
 _COUNTS_AT_ONCE = 2**7
 _CLIP: dict[str, Any] = IN_BOUNDS | {"mode": "clip"}
@@ -37,6 +38,7 @@ def log_evidence_of(
     tables: Float[Array, " table_cells"],
     evidence: Int[Array, "rows variables"],
     n_used: _Count = None,
+    soft: _Soft = None,
 ) -> Float[Array, " rows"]:
     """ln P(e) of each row; −∞ if it is impossible."""
 
@@ -46,7 +48,7 @@ def log_evidence_of(
         return _written(log_p, _log_evidence(steps, cells), start)
 
     nothing = jnp.zeros(len(evidence), tables.dtype)
-    return _fold_rows(note, nothing, steps, tables, evidence, n_used)
+    return _fold_rows(note, nothing, steps, tables, evidence, n_used, soft)
 
 
 def posteriors_of(
@@ -54,6 +56,7 @@ def posteriors_of(
     tables: Float[Array, " table_cells"],
     evidence: Int[Array, "rows variables"],
     n_used: _Count = None,
+    soft: _Soft = None,
 ) -> tuple[Float[Array, "all_states rows"], Float[Array, " rows"]]:
     """Every variable's posterior, which is NaN if P(e) is 0; and ln P(e)."""
     variable = steps.variable
@@ -68,21 +71,24 @@ def posteriors_of(
         return _written(so_far[0], shares, start), _written(so_far[1], log_p, start)
 
     no_shares = jnp.zeros((len(variable), len(evidence)), tables.dtype)
-    return _fold_rows(note, (no_shares, no_shares[0]), steps, tables, evidence, n_used)
+    return _fold_rows(note, (no_shares, no_shares[0]), steps, tables, evidence, n_used, soft)
 
 
-def family_posteriors_of(
-    steps: Steps, tables: Float[Array, " table_cells"], evidence: Int[Array, "rows variables"]
-) -> tuple[Float[Array, "table_cells rows"], Float[Array, " rows"]]:
-    """P(family | e) in each cell of the tables, which is 0 if P(e) is; and ln P(e)."""
+def scope_posteriors_of(
+    steps: Steps,
+    tables: Float[Array, " table_cells"],
+    evidence: Int[Array, "rows variables"],
+    soft: _Soft = None,
+) -> tuple[Float[Array, "results rows"], Float[Array, " rows"]]:
+    """P(scope | e) of each of the steps' scopes, end to end, which is 0 if P(e) is; and ln P(e)."""
 
     def note(so_far: _Answers, cells: _Cells, start: Int[Array, ""]) -> _Answers:
         log_p = _log_evidence(steps, cells)
         shares = jnp.where(log_p > -jnp.inf, take(cells, steps.results[1:]), 0)
         return _written(so_far[0], shares, start), _written(so_far[1], log_p, start)
 
-    no_shares = jnp.zeros((len(tables), len(evidence)), tables.dtype)
-    return _fold_rows(note, (no_shares, no_shares[0]), steps, tables, evidence, None)
+    no_shares = jnp.zeros((len(steps.results) - 1, len(evidence)), tables.dtype)
+    return _fold_rows(note, (no_shares, no_shares[0]), steps, tables, evidence, None, soft)
 
 
 def explanations_of(
@@ -91,6 +97,7 @@ def explanations_of(
     tables: Float[Array, " table_cells"],
     evidence: Int[Array, "rows variables"],
     n_used: _Count = None,
+    soft: _Soft = None,
 ) -> tuple[Int[Array, "variables rows"], Float[Array, " rows"]]:
     """The likeliest states of all variables, and their ln P.
 
@@ -108,7 +115,7 @@ def explanations_of(
         return _written(so_far[0], x, start), _written(so_far[1], log_p, start)
 
     nothing = (jnp.zeros(evidence.T.shape, jnp.int32), jnp.zeros(len(evidence), tables.dtype))
-    return _fold_rows(note, nothing, steps, tables, evidence, n_used, _largest)
+    return _fold_rows(note, nothing, steps, tables, evidence, n_used, soft, _largest)
 
 
 class _Sum(NamedTuple):
@@ -200,6 +207,7 @@ def _fold_rows(
     tables: Float[Array, " table_cells"],
     evidence: Int[Array, "rows variables"],
     n_used: _Count,
+    soft: _Soft = None,
     sum_out: Callable[[_Operands], _Results] = _log_sum,
 ) -> T:
     """Fill the cells for each chunk of rows, and call `read(results, cells, its first row)`."""
@@ -209,6 +217,8 @@ def _fold_rows(
     def of_chunk(state: tuple[_Cells, T], start: Int[Array, ""], size: int) -> tuple[_Cells, T]:
         cells, results = state
         indicators = _log_indicators(steps, lax.dynamic_slice_in_dim(evidence, start, size))
+        if soft is not None:
+            indicators += jnp.maximum(lax.dynamic_slice_in_dim(soft, start, size).T, NEVER)
         cells = _set_cells(cells, indicators.astype(cells.dtype), steps.first_indicator)
         cells = lax.fori_loop(0, steps.n_steps, partial(_step, steps, sum_out), cells)
         return cells, read(results, cells, start)

@@ -104,6 +104,29 @@ class Graph:
         co_parents = [parent for child in children for parent in self.parents[child]]
         return {*self.parents[variable], *children, *co_parents} - {variable}
 
+    def ancestors(self, variables: Iterable[int]) -> list[int]:
+        """All that a question about these variables depends on: every other table sums to 1.
+
+        Args:
+            variables: Their numbers.
+
+        Returns:
+            They themselves, their parents, and so on; in ascending order.
+
+        Example:
+            >>> bayesnet.Graph.from_edges((2, 2, 2, 2), [(0, 1), (1, 2), (1, 3)]).ancestors([3])
+            [0, 1, 3]
+        """
+        found: set[int] = set()
+        pending = list(map(int, variables))
+        while pending:
+            variable = pending.pop()
+            if variable not in found:
+                check_integer("a variable", variable, 0, len(self.parents) - 1)
+                found.add(variable)
+                pending += self.parents[variable]
+        return sorted(found)
+
     def d_separated(
         self, first: Collection[int], second: Collection[int], given: Collection[int] = ()
     ) -> bool:

@@ -4,10 +4,12 @@ Evidence is a state number for each variable, or −1 if it is unobserved. Each 
 of it, which `vmap` can batch. All but `joint_posterior` also take a matrix of rows, in bounded
 memory, and faster: the rows then lie along the last axis of every factor, where `vmap` would put
 them first.
+
+Soft evidence is `likelihoods`: for some variables, how likely what was seen is in each state.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import jax
@@ -19,9 +21,9 @@ from jaxtyping import Float, Int, Real
 
 from jaxnb.bayesnet.elimination import (
     explanations_of,
-    family_posteriors_of,
     log_evidence_of,
     posteriors_of,
+    scope_posteriors_of,
 )
 from jaxnb.bayesnet.graph import Graph, families_of
 from jaxnb.bayesnet.network import Network, as_states, flat_tables, log_joint
@@ -29,6 +31,11 @@ from jaxnb.bayesnet.steps import each_variable, layout_for
 from jaxnb.core.arrays import ratio
 from jaxnb.core.checks import check_integer
 from jaxnb.core.conventions import formula, kernel
+from jaxnb.core.dirichlet import log_probability
+from jaxnb.core.precision import as_real
+
+Likelihoods = Mapping[int, Real[ArrayLike, "..."]] | None  # each is [*rows, states]
+_Soft = Float[Array, "rows all_states"] | None
 
 _MOST_COMBINATIONS = 2**20
 
@@ -36,13 +43,14 @@ _MOST_COMBINATIONS = 2**20
 @jax.jit
 @kernel
 def log_evidence(
-    network: Network, evidence: Real[ArrayLike, "*rows variables"]
+    network: Network, evidence: Real[ArrayLike, "*rows variables"], likelihoods: Likelihoods = None
 ) -> Float[Array, "*rows"]:
     """ln P(e): the joint probability, summed over the states of the unobserved variables.
 
     Args:
         network: The graph and its tables.
         evidence: A state number for each variable, or −1 if it is unobserved; one row, or several.
+        likelihoods: Soft evidence: `{variable: a number for each state}`, for all rows or for each.
 
     Returns:
         ln P(e) of each row; −∞ if its evidence is impossible.
@@ -56,39 +64,50 @@ def log_evidence(
         0.400
     """
     rows, batch_shape = _as_rows(evidence, network.graph)
-    return _log_evidence(network.graph, flat_tables(network), rows).reshape(batch_shape)
+    soft = soft_evidence(likelihoods, network.graph, batch_shape)
+    return _log_evidence(network.graph, flat_tables(network), rows, soft).reshape(batch_shape)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _log_evidence(
-    graph: Graph, tables: Float[Array, " cells"], rows: Int[Array, "rows variables"]
+    graph: Graph, tables: Float[Array, " cells"], rows: Int[Array, "rows variables"], soft: _Soft
 ) -> Float[Array, " rows"]:
-    return log_evidence_of(layout_for(graph, ()).steps_for(len(rows)), tables, rows)
+    return log_evidence_of(layout_for(graph, ()).steps_for(len(rows)), tables, rows, None, soft)
 
 
 @_log_evidence.defjvp
 @kernel
 def _log_evidence_and_slope(
     graph: Graph,
-    arguments: tuple[Float[Array, " cells"], Int[Array, "rows variables"]],
-    changes: tuple[Float[Array, " cells"], object],
+    arguments: tuple[Float[Array, " cells"], Int[Array, "rows variables"], _Soft],
+    changes: tuple[Float[Array, " cells"], object, _Soft],
 ) -> tuple[Float[Array, " rows"], Float[Array, " rows"]]:
-    """d ln P(e) = Σ P(family | e) · d ln table. JAX's own reverse copies all cells at each step."""
-    tables, rows = arguments
-    steps = layout_for(graph, families_of(graph)).steps_for(len(rows))
-    shares, log_p = family_posteriors_of(steps, tables, rows)
-    return log_p, jnp.matmul(ratio(changes[0], tables), shares, precision=lax.Precision.HIGHEST)
+    """d ln P(e) = Σ P(family | e) · d ln table + Σ P(state | e) · d ln likelihood.
+
+    JAX's own reverse mode would copy all cells at each step.
+    """
+    tables, rows, soft = arguments
+    of_tables, _, of_soft = changes
+    scopes = families_of(graph) + (() if soft is None else each_variable(graph))
+    steps = layout_for(graph, scopes).steps_for(len(rows))
+    shares, log_p = scope_posteriors_of(steps, tables, rows, soft)
+    of_families, of_states = jnp.split(shares, [len(tables)])
+    slope = jnp.matmul(ratio(of_tables, tables), of_families, precision=lax.Precision.HIGHEST)
+    if of_soft is not None:
+        slope += (of_soft * of_states.T).sum(1)
+    return log_p, slope
 
 
 @jax.jit
 def posteriors(
-    network: Network, evidence: Real[ArrayLike, "*rows variables"]
+    network: Network, evidence: Real[ArrayLike, "*rows variables"], likelihoods: Likelihoods = None
 ) -> tuple[Float[Array, "*rows states"], ...]:
     """P(X_n | e) of every variable, in one pass up the elimination order and one back down.
 
     Args:
         network: The graph and its tables.
         evidence: A state number for each variable, or −1 if it is unobserved; one row, or several.
+        likelihoods: Soft evidence: `{variable: a number for each state}`, for all rows or for each.
 
     Returns:
         For each variable, the probability of each of its states; NaN if P(e) is 0.
@@ -102,33 +121,35 @@ def posteriors(
         >>> print(np.asarray(cause).round(3))
         [0.5 0.5]
     """
-    flat, _ = flat_posteriors(network, evidence)
+    flat, _ = flat_posteriors(network, evidence, likelihoods)
     return tuple(jnp.split(flat, np.cumsum(network.graph.n_states)[:-1], axis=-1))
 
 
 @jax.jit
 @kernel
 def flat_posteriors(
-    network: Network, evidence: Real[ArrayLike, "*rows variables"]
+    network: Network, evidence: Real[ArrayLike, "*rows variables"], likelihoods: Likelihoods = None
 ) -> tuple[Float[Array, "*rows all_states"], Float[Array, "*rows"]]:
     """`posteriors`, end to end, and `log_evidence`."""
     graph = network.graph
     rows, batch_shape = _as_rows(evidence, graph)
     steps = layout_for(graph, each_variable(graph)).steps_for(len(rows))
-    shares, log_p = posteriors_of(steps, flat_tables(network), rows)
+    soft = soft_evidence(likelihoods, graph, batch_shape)
+    shares, log_p = posteriors_of(steps, flat_tables(network), rows, None, soft)
     return shares.T.reshape(*batch_shape, len(shares)), log_p.reshape(batch_shape)
 
 
 @jax.jit
 @kernel
 def most_probable(
-    network: Network, evidence: Real[ArrayLike, "*rows variables"]
+    network: Network, evidence: Real[ArrayLike, "*rows variables"], likelihoods: Likelihoods = None
 ) -> tuple[Int[Array, "*rows variables"], Float[Array, "*rows"]]:
     """The most probable explanation: the x that agrees with the evidence and maximises P(x).
 
     Args:
         network: The graph and its tables.
         evidence: A state number for each variable, or −1 if it is unobserved; one row, or several.
+        likelihoods: Soft evidence: `{variable: a number for each state}`, for all rows or for each.
 
     Returns:
         The state of every variable, and ln P(x), which is −∞ if the evidence is impossible.
@@ -143,7 +164,9 @@ def most_probable(
     rows, batch_shape = _as_rows(evidence, network.graph)
     layout = layout_for(network.graph, ())
     tables = lax.stop_gradient(flat_tables(network))
-    x, log_p = explanations_of(layout.steps_for(len(rows)), layout.way_back(), tables, rows)
+    soft = lax.stop_gradient(soft_evidence(likelihoods, network.graph, batch_shape))
+    steps = layout.steps_for(len(rows))
+    x, log_p = explanations_of(steps, layout.way_back(), tables, rows, None, soft)
     # Looked up afresh, its gradient is that of this one explanation, whatever ties with it.
     log_p = jnp.where(log_p > -jnp.inf, log_joint(network, x.T), -jnp.inf)
     return x.T.reshape(*batch_shape, len(x)), log_p.reshape(batch_shape)
@@ -151,7 +174,10 @@ def most_probable(
 
 @formula
 def joint_posterior(
-    network: Network, evidence: Real[ArrayLike, " variables"], variables: Sequence[int]
+    network: Network,
+    evidence: Real[ArrayLike, " variables"],
+    variables: Sequence[int],
+    likelihoods: Likelihoods = None,
 ) -> Float[Array, "*states"]:
     """P(variables | e) of a few variables together. It takes a P(e) for each combination of states.
 
@@ -159,6 +185,7 @@ def joint_posterior(
         network: The graph and its tables.
         evidence: One row: a state number for each variable, or −1 if it is unobserved.
         variables: The numbers of the variables that are asked for. Under `jit` they are static.
+        likelihoods: Soft evidence: `{variable: a number for each state}`.
 
     Returns:
         An array with an axis for each of `variables`; NaN if P(e) is 0.
@@ -176,7 +203,7 @@ def joint_posterior(
     combinations = np.indices(shape, np.int32).reshape(len(shape), -1).T
 
     rows = jnp.tile(evidence, (len(combinations), 1)).at[:, asked].set(combinations)
-    log_p = log_evidence(network, rows)
+    log_p = log_evidence(network, rows, likelihoods)
     observed = evidence[asked]
     agrees = ((observed < 0) | (observed == combinations)).all(1)
     return jax.nn.softmax(jnp.where(agrees, log_p, -jnp.inf)).reshape(shape)
@@ -192,6 +219,25 @@ def joint_shape(graph: Graph, variables: Sequence[int]) -> tuple[int, ...]:
     size = math.prod(shape)
     check_integer("the number of combinations in a joint posterior", size, 1, _MOST_COMBINATIONS)
     return shape
+
+
+def soft_evidence(likelihoods: Likelihoods, graph: Graph, batch_shape: tuple[int, ...]) -> _Soft:
+    """The logs of all variables' likelihoods, end to end; 0 where none is given."""
+    if not likelihoods:
+        return None
+    starts = np.cumsum((0, *graph.n_states))
+    logs = as_real(np.zeros((*batch_shape, starts[-1])))
+    for variable, given in likelihoods.items():
+        check_integer("a variable in likelihoods", variable, 0, len(graph.n_states) - 1)
+        given = as_real(given)
+        n_states = graph.n_states[variable]
+        if given.shape not in ((n_states,), (*batch_shape, n_states)):
+            raise ValueError(
+                f"variable {variable} has {n_states} states, so with evidence for {batch_shape} "
+                f"rows its likelihoods cannot have shape {given.shape}"
+            )
+        logs = logs.at[..., starts[variable] : starts[variable + 1]].set(log_probability(given))
+    return logs.reshape(-1, starts[-1])
 
 
 def _as_rows(

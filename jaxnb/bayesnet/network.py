@@ -18,7 +18,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Real
 
 from jaxnb.bayesnet.graph import Graph, ancestral_order, families_of
-from jaxnb.core.arrays import as_floats, take
+from jaxnb.core.arrays import as_floats, take, total
 from jaxnb.core.checks import check_integer
 from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import level_codes
@@ -131,6 +131,17 @@ class Walk:
         """Through the network's own tables, parents before children."""
         return cls.along(Families.of(graph), ancestral_order(graph.parents, graph.parents))
 
+    def cells_for(
+        self, variable: Int[Array, ""], table: Int[Array, ""], x: Int[Array, "variables rows"]
+    ) -> Int[Array, "states rows"]:
+        """In a table, for each state of a variable that is still 0 in `x`. Its last repeats."""
+        members, strides, start, _ = (take(field, table) for field in self.families)
+        first = start + total(take(x, members) * strides[:, None])
+        state = jnp.minimum(
+            jnp.arange(self.most_states), take(self.families.n_states, variable) - 1
+        )
+        return first + jnp.where(members == variable, strides, 0).sum() * state[:, None]
+
 
 def walked(
     walk: Walk,
@@ -147,11 +158,8 @@ def walked(
 
     def step(turn: Int[Array, ""], x: Int[Array, "variables rows"]) -> Int[Array, "variables rows"]:
         variable = take(walk.order, turn)
-        members, strides, start, n_states = (take(field, variable) for field in walk.families)
-        # The variable's own state is still 0, so this is the cell of its first.
-        first = start + (take(x, members) * strides[:, None]).sum(0)
-        own_stride = jnp.where(members == variable, strides, 0).sum()
-        values = look_up(first + own_stride * jnp.minimum(state, n_states - 1))
+        values = look_up(walk.cells_for(variable, variable, x))
+        n_states = take(walk.families.n_states, variable)
         chosen = choose(variable, jnp.where(state < n_states, values, beyond))
         return lax.dynamic_update_index_in_dim(x, chosen, variable, 0)
 
@@ -254,11 +262,13 @@ def flat_sample(
     walk: Walk, tables: Float[Array, " cells"], key: Array, n_rows: int
 ) -> Int[Array, "variables rows"]:
     """`sample`, with the tables end to end."""
+    return walked(walk, partial(take, tables), partial(drawn, key), n_rows, beyond=0)
 
-    def draw(variable: Int[Array, ""], shares: Float[Array, "states rows"]) -> Int[Array, " rows"]:
-        cumulative = shares.cumsum(0)
-        uniform = jax.random.uniform(jax.random.fold_in(key, variable), (n_rows,), tables.dtype)
-        drawn = (1 - uniform) * cumulative[-1]
-        return (cumulative < drawn).sum(0, dtype=jnp.int32)
 
-    return walked(walk, partial(take, tables), draw, n_rows, beyond=0)
+def drawn(
+    key: Array, variable: Int[Array, ""], shares: Float[Array, "states rows"]
+) -> Int[Array, " rows"]:
+    """A state for each row, in proportion to its shares; state 0 if they are all 0."""
+    cumulative = shares.cumsum(0)
+    uniform = jax.random.uniform(jax.random.fold_in(key, variable), shares.shape[1:], shares.dtype)
+    return (cumulative < (1 - uniform) * cumulative[-1]).sum(0, dtype=jnp.int32)

@@ -5,9 +5,9 @@ import math
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int, Real, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
-from jaxnb.bayesnet.edges import Rows, edge_worth
+from jaxnb.bayesnet.edges import Rows, Worth
 from jaxnb.core.arrays import IN_BOUNDS, fold_chunks, ratio, take
 from jaxnb.core.counts import count_cells
 from jaxnb.core.information import deviance
@@ -24,15 +24,15 @@ def worth_of_parents(
     rows: Rows,
     child: Int[Array, ""],
     is_parent: Bool[Array, " variables"],
-    penalty: Real[ArrayLike, ""],
     n_variables: Int[ArrayLike, ""],
+    n_rows: Int[ArrayLike, ""],
     table_size: int,
-) -> Float[Array, " variables"]:
+) -> Worth:
     """What each variable is worth as a parent of `child`, beside the others that it has.
 
-    It is −∞ if the table would be too large. Each candidate has a table, in which a row's cell is
-    a number in mixed radix: a digit for the child, one for each parent, and one for the candidate
-    if it is not yet a parent.
+    The gain is −∞ if the table would be too large. Each candidate has a table, in which a row's
+    cell is a number in mixed radix: a digit for the child, one for each parent, and one for the
+    candidate if it is not yet a parent.
     """
     x, weight, n_states = rows
     child_states = n_states[child]
@@ -60,7 +60,9 @@ def worth_of_parents(
         cell = of_family[:, None] + of_candidate + jnp.arange(size) * room
         is_counted = has_family[:, None] & (some(x) >= 0) & some(fits)
         cell = jnp.where(is_counted, cell, size * room)
-        tables = count_cells(lambda cell: cell, size * room, cell, weight).reshape(size, room)
+        tables = count_cells(lambda cell: cell, size * room, cell, weight, n_rows).reshape(
+            size, room
+        )
         n_used = jnp.where(some(fits), some(n_cells), 0).max().astype(jnp.int32)
         gain = _conditional_gains(tables, some(stride), some(n_states), child_states, n_used)
         return lax.dynamic_update_slice_in_dim(scores, jnp.stack([gain, tables.sum(1)]), first, 1)
@@ -71,8 +73,7 @@ def worth_of_parents(
 
     states_of_others = n_cells / (child_states * n_states)
     n_parameters = states_of_others * (child_states - 1) * (n_states - 1)
-    worth = edge_worth(gain, counted, n_parameters, penalty)
-    return jnp.where(fits, worth, -jnp.inf).astype(real())
+    return Worth.of(jnp.where(fits, gain, -jnp.inf), counted, jnp.where(fits, n_parameters, 0))
 
 
 def _conditional_gains(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.network import MOST_CELLS
+from jaxnb.core.spelling import spelt
 
 
 class Plan(NamedTuple):
@@ -74,5 +75,6 @@ def check_size(n_cells: int, limit: int = MOST_CELLS) -> None:
         raise ValueError(
             "the network is too dense for exact inference: "
             f"it would need at least {n_cells:,} numbers at once ({4 * n_cells / 1e9:,.1f} GB), "
-            f"and the limit is {limit:,}; use fewer edges or states"
+            f"and the limit is {limit:,}; query only the variables that you need, or estimate the "
+            f"posteriors with {spelt('method', 'sample')}. To fit it, use fewer edges or states"
         )

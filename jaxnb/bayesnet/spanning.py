@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxnb.bayesnet.edges import ROUNDING_ERROR, Rows, edge_worth
+from jaxnb.bayesnet.edges import ROUNDING_ERROR, Rows, Worth
 from jaxnb.core.arrays import DROP, ratio, sum_chunks
 from jaxnb.core.columns import at, map_columns, put
 from jaxnb.core.dataset import Dataset, Padded, extent_of
@@ -163,4 +163,4 @@ def _worth_of_edges(
     gain, weight = found.T
     n_free = variables.n_states.astype(real()) - 1
     n_parameters = extent.n_classes * n_free * at(n_free, parent)
-    return edge_worth(gain, weight, n_parameters, penalty).astype(real())
+    return Worth.of(gain, weight, n_parameters).net(penalty)

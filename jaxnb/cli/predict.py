@@ -1,6 +1,5 @@
 """`jaxnb predict`"""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -9,6 +8,7 @@ from typer import Option
 
 from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.options import reading_flags
+from jaxnb.cli.terminal import write_out
 
 if TYPE_CHECKING:
     import numpy as np
@@ -91,7 +91,7 @@ def predict(
         with replacing(out) as file:
             file.write(content)
     else:
-        sys.stdout.buffer.write(content)
+        write_out(content)
 
 
 def _thresholds(pairs: list[str], classes: "np.ndarray") -> dict[int, float]:

@@ -19,7 +19,7 @@ _METHODS = {"rules": "rules", "short-rules": "rules", "surrogates": "rules", "js
 
 @with_groups(reading=reading_flags)
 def show(
-    model: Annotated[Path, typer.Argument(help="A model file, or a BIF file.")],
+    model: Annotated[Path, typer.Argument(help="A model file; or a BIF, Hugin or XMLBIF file.")],
     format: Annotated[Format | None, Option(help="What to print. [default: text]")] = None,
     plot: Annotated[Path | None, Option(help="Draw the model to a PNG, SVG or PDF file.")] = None,
     kind: Annotated[
@@ -36,11 +36,15 @@ def show(
     surrogates: Annotated[
         bool, Option(help="SQL: without surrogates it is short, and NULL goes with the majority.")
     ] = True,
+    variable: Annotated[
+        str | None, Option(help="Network: print this variable's table.", metavar="NAME")
+    ] = None,
     *,
     reading: Flags,
 ) -> None:
     """Print or draw a saved model."""
     from jaxnb import store
+    from jaxnb.formats.networks import format_of
     from jaxnb.models.base import Classifier
     from jaxnb.runtime.files import check_writable
 
@@ -51,12 +55,14 @@ def show(
         raise ValueError("--probability-of and --no-surrogates are for --format sql; give that too")
     if plot:
         check_writable(plot, inputs=[model])
-    classifier: Any = store.load(model) if model.suffix.lower() != ".bif" else None
-    if not isinstance(classifier, Classifier):
+    classifier: Any = None if format_of(model) else store.load(model)
+    if variable or not isinstance(classifier, Classifier):
         from jaxnb.estimators.network import BayesNet
 
         classifier = BayesNet.read(model)
-    if format or not (plot or path):
+    if variable:
+        print(classifier.to_text(variable))
+    if format or not (plot or path or variable):
         print(_exported(classifier, format or "text", of_sql if format == "sql" else {}))
     if path:
         print(_path(classifier, path, row, reading))

@@ -1,4 +1,4 @@
-"""A Bayesian network with names: making one, learning it, and writing it out.
+"""A Bayesian network with names: making one, learning it, and intervening in it.
 
 What only some methods need is imported in them, so that a first query does not wait for it.
 """
@@ -7,34 +7,26 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float
 
 from jaxnb import bayesnet
 from jaxnb.bayesnet.graph import parents_from
 from jaxnb.core.checks import check_pairs
-from jaxnb.estimators.network_queries import Evidence, Queries
-from jaxnb.formats.bif_reader import read_bif
-from jaxnb.formats.text import encoding_of, lines_of, opened, source_name, start_of
-from jaxnb.runtime.files import replacing
-from jaxnb.table.inputs import as_table
+from jaxnb.estimators.network_exports import Exports
+from jaxnb.formats import network_dict
+from jaxnb.formats.networks import read_network
+from jaxnb.formats.text import opened, source_name, start_of
+from jaxnb.table.inputs import Table, as_table
 from jaxnb.table.nominal import Level
 from jaxnb.table.variables import NamedNetwork, states_in
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-_SUM_TOLERANCE = 1e-3
-
-
-class BayesNet(Queries):
+class BayesNet(Exports):
     """A Bayesian network over named, discrete variables.
 
-    Make one with `read`, `from_edges` or `learn`.
+    Make one with `read`, `from_dict`, `from_edges` or `learn`.
 
     Args:
         named: The variables, graph and tables, as those methods make them.
@@ -53,9 +45,7 @@ class BayesNet(Queries):
 
     def __init__(self, named: NamedNetwork) -> None:
         if not isinstance(named, NamedNetwork):
-            raise TypeError(
-                "make a BayesNet with BayesNet.from_edges, BayesNet.learn or BayesNet.read"
-            )
+            raise TypeError("make a BayesNet with BayesNet.from_edges, from_dict, learn or read")
         self._named = named
 
     @classmethod
@@ -63,7 +53,8 @@ class BayesNet(Queries):
         """Read a network from a file.
 
         Args:
-            path: A BIF file, which may be gzipped; or a model file that holds a network.
+            path: A model file that holds a network; or by its extension Hugin's `.net`, XMLBIF as
+                `.bifxml` or `.xml`, and otherwise BIF. Those may be gzipped.
 
         Returns:
             The network.
@@ -77,9 +68,7 @@ class BayesNet(Queries):
         """
         with opened(path) as file:
             if start_of(file, 2) != b"PK":
-                source = source_name(path)
-                text = "".join(lines_of(file, source, encoding_of(file)))
-                return cls(read_bif(text, source))
+                return cls(read_network(file, source_name(path)))
 
         from jaxnb import store
 
@@ -89,6 +78,29 @@ class BayesNet(Queries):
         if not hasattr(stored, "named"):
             raise ValueError(f"{path} holds a {stored.name} model, which is no Bayesian network")
         return cls(stored.named)
+
+    @classmethod
+    def from_dict(cls, variables: Mapping[str, Mapping[str, Any]]) -> Self:
+        """Make a network that is written out by hand, or by `to_dict`.
+
+        Args:
+            variables: For each name, a dict of its "states", its "parents" if it has any, and its
+                "table". That has an axis for each parent, in their order, and last its own.
+
+        Returns:
+            The network.
+
+        Raises:
+            ValueError: For a wrong shape, a row that does not add up to 1, an unknown parent or a
+                cycle. The message names the variable.
+
+        Example:
+            >>> rain = {"states": ["no", "yes"], "table": [0.8, 0.2]}
+            >>> lawn = {"states": ["dry", "wet"], "parents": ["rain"], "table": [[1, 0], [0, 1]]}
+            >>> jaxnb.BayesNet.from_dict({"rain": rain, "lawn": lawn}).edges
+            [('rain', 'lawn')]
+        """
+        return cls(network_dict.from_dict(variables))
 
     @classmethod
     def from_edges(
@@ -139,11 +151,12 @@ class BayesNet(Queries):
         """Learn the edges by description length, and then `fit` the tables.
 
         Args:
-            table: A column for each variable. Every value of a column is a state.
-            method: "hill-climb", or "chow-liu" for the best tree.
-            penalty: The factor on ½ ln N for each free parameter. None is 1 for hill climbing,
-                and 0 for a tree.
-            required: Pairs (parent, child) that hill climbing must keep.
+            table: A column for each variable. Every value or declared category is a state.
+            method: "hill-climb"; "tabu", which goes on past a local optimum and finds better
+                graphs; or "chow-liu" for the best tree.
+            penalty: The factor on ½ ln N for each free parameter. None is 0 for a tree, and
+                otherwise 1.
+            required: Pairs (parent, child) that a search must keep.
             forbidden: Pairs that it must not add.
             max_parents: The most parents that it gives a variable.
             sample_weight: A weight for each row.
@@ -157,14 +170,13 @@ class BayesNet(Queries):
             >>> jaxnb.BayesNet.learn(table).markov_blanket("a")
             ['b']
         """
-        from jaxnb.models.network_fitting import learnt_parents
+        from jaxnb.models.network_search import Wanted, learnt_parents
 
         table = as_table(table)
         states = tuple(states_in(table, name) for name in table.names)
         unconnected = NamedNetwork(table.names, states, parents=((),) * len(table.names))
-        parents = learnt_parents(
-            unconnected, table, sample_weight, method, penalty, required, forbidden, max_parents
-        )
+        wanted = Wanted(method, penalty, required, forbidden, max_parents)
+        parents = learnt_parents(unconnected, table, sample_weight, wanted)
         network = cls(replace(unconnected, parents=parents))
         return network.fit(table, sample_weight=sample_weight, **fitting)
 
@@ -201,16 +213,83 @@ class BayesNet(Queries):
         from jaxnb.models.training import key_for
 
         table = as_table(table)
-        named = self._named
-        states = tuple(
-            known or states_in(table, name)
-            for name, known in zip(named.names, named.states, strict=True)
-        )
-        named = replace(named, states=states)
+        named = self._with_states_of(table)
         key = key_for(random_state)
         tables = learnt_tables(named, table, sample_weight, estimate, alpha, max_steps, key)
         self._named = replace(named, tables=tables)
         return self
+
+    def edge_strengths(
+        self,
+        table: Any,
+        *,
+        n_resamples: int = 100,
+        method: str = "hill-climb",
+        penalty: float | None = None,
+        required: Iterable[Sequence[str]] = (),
+        forbidden: Iterable[Sequence[str]] = (),
+        max_parents: int | None = None,
+        sample_weight: Any = None,
+        random_state: int | None = 0,
+    ) -> dict[tuple[str, str], float]:
+        """Learn the edges afresh from resamples of a table, to see which the rows really support.
+
+        Args:
+            table: Columns named after the variables.
+            n_resamples: How many, by the bootstrap.
+            method: "hill-climb" or "tabu".
+            penalty: As for `learn`.
+            required: As for `learn`.
+            forbidden: As for `learn`.
+            max_parents: As for `learn`.
+            sample_weight: A weight for each row.
+            random_state: Seeds the resamples.
+
+        Returns:
+            The share of the resamples that have each edge (parent, child), strongest first. Rows
+            often leave a direction open: add the share of (child, parent), as `plot` does.
+
+        Example:
+            >>> table = {"a": [0, 1] * 20, "b": [0, 1] * 20}
+            >>> net = jaxnb.BayesNet.learn(table)
+            >>> sum(net.edge_strengths(table, n_resamples=4).values())
+            1.0
+        """
+        from jaxnb.models.network_search import Wanted, bootstrap_shares
+        from jaxnb.models.training import key_for
+
+        table = as_table(table)
+        named = self._with_states_of(table)
+        wanted = Wanted(method, penalty, required, forbidden, max_parents)
+        key = key_for(random_state)
+        shares = bootstrap_shares(named, table, sample_weight, wanted, n_resamples, key)
+        found = sorted(np.argwhere(shares).tolist(), key=lambda edge: -shares[*edge])
+        return {(named.names[a], named.names[b]): float(shares[a, b]) for a, b in found}
+
+    def do(self, interventions: Mapping[str, Any]) -> Self:
+        """Force some variables into states, as an experiment would: their causes no longer count.
+
+        Args:
+            interventions: `{variable: state}`.
+
+        Returns:
+            A new BayesNet, in which each has no parents and is sure to be in that state.
+
+        Example:
+            >>> table = {"rain": ["no", "no", "no", "yes"], "lawn": ["dry", "dry", "wet", "wet"]}
+            >>> net = jaxnb.BayesNet.from_edges([("rain", "lawn")]).fit(table, estimate="mle")
+            >>> round(net.do({"lawn": "wet"}).query()["rain"]["yes"], 3)
+            0.25
+        """
+        named = self._named
+        row = named.encode_evidence(interventions)
+        for name in interventions:
+            if row[named.number(name)] < 0:
+                raise ValueError(f"an intervention needs a state for {name}, not a missing value")
+        forced = {int(variable): int(row[variable]) for variable in np.flatnonzero(row >= 0)}
+        network = bayesnet.do(self.network, forced)
+        tables = tuple(map(np.asarray, network.tables))
+        return type(self)(replace(named, parents=network.graph.parents, tables=tables))
 
     def with_network(self, network: bayesnet.Network) -> Self:
         """Give these names and states to a pure network, such as one that the core has trained.
@@ -241,115 +320,20 @@ class BayesNet(Queries):
                 f"the network has {len(graph.n_states)} variables, not {len(named.names)}"
             )
         tables = tuple(np.array(table, np.float32) for table in network.tables)
-        for name, states, table, shape in zip(
-            named.names, named.states, tables, graph.shapes, strict=True
-        ):
-            _check_table(name, len(states), table, shape)
-        return type(self)(replace(named, parents=graph.parents, tables=tables))
+        for name, states, n_states in zip(named.names, named.states, graph.n_states, strict=True):
+            if states and len(states) != n_states:
+                raise ValueError(f"the network gives {name} {n_states} states, not {len(states)}")
+        named = replace(named, parents=graph.parents, tables=tables)
+        network_dict.check_tables(named, tables)
+        return type(self)(named)
 
-    def write(self, path: str | PathLike[str]) -> None:
-        """Write a BIF file, whole or not at all.
-
-        Args:
-            path: Where to write. A file that is there is replaced.
-
-        Example:
-            >>> table = {"rain": ["no", "no", "no", "yes"], "lawn": ["dry", "dry", "wet", "wet"]}
-            >>> net = jaxnb.BayesNet.from_edges([("rain", "lawn")]).fit(table, estimate="mle")
-            >>> net.write("lawn.bif")
-            >>> jaxnb.BayesNet.read("lawn.bif").states
-            {'rain': ('no', 'yes'), 'lawn': ('dry', 'wet')}
-        """
-        from jaxnb.formats.bif_writer import write_bif
-
-        content = write_bif(self._named).encode()
-        with replacing(Path(path)) as file:
-            file.write(content)
-
-    def to_text(self) -> str:
-        """Describe the network as `jaxnb show` does.
-
-        Returns:
-            Each variable with its states and parents.
-
-        Example:
-            >>> table = {"rain": ["no", "no", "no", "yes"], "lawn": ["dry", "dry", "wet", "wet"]}
-            >>> net = jaxnb.BayesNet.from_edges([("rain", "lawn")]).fit(table, estimate="mle")
-            >>> "rain" in net.to_text()
-            True
-        """
-        from jaxnb.explain import network_text
-
-        return network_text.to_text(self._named)
-
-    def to_dot(self) -> str:
-        """Write the graph for Graphviz.
-
-        Returns:
-            A graph in the DOT language.
-
-        Example:
-            >>> "0 -> 1" in jaxnb.BayesNet.from_edges([("rain", "lawn")]).to_dot()
-            True
-        """
-        from jaxnb.explain import network_text
-
-        return network_text.to_dot(self._named)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Write the network as JSON values.
-
-        Returns:
-            Each variable's states, parents and table. A table has an axis for each parent, and
-            last its own.
-
-        Example:
-            >>> table = {"rain": ["no", "no", "no", "yes"], "lawn": ["dry", "dry", "wet", "wet"]}
-            >>> net = jaxnb.BayesNet.from_edges([("rain", "lawn")]).fit(table, estimate="mle")
-            >>> net.to_dict()
-            {...[0.75, 0.25]...}
-        """
-        from jaxnb.explain import network_text
-
-        return network_text.to_dict(self._named)
-
-    def plot(self, evidence: Evidence = None, figure: "Figure | None" = None) -> "Figure":
-        """Draw the graph.
-
-        Args:
-            evidence: If given, even as `{}`, each variable shows its posterior.
-            figure: What to draw on; by default a new figure of pyplot.
-
-        Returns:
-            The figure.
-
-        Example:
-            >>> from matplotlib.figure import Figure
-            >>> jaxnb.BayesNet.from_edges([("rain", "lawn")]).plot(figure=Figure())
-            <Figure ...>
-        """
-        from jaxnb.report import plots
-        from jaxnb.report.network_drawing import draw_network
-
-        with plots.pyplot_figure(figure) as figure:
-            posteriors = None if evidence is None else self.query(evidence)
-            draw_network(figure, self._named, posteriors, evidence or ())
-            return figure
+    def _with_states_of(self, table: Table) -> NamedNetwork:
+        """The states that are not known yet are the table's."""
+        named = self._named
+        pairs = zip(named.names, named.states, strict=True)
+        return replace(
+            named, states=tuple(known or states_in(table, name) for name, known in pairs)
+        )
 
     def __repr__(self) -> str:
         return f"<BayesNet with {len(self._named.names)} variables and {len(self.edges)} edges>"
-
-
-def _check_table(
-    name: str, n_states: int, table: Float[np.ndarray, "*axes"], shape: tuple[int, ...]
-) -> None:
-    if not n_states:
-        raise ValueError(f"the states of {name} are not known; give them to from_edges, or fit")
-    if table.shape != shape:
-        raise ValueError(f"the table of {name} has the shape {table.shape}, not {shape}")
-    if shape[-1] != n_states:
-        raise ValueError(f"the network gives {name} {shape[-1]} states, not {n_states}")
-    if not (table >= 0).all() or not np.allclose(table.sum(-1), 1, atol=_SUM_TOLERANCE):
-        raise ValueError(
-            f"the table of {name} must hold probabilities that add up to 1 along its last axis"
-        )

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from jaxnb.explain.columns import aligned
 from jaxnb.explain.printable import dot_string, printable
 from jaxnb.explain.wording import level_text
@@ -20,18 +22,36 @@ def to_text(named: NamedNetwork) -> str:
     return aligned(rows)
 
 
+def table_text(named: NamedNetwork, variable: int) -> str:
+    """A line for each combination of the parents' states, with a column for each own state."""
+    table = np.asarray(named.network.tables[variable])
+    parents = named.parents[variable]
+    name = printable(named.names[variable])
+    parent_names = [printable(named.names[parent]) for parent in parents]
+    rows = [[*parent_names, *(f"{name} = {level_text(one)}" for one in named.states[variable])]]
+    for place in np.ndindex(table.shape[:-1]):
+        given = [level_text(named.states[one][at]) for one, at in zip(parents, place, strict=True)]
+        rows.append([*given, *map(_probability_text, table[place].tolist())])
+    title = f"P({name} | {', '.join(parent_names)})" if parents else f"P({name})"
+    return f"{title}\n{aligned(rows, right=range(len(parents), len(rows[0])))}"
+
+
 def states_text(states: tuple[Level, ...]) -> str:
     if len(states) > _MOST_STATES_SHOWN:
         return f"{len(states)} states"
     return ", ".join(map(level_text, states))
 
 
-def to_dot(named: NamedNetwork) -> str:
+def to_dot(named: NamedNetwork, strengths: Mapping[tuple[int, int], float] | None = None) -> str:
     lines = ["digraph network {", '  node [fontname="Helvetica"];']
     for number, name in enumerate(named.names):
         lines.append(f"  {number} [label={dot_string(printable(name))}];")
     for parent, child in named.graph.edges:
-        lines.append(f"  {parent} -> {child};")
+        style = ""
+        if strengths is not None:
+            strength = strengths[parent, child]
+            style = f' [label="{strength:.0%}", penwidth={0.5 + 2.5 * strength:.1f}]'
+        lines.append(f"  {parent} -> {child}{style};")
     return "\n".join([*lines, "}"])
 
 

@@ -63,12 +63,14 @@ class Findings:
         habits: The values of "decimal" and "day_first" to go by where the cells leave them open.
         levels: For some columns, words that are levels there, though usually missing values.
         warnings: What the user should be told of levels that differ only in case.
+        others: The kind of the columns that `kinds` lacks; None to infer it.
     """
 
     kinds: dict[str, str] = field(default_factory=dict)
     habits: dict[str, Choice] = field(default_factory=dict)
     levels: dict[str, set[Level]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    others: str | None = None
 
 
 class _Column(NamedTuple):
@@ -85,12 +87,13 @@ def typed(sheet: Sheet, reading: Reading, findings: Findings) -> pl.DataFrame:
     columns = {}
     for cells in sheet.cells:
         name = cells.name
-        if kinds.get(name) != "verbatim":
+        kind = kinds.get(name, findings.others)
+        if kind != "verbatim":
             cells = _without(tidied(cells), missing - findings.levels.get(name, set()))
         if cells.null_count() == len(cells):
             columns[name] = _Column("empty", {None: cells})
         else:
-            columns[name] = _read(sheet, cells, kinds.get(name), reading)
+            columns[name] = _read(sheet, cells, kind, reading)
             findings.kinds[name] = columns[name].kind
     findings.habits.update(_habits_of(columns.values()))
     settled = [_settled(sheet, one, findings.habits).alias(name) for name, one in columns.items()]

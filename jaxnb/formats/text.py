@@ -9,12 +9,14 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import IO, BinaryIO, cast
 
 from jaxnb.core.spelling import spelt
 
+LONGEST_LINE = 2**24  # characters
 _BLOCK = 2**20
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -84,7 +86,9 @@ def _first_block_beyond_ascii(file: IO[bytes]) -> bytes:
     return b""
 
 
-def lines_of(file: IO[bytes], source: str, encoding: str) -> Iterator[str]:
+def lines_of(
+    file: IO[bytes], source: str, encoding: str, longest: int = LONGEST_LINE
+) -> Iterator[str]:
     """From the start of the file, each ending in a line feed whatever it ended in."""
     file.seek(0)
     try:
@@ -95,7 +99,11 @@ def lines_of(file: IO[bytes], source: str, encoding: str) -> Iterator[str]:
             f"the encoding {encoding!r} is not known; try utf-8, utf-16 or cp1252"
         ) from None
     try:
-        for number, line in enumerate(text, 1):
+        for number, line in enumerate(iter(partial(text.readline, longest + 1), ""), 1):
+            if len(line) > longest:
+                raise ValueError(
+                    f"{source}, line {number} is past the limit of {longest:,} characters"
+                )
             if "\0" in line:
                 raise ValueError(
                     f"{source}, line {number}: this is not {encoding} text; "

@@ -14,12 +14,12 @@ from jaxtyping import Float, Int
 from jaxnb.bayesnet import Config, Model, Network, tuning
 from jaxnb.bayesnet.classify import Discretised, graph_for, graph_model, refuse_tracing
 from jaxnb.bayesnet.config import penalty_for
-from jaxnb.bayesnet.structure import Limits
+from jaxnb.bayesnet.moves import Limits
 from jaxnb.core.dirichlet import Smoothing
 from jaxnb.core.folds import HELD_OUT, TRAINED_ON
 from jaxnb.core.host import ABSENT, as_jax
 from jaxnb.core.scores import Curve, Scores, curve_of_refits, scores_of
-from jaxnb.models import layouts, network_fitting, network_inference
+from jaxnb.models import layouts, network_fitting, network_inference, network_search
 from jaxnb.models.base import in_logs
 from jaxnb.models.folds import Folds
 from jaxnb.models.training import Plan, Training
@@ -152,8 +152,8 @@ def _fitted(
 
     def climbed(limits: Limits) -> list[list[int]]:
         penalty = float(penalty_for(config))
-        return network_fitting.climbed_edges(
-            x, weight, n_states, penalty, limits, training.progress
+        return network_search.searched_edges(
+            x, weight, n_states, penalty, limits, "hill-climb", training.progress
         )
 
     graph = graph_for(config, n_states, climbed)

@@ -1,18 +1,18 @@
 """Questions to a Network from the host, in NumPy arrays, by programs that networks share.
 
-Rows hold state numbers, with −1 for a variable that is unobserved.
+Rows hold state numbers, with −1 for a variable that is unobserved. Soft evidence is the logs of
+all variables' likelihoods, end to end.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache, partial
 
 import jax
 import numpy as np
-from jaxtyping import Float, Float64, Int32
+from jaxtyping import Float, Float32, Float64, Int32
 
 from jaxnb.bayesnet.elimination import explanations_of, log_evidence_of, posteriors_of
 from jaxnb.bayesnet.graph import Graph
-from jaxnb.bayesnet.inference import joint_shape
 from jaxnb.bayesnet.network import Families, Network, Walk, flat_log_joint, flat_sample
 from jaxnb.bayesnet.steps import Steps, each_variable, layout_for
 from jaxnb.models.network_sizes import (
@@ -26,10 +26,12 @@ from jaxnb.models.network_sizes import (
 )
 from jaxnb.runtime.blocks import Blocks, by_blocks, large_blocks
 from jaxnb.runtime.optimisation import Level
+from jaxnb.runtime.padding import pad_to
 from jaxnb.runtime.programs import Compiler
 from jaxnb.runtime.threads import in_threads
 
 _States = Int32[np.ndarray, "rows variables"]
+Soft = Float32[np.ndarray, "rows all_states"] | None
 
 _CHUNKS_IN_A_BLOCK = 16
 _LEAST_BUCKET = 32  # variables; the limit on cells allows no more that have two states
@@ -37,53 +39,36 @@ _VALUES_TO_LOOK_UP = 2**17
 
 
 def posteriors(
-    network: Network, x: _States
+    network: Network, x: _States, soft: Soft = None
 ) -> tuple[Float64[np.ndarray, "rows all_states"], Float64[np.ndarray, " rows"]]:
     """Every variable's posterior, end to end, which is NaN if P(e) is 0; and ln P(e)."""
     graph = network.graph
     shares = np.empty((sum(graph.n_states), len(x)))
     log_p = np.empty(len(x))
     steps = _steps_for(graph, each_variable(graph), len(x) == 1)
-    _fill([shares, log_p], posteriors_of, (steps,), network, x)
+    _fill([shares, log_p], posteriors_of, (steps,), network, x, soft)
     return shares.T, log_p
 
 
-def log_evidence(network: Network, x: _States) -> Float64[np.ndarray, " rows"]:
+def log_evidence(network: Network, x: _States, soft: Soft = None) -> Float64[np.ndarray, " rows"]:
     """ln P(e). Complete rows need nothing summed out, so a dense network can take them too."""
-    if (x >= 0).all():
+    if soft is None and (x >= 0).all():
         return _log_joint(network, x).astype(float)
     log_p = np.empty(len(x))
-    _fill([log_p], log_evidence_of, (_steps_for(network.graph, (), len(x) == 1),), network, x)
+    _fill([log_p], log_evidence_of, (_steps_for(network.graph, (), len(x) == 1),), network, x, soft)
     return log_p
 
 
-def most_probable(network: Network, x: _States) -> tuple[_States, Float64[np.ndarray, " rows"]]:
+def most_probable(
+    network: Network, x: _States, soft: Soft = None
+) -> tuple[_States, Float64[np.ndarray, " rows"]]:
     """The likeliest state of every variable, and its ln P."""
     graph = network.graph
     best = np.empty(x.T.shape, np.int32)
     log_p = np.empty(len(x))
     plan = (_steps_for(graph, (), len(x) == 1), _way_back(graph))
-    _fill([best, log_p], explanations_of, plan, network, x)
+    _fill([best, log_p], explanations_of, plan, network, x, soft)
     return best.T, log_p
-
-
-def joint_posterior(
-    network: Network, evidence: Int32[np.ndarray, " variables"], variables: Sequence[int]
-) -> Float64[np.ndarray, " combinations"]:
-    """P(variables | e), with the last variable changing fastest; NaN if P(e) is 0."""
-    shape = joint_shape(network.graph, variables)
-    combinations = np.indices(shape, np.int32).reshape(len(shape), -1).T
-    observed = evidence[list(variables)]
-    agrees = ((observed < 0) | (observed == combinations)).all(1)
-    x = np.tile(evidence, (agrees.sum(), 1))
-    x[:, list(variables)] = combinations[agrees]
-
-    log_p = np.full(len(combinations), -np.inf)
-    log_p[agrees] = log_evidence(network, x)
-    if log_p.max() == -np.inf:
-        return np.full(len(log_p), np.nan)
-    masses = np.exp(log_p - log_p.max())
-    return masses / masses.sum()
 
 
 def sample(network: Network, key: jax.Array, n_rows: int) -> _States:
@@ -118,8 +103,9 @@ def _fill(
     plan: tuple[Steps] | tuple[Steps, Walk],
     network: Network,
     x: _States,
+    soft: Soft,
 ) -> None:
-    """Copy in `function(*plan, tables, rows, n_used)` of each block, less its padding.
+    """Copy in `function(*plan, tables, rows, n_used, soft)` of each block, less its padding.
 
     The plan starts with the Steps. The rows lie along the last axis of each answer.
     """
@@ -130,7 +116,8 @@ def _fill(
 
     def fill_block(start: int) -> None:
         rows = x[start : start + block]
-        results = call(tables, padded_rows(rows, block, size.variables), len(rows))
+        logs = None if soft is None else pad_to(soft[start : start + block], (block, size.states))
+        results = call(tables, padded_rows(rows, block, size.variables), len(rows), logs)
         for answer, result in zip(answers, jax.tree.leaves(results), strict=True):
             part = answer[..., start : start + block]
             part[...] = np.asarray(result)[tuple(map(slice, part.shape))]

@@ -9,7 +9,9 @@ from jaxtyping import Float32, Int32
 
 from jaxnb.bayesnet.circuit import N_OPERANDS
 from jaxnb.bayesnet.graph import Graph
+from jaxnb.bayesnet.learning import Distributions
 from jaxnb.bayesnet.network import Families, Network, Walk, table_starts
+from jaxnb.bayesnet.propagation import Links
 from jaxnb.bayesnet.steps import Layout, Steps
 from jaxnb.core.host import as_jax
 from jaxnb.core.platform import on_accelerator
@@ -18,6 +20,7 @@ from jaxnb.runtime.programs import on_device
 
 _LEAST_FAMILY = 8
 _LEAST_STATES = 8
+_SLOTS_TO_A_STATE = 4
 _ROW_CLASSES = (2**12, 2**15)
 _MOST_PADDED_VALUES = 2**22
 
@@ -88,6 +91,21 @@ def padded_walk(walk: Walk, size: NetworkSize, least: int = _LEAST_FAMILY) -> Wa
     order = as_jax(pad(np.asarray(walk.order), size.variables))
     most_states = room_for_states(walk.most_states)
     return Walk(padded_families(walk.families, size, least), order, walk.n_variables, most_states)
+
+
+def padded_distributions(graph: Graph, size: NetworkSize) -> Distributions:
+    return jax.tree.map(lambda array: pad(array, size.table_cells), Distributions.of(graph))
+
+
+def padded_links(links: Links, size: NetworkSize) -> Links:
+    n_slots = max(_SLOTS_TO_A_STATE * size.states, power_of_two(len(links.state)))
+    of_cells = (max(_LEAST_FAMILY, power_of_two(len(links.slots))), size.table_cells)
+    shapes = [of_cells] * 2 + [(n_slots,)] * 4 + [(size.variables + 1,)]
+    padded = (
+        as_jax(pad_to(np.asarray(array), shape))
+        for array, shape in zip(links, shapes, strict=False)
+    )
+    return Links._make([*padded, links.n_cells])
 
 
 def padded_steps(layout: Layout, size: NetworkSize, n_results: int, for_one_row: bool) -> Steps:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -72,6 +72,7 @@ def draw_network(
     posteriors: Mapping[str, Mapping[Level, float]] | None = None,
     observed: Collection[str] = (),
     common_parent: int | None = None,
+    strengths: Mapping[tuple[int, int], float] | None = None,
 ) -> None:
     """A `common_parent` of all the others goes in a caption, as its edges would hide the rest."""
     posteriors = posteriors or {}
@@ -87,6 +88,9 @@ def draw_network(
     top = _MARGIN
     if common_parent is not None:
         caption = f"{literal(named.names[common_parent])} is also a parent of every one of these"
+    elif strengths is not None:
+        caption = "Edges are as wide as their share of the resamples; dashed below a half"
+    if caption:
         top += 2 * _LINE
 
     layers, routes = layers_and_routes(named, parents)
@@ -99,7 +103,10 @@ def draw_network(
     axes = canvas(figure, right + _MARGIN, bottom + _MARGIN)
     axes.text(_MARGIN, _MARGIN, caption, va="top", size=FONT_SIZE, color=MUTED)
     for route in routes:
-        _draw_edge(axes, [places[slot] for slot in route])
+        ends: Any = (route[0], route[-1])
+        _draw_edge(
+            axes, [places[slot] for slot in route], None if strengths is None else strengths[ends]
+        )
     for slot, box in boxes.items():
         _draw_box(axes, box, places[slot])
 
@@ -129,7 +136,7 @@ def _places(
     }
 
 
-def _draw_edge(axes: Axes, stops: list[_Place]) -> None:
+def _draw_edge(axes: Axes, stops: list[_Place], strength: float | None) -> None:
     """A curve across each gap between layers, and a straight line through each layer."""
     points = [(stops[0].right, stops[0].middle)]
     codes = [Path.MOVETO]
@@ -145,6 +152,10 @@ def _draw_edge(axes: Axes, stops: list[_Place]) -> None:
     points[-1] = (stops[-1].left, stops[-1].middle)
     path = Path(points, codes)
     arrow = FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=9, color=FAINT, lw=0.9)
+    if strength is not None:
+        is_weak = strength < 0.5
+        arrow.set(linewidth=0.5 + 2 * strength, color=SECOND if is_weak else MUTED)
+        arrow.set_linestyle("--" if is_weak else "-")
     axes.add_patch(arrow)
 
 

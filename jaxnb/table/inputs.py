@@ -32,6 +32,8 @@ class Cells(NamedTuple):
         missing: Where the value is missing. `values` is arbitrary there.
         categorical: Whether its dataframe declares it a category.
         coded: The distinct values and their places, if its dataframe could tell.
+        categories: All that a category declares, whether they occur or not.
+        is_ordered: Whether their order has a meaning.
     """
 
     name: str
@@ -39,6 +41,8 @@ class Cells(NamedTuple):
     missing: Bool[np.ndarray, " rows"]
     categorical: bool = False
     coded: Coded | None = None
+    categories: Shaped[np.ndarray, " declared"] | None = None
+    is_ordered: bool = False
 
     def value_at(self, row: int) -> object:
         """As a Python value, for a message."""
@@ -204,6 +208,24 @@ def _of_array(array: Shaped[np.ndarray, "..."]) -> Table:
 
 
 def _of_series(name: str, series: nw.Series) -> Cells:
+    cells = _values_of(name, series)
+    declared = _declared_by(series) if cells.categorical else None
+    if declared is None:
+        return cells
+    categories = _of_vector(name, np.asarray(declared)).values
+    return cells._replace(categories=categories, is_ordered=nw.is_ordered_categorical(series))
+
+
+def _declared_by(category: nw.Series) -> Any:
+    """Narwhals gives only those that occur. Polars shares a Categorical's among all columns."""
+    native = category.to_native()
+    if category.implementation.is_pyarrow():
+        return native.combine_chunks().dictionary.drop_null()
+    is_shared = category.implementation.is_polars() and category.dtype == nw.Categorical
+    return None if is_shared else getattr(native.dtype, "categories", None)
+
+
+def _values_of(name: str, series: nw.Series) -> Cells:
     dtype = series.dtype
     if dtype.is_nested():
         raise TypeError(

@@ -31,7 +31,7 @@ class NominalColumn:
     def learn(cls, cells: Cells) -> tuple["NominalColumn", Float32[np.ndarray, " rows"]]:
         """The encoding of a training column, and its codes."""
         found, index = distinct(cells)
-        levels = _as_levels(found)
+        levels = as_levels(found)
         column = cls(cells.name, tuple(sorted(set(levels))))
         return column, column._codes(levels, index)
 
@@ -53,7 +53,7 @@ class NominalColumn:
         return replace(self, levels=(*self.levels, *sorted(new, key=str)))
 
     def _like_ours(self, found: Shaped[np.ndarray, " distinct"]) -> list[Level]:
-        levels = _as_levels(found)
+        levels = as_levels(found)
         ours_are_text = self.levels and isinstance(self.levels[0], str)
         if not ours_are_text:
             return list(map(_as_number, levels))
@@ -105,12 +105,12 @@ def _unique(values: Shaped[np.ndarray, " rows"]) -> Coded:
 def as_numbers(cells: Cells) -> Float64[np.ndarray, " rows"]:
     """NaN for what is no number, nor text that spells one."""
     found, index = distinct(cells)
-    parsed = map(_as_number, _as_levels(found))
+    parsed = map(_as_number, as_levels(found))
     numbers = [np.nan if isinstance(one, str | bool) else one for one in parsed]
     return np.array([*numbers, np.nan], float)[index]
 
 
-def _as_levels(found: Shaped[np.ndarray, " distinct"]) -> list[Level]:
+def as_levels(found: Shaped[np.ndarray, " distinct"]) -> list[Level]:
     if found.dtype == object:
         return [_as_text(value) for value in found]
     if found.dtype.kind == "M":

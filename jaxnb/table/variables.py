@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import pairwise
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from jax import Array
-from jaxtyping import Float, Int32
+from jaxtyping import Float, Float64, Int32
 
 from jaxnb.bayesnet.graph import Graph, ancestral_order
 from jaxnb.bayesnet.network import Network
 from jaxnb.core.checks import listed, suggestion
 from jaxnb.table.inputs import Cells, Table, as_cells
-from jaxnb.table.nominal import Level, NominalColumn, as_numbers
+from jaxnb.table.nominal import Level, NominalColumn, as_levels, as_numbers
 
 MOST_STATES = 1000
 _ANY = "(any value)"
@@ -82,6 +82,45 @@ class NamedNetwork:
             row[variable] = self._codes(variable, cells, by_row=False)[0]
         return row
 
+    def encode_likelihoods(
+        self, likelihoods: Mapping[str, Any] | None, n_rows: int
+    ) -> dict[int, Float64[np.ndarray, "rows states"]]:
+        """By variable number. A row of missing values is no evidence."""
+        if not isinstance(likelihoods, Mapping | None):
+            kind = type(likelihoods).__name__
+            raise TypeError(f"likelihoods must be a dict with variables for keys, not a {kind}")
+        numbered = {self.number(name): given for name, given in (likelihoods or {}).items()}
+        return {one: self._likelihoods(one, given, n_rows) for one, given in numbered.items()}
+
+    def _likelihoods(
+        self, variable: int, given: Any, n_rows: int
+    ) -> Float64[np.ndarray, "rows states"]:
+        name = self.names[variable]
+        states = self.states[variable]
+        by_state = isinstance(given, Mapping)
+        if by_state:
+            codes = self._codes(variable, as_cells(name, list(given)), by_row=False).tolist()
+            if sorted(codes) != list(range(len(states))):
+                raise ValueError(
+                    f"the likelihoods of {name} must name each of {listed(states)} once"
+                )
+            given = [value for _, value in sorted(zip(codes, given.values(), strict=True))]
+        try:
+            if by_state:
+                given = np.stack(np.broadcast_arrays(*map(np.asarray, given)), axis=-1)
+            values = np.array(given, float)
+        except (TypeError, ValueError):
+            raise ValueError(f"the likelihoods of {name} must be numbers, in even rows") from None
+        if values.shape not in ((len(states),), (n_rows, len(states))):
+            raise ValueError(
+                f"{name} has {len(states)} states, so for {n_rows} rows of evidence its "
+                f"likelihoods cannot have the shape {values.shape}"
+            )
+        values[np.isnan(values).all(-1)] = 1
+        if not (np.isfinite(values) & (values >= 0)).all():
+            raise ValueError(f"the likelihoods of {name} must be finite numbers of at least 0")
+        return np.broadcast_to(values, (n_rows, len(states)))
+
     def encode(
         self, table: Table, others_allowed: bool = False
     ) -> Int32[np.ndarray, "rows variables"]:
@@ -128,14 +167,18 @@ class NamedNetwork:
 
 
 def states_in(table: Table, name: str) -> tuple[Level, ...]:
-    """The values of a column, each of which is a state."""
+    """The values of a column, and any others that it declares, each of which is a state."""
     if name not in table.names:
         raise ValueError(
             f"the table has no column {name!r}, only {listed(table.names)}; "
             "if it is hidden, give its states to from_edges"
         )
-    column, _ = NominalColumn.learn(table.column(table.names.index(name)))
-    states = column.levels
+    cells = table.column(table.names.index(name))
+    if cells.categories is None:
+        states = NominalColumn.learn(cells)[0].levels
+    else:
+        declared = as_levels(cells.categories)
+        states = tuple(declared if cells.is_ordered else sorted(set(declared)))
     if not 0 < len(states) <= MOST_STATES:
         raise ValueError(
             f"column {name!r} has {len(states):,} different values, and a variable takes from 1 to "

@@ -72,7 +72,7 @@ def test_splits_that_change_no_label_stay_if_they_tell_risks_apart():
     assert (model.penalty_, model.config_.prune) == (None, None)
     low, high = model.predict_proba([[0, 1, 1], [3, 1, 1]])[:, 1]
     assert 0 < low < 0.1 < 0.25 < high
-    assert f"P = {1 - high:.1%}" in model.to_text()
+    assert f"P(1) = {high:.1%}" in model.to_text()
 
 
 @pytest.mark.parametrize("cv", [GroupKFold(3), 3])
@@ -189,9 +189,9 @@ def test_explanations_tell_rows_from_weight():
     X = {"size": [1, 2, 3, 4, 5, 6]}
     model = TreeClassifier(class_weight={"b": 5}, max_depth=1, prune=None).fit(X, list("aabbab"))
     assert model.to_text().splitlines() == [
-        "all rows (6; weight 18)",
-        "├─ size ≤ 2 → a (2 of 2)",
-        "└─ size > 2 → b (3 of 4; weight 15 of 16)",
+        "all rows (6; weight 18; 50.0% b)",
+        "├─ size ≤ 2 → a (2 of 2; 0.0% b)",
+        "└─ size > 2 → b (3 of 4; weight 15 of 16; 75.0% b)",
     ]
     assert str(model.rules()[1]).endswith("(covers 66.7%, 75.0% pure; by weight 88.9%, 93.8% pure)")
     assert model.to_dict()["nodes"][2]["rows"] == [1, 3]

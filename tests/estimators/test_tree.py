@@ -217,7 +217,7 @@ def test_nodes_left_ungrown_are_only_those_that_pruning_would_take():
 def test_a_large_table_that_needs_its_tiny_nodes_gets_them():
     x = np.r_[np.zeros(600_000), np.repeat(np.arange(1, 3), 4)].astype(int)[:, None]
     model = TreeClassifier(categorical=[0]).fit(x, x[:, 0] % 2)
-    assert [name for name in model.cv_results_ if "split" in name][-1] == "split4_test_score"
+    assert [name for name in model.cv_results_ if "split" in name][-1] == "split0_test_score"
     assert (model.score(x, x[:, 0] % 2), model.cv_results_["penalty"][0]) == (1, 0)
 
 

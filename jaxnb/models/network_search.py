@@ -1,0 +1,155 @@
+"""Learning the edges of a named network from a table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int32
+from numpy.typing import ArrayLike
+
+from jaxnb.bayesnet.edges import Rows
+from jaxnb.bayesnet.graph import parents_from
+from jaxnb.bayesnet.moves import Limits
+from jaxnb.bayesnet.search import METHODS, SEARCH, Search, on_a_resample
+from jaxnb.bayesnet.spanning import PRIM, Variables
+from jaxnb.bayesnet.structure import LARGEST_TABLE
+from jaxnb.core.checks import check_choice, check_integer, check_number, check_pairs
+from jaxnb.core.dataset import Extent, Padded
+from jaxnb.core.host import ABSENT, as_jax
+from jaxnb.core.schedule import Schedule
+from jaxnb.models.network_fitting import padded_table, rows_of
+from jaxnb.models.network_sizes import (
+    room_for_states,
+)
+from jaxnb.runtime.optimisation import Level
+from jaxnb.runtime.padding import pad, pad_to
+from jaxnb.runtime.programs import on_device
+from jaxnb.runtime.running import run
+from jaxnb.table.inputs import Table
+from jaxnb.table.variables import NamedNetwork
+
+Pairs = Iterable[Sequence[str]]
+_States = Int32[np.ndarray, "rows variables"]
+_Weights = Float[np.ndarray, " rows"]
+
+_VARIABLES_OF_A_SEARCH = 64
+_ROWS_OF_A_SEARCH = 2**15
+_VARIABLES_OF_A_TREE = 128
+
+
+class Wanted(NamedTuple):
+    """The options of `BayesNet.learn` that shape the edges."""
+
+    method: str
+    penalty: float | None
+    required: Pairs
+    forbidden: Pairs
+    max_parents: int | None
+
+    def limits(self, named: NamedNetwork) -> Limits:
+        must = [named.numbers(pair) for pair in check_pairs("required", self.required)]
+        must_not = [named.numbers(pair) for pair in check_pairs("forbidden", self.forbidden)]
+        limits = Limits.checked(len(named.names), must, must_not, self.max_parents)
+        replace(named, parents=parents_from(must, len(named.names)))  # names a cycle
+        return limits
+
+    @property
+    def factor(self) -> float:
+        check_number("penalty", self.penalty, also=(None,))
+        default = 0.0 if self.method == "chow-liu" else 1.0
+        return default if self.penalty is None else float(self.penalty)
+
+
+def learnt_parents(
+    named: NamedNetwork, table: Table, sample_weight: ArrayLike | None, wanted: Wanted
+) -> tuple[tuple[int, ...], ...]:
+    check_choice("method", wanted.method, (*METHODS, "chow-liu"))
+    n_states = named.graph.n_states
+    if wanted.method in METHODS:
+        limits = wanted.limits(named)
+        x, weight = rows_of(named, table, sample_weight)
+        edges = searched_edges(x, weight, n_states, wanted.factor, limits, wanted.method)
+    elif list(wanted.required) or list(wanted.forbidden) or wanted.max_parents is not None:
+        raise ValueError(
+            'required, forbidden and max_parents are for method="hill-climb" or "tabu"'
+        )
+    else:
+        edges = _edges_of_tree(*rows_of(named, table, sample_weight), n_states, wanted.factor)
+    return parents_from(edges, len(n_states))
+
+
+def bootstrap_shares(
+    named: NamedNetwork,
+    table: Table,
+    sample_weight: ArrayLike | None,
+    wanted: Wanted,
+    n_resamples: int,
+    key: jax.Array,
+) -> Float[np.ndarray, "parents children"]:
+    """Those of `bayesnet.bootstrap_edges`. The resamples share the cores."""
+    check_choice("method", wanted.method, METHODS)
+    check_integer("n_resamples", n_resamples, 1)
+    limits = wanted.limits(named)
+    n_states = named.graph.n_states
+    x, weight = rows_of(named, table, sample_weight)
+    search = _search_for(x, weight, n_states, wanted.factor, limits, wanted.method)
+
+    def procedure(schedule: Schedule) -> jax.Array:
+        return schedule.map(partial(on_a_resample, schedule, search, key), n_resamples)
+
+    found = np.asarray(run(procedure, Level.ONE_THREAD))
+    return found[:, : len(n_states), : len(n_states)].mean(0).T
+
+
+def searched_edges(
+    x: _States,
+    weight: _Weights,
+    n_states: tuple[int, ...],
+    penalty: float,
+    limits: Limits,
+    method: str,
+    progress: bool | None = None,
+) -> list[list[int]]:
+    """Those of `bayesnet.hill_climb` or `bayesnet.tabu_search`."""
+    search = _search_for(x, weight, n_states, penalty, limits, method)
+    is_parent = run(lambda schedule: schedule.loop(SEARCH, search), Level.ONE_THREAD, progress)
+    return np.argwhere(is_parent.T).tolist()
+
+
+def _search_for(
+    x: _States,
+    weight: _Weights,
+    n_states: tuple[int, ...],
+    penalty: float,
+    limits: Limits,
+    method: str,
+) -> Search:
+    n_rows = len(x)
+    if len(n_states) <= _VARIABLES_OF_A_SEARCH and n_rows <= _ROWS_OF_A_SEARCH:
+        x, weight = padded_table(x, weight, _VARIABLES_OF_A_SEARCH)
+    size = x.shape[1]
+    rows = Rows(*on_device((x, weight, pad(np.array(n_states, np.int32), size, 1))))
+    required = as_jax(pad_to(np.asarray(limits.required), (size, size)))
+    forbidden = as_jax(pad_to(np.asarray(limits.forbidden), (size, size)))
+    limits = Limits(required, forbidden, limits.max_parents)
+    return Search(rows, penalty, limits, METHODS[method], len(n_states), n_rows, LARGEST_TABLE)
+
+
+def _edges_of_tree(
+    x: _States, weight: _Weights, n_states: tuple[int, ...], penalty: float
+) -> list[list[int]]:
+    """Those of `bayesnet.chow_liu`."""
+    states, weights = padded_table(x, weight, max(_VARIABLES_OF_A_TREE, len(n_states)))
+    n_rows, size = states.shape
+    width = max(n_states) if states is x else room_for_states(max(n_states))
+    counts = as_jax(pad(np.array(n_states, np.int32), size, 1))
+    extent = Extent(len(x), len(n_states), 1, counts)
+    one_class = as_jax(np.zeros(n_rows, np.int32))
+    data = Padded(ABSENT, one_class, as_jax(weights), 1, (width,) * size, extent=extent)
+    variables = Variables(on_device(states.T), counts, data, width)
+    tree = run(lambda schedule: schedule.loop(PRIM, variables, penalty), Level.SOME)
+    parents = tree.parent[: len(n_states)].tolist()
+    return [[parent, child] for child, parent in enumerate(parents) if parent >= 0]
