@@ -298,6 +298,37 @@ def posteriors(net: jaxnb.BayesNet, n_rows: int) -> Contest:
     )
 
 
+@case
+def network_tabu(scale: float) -> Contest:
+    """Tabu search on 10,000 rows of a random network of 37 variables, or of the one in $NETWORK.
+
+    The accuracy is the share of the true and the learnt edges that are both, directions aside.
+    """
+    import pyagrum
+
+    path = os.environ.get("NETWORK")
+    net = jaxnb.BayesNet.read(path) if path else random_network(37)
+    rows = net.sample(max(100, int(10_000 * scale)))
+    for_peer = rows.to_pandas()
+
+    def accuracy(edges: list[tuple[str, str]]) -> Callable[[], float]:
+        true = set(map(frozenset, net.edges))
+        learnt = set(map(frozenset, edges))
+        return lambda: len(true & learnt) / len(true | learnt)
+
+    def by_peer() -> list[tuple[str, str]]:
+        learner = pyagrum.BNLearner(for_peer)
+        learner.useLocalSearchWithTabuList()
+        learnt = learner.learnBN()
+        return [(learnt.variable(a).name(), learnt.variable(b).name()) for a, b in learnt.arcs()]
+
+    return Contest(
+        lambda: accuracy(jaxnb.BayesNet.learn(rows, method="tabu").edges),
+        lambda: accuracy(by_peer()),
+        "pyAgrum",
+    )
+
+
 def random_network(size: int) -> jaxnb.BayesNet:
     """Three states to a variable, and up to two parents among the six before it."""
     rng = np.random.default_rng(0)

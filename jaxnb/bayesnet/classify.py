@@ -283,10 +283,10 @@ def _fit_with_graph(config: Config, data: Dataset) -> Model:
     if isinstance(x, jax.core.Tracer) or isinstance(states.n_states, jax.core.Tracer):
         refuse_tracing()
     n_states = (*np.asarray(states.n_states).tolist(), data.n_classes)
-    rows = Rows(jnp.c_[x.T, data.y], data.weight, jnp.array(n_states, jnp.int32))
+    rows = Rows(jnp.vstack([x, data.y]), data.weight, jnp.array(n_states, jnp.int32))
 
     def climbed(limits: Limits) -> list[list[int]]:
-        sizes = (len(n_states), len(rows.x), table_size_for(n_states))
+        sizes = (len(n_states), len(data.y), table_size_for(n_states))
         search = Search(rows, penalty_for(config), limits, METHODS["hill-climb"], *sizes)
         is_parent = TRACED.loop(SEARCH, search)
         return np.argwhere(np.asarray(is_parent).T).tolist()

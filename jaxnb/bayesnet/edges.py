@@ -14,12 +14,12 @@ class Rows(NamedTuple):
     """The rows that edges are learnt from.
 
     Attributes:
-        x: State numbers, with −1 for a missing value.
+        states: State numbers, with −1 for a missing value.
         weight: Of each row.
         n_states: How many states each variable has.
     """
 
-    x: Int[Array, "rows variables"]
+    states: Int[Array, "variables rows"]
     weight: Float[Array, " rows"]
     n_states: Int[Array, " variables"]
 

@@ -56,7 +56,7 @@ class Method(NamedTuple):
 
 METHODS = {
     "hill-climb": Method.of(factors=[1], patience=[0], tenure=0),
-    "tabu": Method.of(factors=[1, 0.2, 1, 0.2, 1], patience=[30, 10, 30, 10, 30], tenure=20),
+    "tabu": Method.of(factors=[1, 0.25, 1, 0.25, 1], patience=[20, 5, 20, 5, 20], tenure=20),
 }
 
 

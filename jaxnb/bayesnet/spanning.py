@@ -62,7 +62,7 @@ def spanning_tree(
     """Prim's algorithm on N · I(X_i; X_j | Y), less the penalty."""
     no_values: Any = None
     data = Dataset(no_values, y, rows.weight, n_classes, (width,) * len(rows.n_states))
-    return TRACED.loop(PRIM, Variables(rows.x.T, rows.n_states, data, width), penalty)
+    return TRACED.loop(PRIM, Variables(rows.states, rows.n_states, data, width), penalty)
 
 
 def pair_counts(

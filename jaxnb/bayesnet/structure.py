@@ -81,7 +81,7 @@ def tabu_search(
     """`hill_climb`, which then goes on past the local optimum, and keeps the best graph it meets.
 
     A pair of variables that a move has changed is left alone for the next 20 moves. Twice the
-    penalty drops to a fifth for a while, so that the search can pass through denser graphs.
+    penalty drops to a quarter for a while, so that the search can pass through denser graphs.
 
     Args:
         x: State numbers, with −1 for a missing value.
@@ -177,7 +177,7 @@ def chow_liu(
     """
     check_number("penalty", penalty)
     rows = _checked_rows(Graph.from_edges(n_states, ()), x, weight)
-    one_class = jnp.zeros_like(rows.x[:, 0])
+    one_class = jnp.zeros_like(rows.states[0])
     tree = spanning_tree(rows, one_class, n_classes=1, width=max(n_states), penalty=penalty)
     return tree.parent == jnp.arange(len(n_states))[:, None]
 
@@ -200,7 +200,7 @@ def _search_for(
     check_number("penalty", penalty)
     limits = Limits.checked(len(n_states), required, forbidden, max_parents)
     rows = _checked_rows(Graph.from_edges(n_states, required), x, weight)
-    sizes = (len(n_states), len(rows.x), table_size_for(n_states))
+    sizes = (len(n_states), len(rows.weight), table_size_for(n_states))
     return Search(rows, penalty, limits, METHODS[method], *sizes)
 
 
@@ -208,4 +208,4 @@ def _checked_rows(
     graph: Graph, x: Real[ArrayLike, "rows variables"], weight: Real[ArrayLike, " rows"] | None
 ) -> Rows:
     x, weight = rows_and_weights(graph, x, weight)
-    return Rows(x, weight, jnp.array(graph.n_states, jnp.int32))
+    return Rows(x.T, weight, jnp.array(graph.n_states, jnp.int32))

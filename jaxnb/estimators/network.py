@@ -5,6 +5,7 @@ What only some methods need is imported in them, so that a first query does not 
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from os import PathLike
 from typing import Any, Self
@@ -173,6 +174,7 @@ class BayesNet(Exports):
         from jaxnb.models.network_search import Wanted, learnt_parents
 
         table = as_table(table)
+        table = replace(table, column=cache(table.column))  # each is read three times
         states = tuple(states_in(table, name) for name in table.names)
         unconnected = NamedNetwork(table.names, states, parents=((),) * len(table.names))
         wanted = Wanted(method, penalty, required, forbidden, max_parents)

@@ -100,7 +100,7 @@ def bootstrap_shares(
     def procedure(schedule: Schedule) -> jax.Array:
         return schedule.map(partial(on_a_resample, schedule, search, key), n_resamples)
 
-    found = np.asarray(run(procedure, Level.ONE_THREAD))
+    found = np.asarray(run(procedure, Level.COUNTING))
     return found[:, : len(n_states), : len(n_states)].mean(0).T
 
 
@@ -115,7 +115,7 @@ def searched_edges(
 ) -> list[list[int]]:
     """Those of `bayesnet.hill_climb` or `bayesnet.tabu_search`."""
     search = _search_for(x, weight, n_states, penalty, limits, method)
-    is_parent = run(lambda schedule: schedule.loop(SEARCH, search), Level.ONE_THREAD, progress)
+    is_parent = run(lambda schedule: schedule.loop(SEARCH, search), Level.COUNTING, progress)
     return np.argwhere(is_parent.T).tolist()
 
 
@@ -127,15 +127,27 @@ def _search_for(
     limits: Limits,
     method: str,
 ) -> Search:
+    x, weight = _without_repeats(x, weight)
     n_rows = len(x)
     if len(n_states) <= _VARIABLES_OF_A_SEARCH and n_rows <= _ROWS_OF_A_SEARCH:
         x, weight = padded_table(x, weight, _VARIABLES_OF_A_SEARCH)
     size = x.shape[1]
-    rows = Rows(*on_device((x, weight, pad(np.array(n_states, np.int32), size, 1))))
+    rows = Rows(*on_device((x.T, weight, pad(np.array(n_states, np.int32), size, 1))))
     required = as_jax(pad_to(np.asarray(limits.required), (size, size)))
     forbidden = as_jax(pad_to(np.asarray(limits.forbidden), (size, size)))
     limits = Limits(required, forbidden, limits.max_parents)
     return Search(rows, penalty, limits, METHODS[method], len(n_states), n_rows, LARGEST_TABLE)
+
+
+def _without_repeats(
+    x: _States, weight: _Weights
+) -> tuple[Int32[np.ndarray, "distinct variables"], Float[np.ndarray, " distinct"]]:
+    """Equal rows become one, with their summed weight, since a search counts them many times."""
+    narrow = np.ascontiguousarray(x, np.int16)
+    rows = narrow.view(np.dtype((np.void, narrow.itemsize * x.shape[1]))).ravel()
+    _, first, place = np.unique(rows, return_index=True, return_inverse=True)
+    order = first.argsort()  # sorted rows would each wait for the last to add to the same cell
+    return x[first[order]], np.bincount(place, weight)[order].astype(np.float32)
 
 
 def _edges_of_tree(

@@ -26,12 +26,15 @@ class Level(Enum):
     NONE compiles in half the time of SOME, and its programs run about four times slower.
     ONE_THREAD is SOME for a loop of small steps over a large array. XLA would share each step among
     threads, by the size of the array, and waking them takes several times longer than the step.
+    COUNTING is ONE_THREAD with XLA's newer code generator, which takes a third longer to compile,
+    and whose scatters are twice as fast.
     """
 
     NONE = 0
     SOME = 1
     FULL = 2
     ONE_THREAD = 3
+    COUNTING = 4
 
 
 def level_for(work: float) -> Level:
@@ -55,8 +58,8 @@ def compiler_options(level: Level, platform: str = "cpu") -> dict[str, Any]:
         for kind in ("alias_scope", "noalias", "invariant_load"):
             options[f"xla_llvm_enable_{kind}_metadata"] = False
         options["xla_disable_hlo_passes"] = ",".join([_THREADING, *_LOOP_PASSES])
-    if level == Level.ONE_THREAD:
+    if level in (Level.ONE_THREAD, Level.COUNTING):
         options["xla_disable_hlo_passes"] = _THREADING
-    if jax.__version_info__[:2] == (0, 10):  # later releases refuse this option
+    if jax.__version_info__[:2] == (0, 10) and level != Level.COUNTING:  # later, it is refused
         options["xla_cpu_use_fusion_emitters"] = False
     return options

@@ -251,6 +251,11 @@ def _coded_text(series: nw.Series) -> Coded | None:
     """Dataframes find the distinct strings in a column many times faster than Python can."""
     if series.implementation.is_pandas():
         index, found = series.to_native().factorize()
+    elif series.implementation.is_polars():
+        native = series.to_native().cast(str)
+        found = native.unique().drop_nulls()
+        places = native.cast(sys.modules["polars"].Enum(found)).to_physical()
+        index = places.cast(int).fill_null(-1).to_numpy()
     else:
         found = series.drop_nulls().unique().cast(nw.String)
         if not len(found):
