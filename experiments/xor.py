@@ -43,6 +43,7 @@ def experiment(figure: Figure, small: bool) -> None:
         axes.scatter(*data.x[~is_right].T, marker="x", color="white")
         title = f"{name}: {is_right.sum()} of 4"
         axes.set(title=title, aspect="equal", xticks=[0, 1], yticks=[0, 1])
+    figure.set_figheight(3.9)
     figure.supxlabel("The class that is predicted; a tie goes to red. Crosses mark mistakes.")
     print_table(["Model", "Right", "Tied"], rows)
 

@@ -1,10 +1,12 @@
 import datetime as dt
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
 from dataclasses import MISSING, dataclass, fields, is_dataclass, replace
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -234,3 +236,42 @@ def test_loading_a_tree_imports_no_other_family(saved):
     assert "jaxnb.tree" in imported
     others = {"jaxnb.naive_bayes", "jaxnb.mlp", "jaxnb.bayesnet", "optax", "sklearn"}
     assert others & set(imported) == set()
+
+
+def test_a_small_file_cannot_ask_for_much_memory(saved):
+    with zipfile.ZipFile(saved) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    document = members["model.json"]
+    bombs = [
+        ("unpacks to more", b"[" + b"[]," * 2**21 + b"0]", zipfile.ZIP_DEFLATED),
+        ("not packed as", document, zipfile.ZIP_BZIP2),
+        ("twice", document.replace(b'"array": 2}', b'"array": 1}'), zipfile.ZIP_DEFLATED),
+    ]
+    for message, text, packing in bombs:
+        with zipfile.ZipFile(saved, "w", packing) as archive:
+            for name, content in (members | {"model.json": text}).items():
+                archive.writestr(name, content)
+        with pytest.raises(ValueError, match=message):
+            jaxnb.load(saved)
+
+
+@pytest.mark.parametrize("name", ["tree", "naive-bayes", "mlp", "bayes-net", "network"])
+def test_changed_values_in_the_document_give_our_own_errors_only(name, tmp_path):
+    with zipfile.ZipFile(Path(__file__).parent / f"saved/version-2/{name}.jaxnb") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    text = members["model.json"].decode()
+    values = list(re.finditer(r'(?<=[\[ ])(-?[\d.]+|null|true|false|"[^"]*")(?=[,\]}])', text))
+    others = ["900000000", "-1", "0", "1e99", "null", '"x"', "[]", '{"tuple": [3]}', '{"array": 0}']
+    rng = np.random.default_rng(0)
+    n_refused = 0
+    for number in rng.integers(len(values), size=60):
+        changed = text[: values[number].start()] + rng.choice(others) + text[values[number].end() :]
+        with zipfile.ZipFile(tmp_path / "m", "w") as archive:
+            for member, content in (members | {"model.json": changed}).items():
+                archive.writestr(member, content)
+        try:
+            jaxnb.load(tmp_path / "m")
+        except ValueError as error:
+            assert str(error).startswith(str(tmp_path / "m"))
+            n_refused += 1
+    assert n_refused > 10

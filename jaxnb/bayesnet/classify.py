@@ -292,7 +292,7 @@ def _fit_with_graph(config: Config, data: Dataset) -> Model:
         return np.argwhere(np.asarray(is_parent).T).tolist()
 
     graph = graph_for(config, n_states, climbed)
-    network = fit_tables(graph, rows.x, rows.weight, config.estimate, config.alpha)
+    network = fit_tables(graph, rows.states.T, rows.weight, config.estimate, config.alpha)
     return graph_model(states, prior, network)
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import warnings
 from contextlib import suppress
@@ -48,6 +49,7 @@ def program() -> NoReturn:
     """`main`, as a process of its own."""
     # Collecting garbage and unloading JAX would take a quarter of a short run.
     gc.set_threshold(200_000, 20, 20)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a draft is removed
     try:
         main()
     except SystemExit as end:

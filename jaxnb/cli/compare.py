@@ -54,6 +54,7 @@ def compare(
     tables.check_outputs(table, report, out)
     divide_the_cpu(options.get("devices"))
     rows = tables.training_table(table, target, reading, columns, groups)
+    tables.warn_of_weights(rows, "compare")
     tables.remark_on_lopsided(rows.y, options)
     options |= tables.declared(rows, columns)
     comparison = Comparison.of(rows.X, rows.y, cv, options, tables.groups_in(rows, groups))

@@ -57,6 +57,7 @@ def evaluate(
         raise ValueError(f"{model} does not know the name of its labels; give --target COLUMN")
     losses = classifier.loss_matrix if loss_matrix is None else _losses(loss_matrix, classifier)
     rows = tables.test_table(classifier.schema, table, target, reading)
+    tables.warn_of_weights(rows, "evaluate")
     assessment = _assessed(classifier, rows.X, rows.y, losses)
 
     figures = assessment.figures() | {"baseline": assessment.baseline.figures()}

@@ -23,7 +23,8 @@ else:
     FamilyName = Literal[tuple(FAMILIES)]
 
 TablePath = Annotated[
-    Path, typer.Argument(help="CSV, TSV, xlsx, Parquet or ARFF; - for standard input.")
+    Path,
+    typer.Argument(help="CSV, TSV, xlsx, ARFF, Parquet or a folder of its parts; - for stdin."),
 ]
 Target = Annotated[str, Option(help="The column to predict.", metavar="COLUMN")]
 
@@ -84,12 +85,15 @@ def fit(
         tables.remark_on_lopsided(rows.y, options)
         options |= tables.declared(rows, columns)
         in_groups = tables.groups_in(rows, groups)
-        fitted = family.fit(rows.X, rows.y, groups=in_groups, validate=n_folds, **options)
+        fitted = family.fit(
+            rows.X, rows.y, rows.weight, groups=in_groups, validate=n_folds, **options
+        )
         summary = _summary(fitted)
     if out:
         tables.save(fitted, rows, out)
     print(fitted.to_text(), summary, sep="\n\n", flush=True)
     if report:
+        tables.warn_of_weights(rows, "the report")
         notices = [line.replace(str(table), table.name) for line in rows.notices]
         tables.write_report(_page(fitted, rows, in_groups, options, notices), report)
 

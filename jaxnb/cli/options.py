@@ -9,6 +9,11 @@ def reading_flags() -> dict[str, object]:
         "separator": flag(str, "One character, tab or space.", metavar="MARK"),
         "encoding": flag(str, "Such as utf-8, utf-16 or cp1252.", metavar="NAME"),
         "header": flag(int, "The line of the column names; 0 if there are none.", metavar="LINE"),
+        "below_header": flag(int, "How many rows under the header are not data.", metavar="ROWS"),
+        "footer": flag(int, "How many of the last rows are not data.", metavar="ROWS"),
+        "quotes": flag(
+            str, "What encloses cells: double, single, backslash, none.", metavar="KIND"
+        ),
         "decimal": flag(str, "The decimal mark, . or ,", metavar="MARK"),
         "day_first": flag(bool, "Whether 01/02/2024 is in February.", "--day-first/--month-first"),
         "na": flag(list[str], "One more word for a missing value; repeatable.", metavar="WORD"),

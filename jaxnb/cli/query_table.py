@@ -13,7 +13,8 @@ from jaxnb.estimators.network import BayesNet
 from jaxnb.explain.wording import counted
 from jaxnb.formats.kinds import MISSING, Findings
 from jaxnb.formats.read import load_table
-from jaxnb.formats.sheet import Reading
+from jaxnb.formats.reading import Reading
+from jaxnb.formats.sheet import WEIGHT
 from jaxnb.formats.text import source_name
 from jaxnb.formats.write import to_csv
 
@@ -35,7 +36,8 @@ def answer_rows(
         levels={name: set(own) & set(MISSING) for name, own in states.items()},
         others="verbatim",
     )
-    frame, _, remarks = load_table(path, Reading(**reading), findings)
+    frame, _, remarks, _ = load_table(path, Reading(**reading), findings)
+    frame = frame.drop(WEIGHT, strict=False)
     for line in remarks:
         notice(line)
 

@@ -14,9 +14,10 @@ from jaxnb.core.spelling import spelt
 from jaxnb.explain.wording import counted
 from jaxnb.formats.kinds import Findings
 from jaxnb.formats.prepare import Labelled, findings_for, labelled, with_labels
-from jaxnb.formats.read import Loaded, chunks_of
-from jaxnb.formats.sheet import Reading
-from jaxnb.formats.text import opened, source_name
+from jaxnb.formats.read import Loaded, chunks_of, opened_table
+from jaxnb.formats.reading import Reading
+from jaxnb.formats.sheet import WEIGHT
+from jaxnb.formats.text import source_name
 from jaxnb.models.base import Classifier, Incremental
 from jaxnb.models.registry import FAMILIES, classifier_type
 from jaxnb.runtime.progress import progress_bar
@@ -54,7 +55,7 @@ def fit_in_chunks(
     reading = tables.reading_of(flags, columns)
     drop = columns.get("drop", ())
     keep = columns.get("keep", ())
-    with opened(path) as file:
+    with opened_table(path) as file:
         findings = findings_for(target, drop)
         classes, n_rows, n_labelled = _survey(file, source, reading, findings, target, rows)
         as_written = [target, *drop, *keep]
@@ -69,7 +70,9 @@ def fit_in_chunks(
         )
         first = tables.announced(labelled(chunk, source, target, reading, findings, drop, keep))
         options |= tables.declared(first, columns)
-        fitted = family.start(first.X, first.y, None, classes.cast(first.y.dtype), **options)
+        fitted = family.start(
+            first.X, first.y, first.weight, classes.cast(first.y.dtype), **options
+        )
         hits = 0
         n_scored = 0
         with progress_bar("Learning", n_labelled, None) as report:
@@ -79,7 +82,7 @@ def fit_in_chunks(
                 y = frame[target].cast(first.y.dtype)
                 hits += int(np.sum(fitted.predict(X) == y.to_numpy()))
                 n_scored += len(y)
-                fitted = fitted.resume(X, y, None)
+                fitted = fitted.resume(X, y, frame.get_column(WEIGHT, default=None))
                 report(len(first.y) + n_scored, "rows")
     if not n_scored:
         return fitted, first, "The file was one chunk, so no rows were left to score."
@@ -88,7 +91,12 @@ def fit_in_chunks(
 
 
 def _survey(
-    file: IO[bytes], source: str, reading: Reading, findings: Findings, target: str, rows: int
+    file: IO[bytes] | Path,
+    source: str,
+    reading: Reading,
+    findings: Findings,
+    target: str,
+    rows: int,
 ) -> tuple[pl.Series, int, int]:
     """The labels, the number of rows, and the number that have a label.
 

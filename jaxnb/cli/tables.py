@@ -12,7 +12,7 @@ from jaxnb.cli.groups import Flags
 from jaxnb.cli.terminal import notice
 from jaxnb.core.scoring import ACCURACY
 from jaxnb.formats.prepare import Labelled, read_for, read_labelled, read_test_rows
-from jaxnb.formats.sheet import Reading
+from jaxnb.formats.reading import Reading
 from jaxnb.models.base import Classifier
 from jaxnb.runtime.files import check_writable, replacing
 from jaxnb.table.schema import Schema
@@ -44,6 +44,11 @@ def groups_in(table: Labelled, groups: str | None) -> pl.Series | None:
 
 def test_table(schema: Schema, path: Path, target: str, reading: Flags) -> Labelled:
     return announced(read_test_rows(schema, path, target, Reading(**reading)))
+
+
+def warn_of_weights(table: Labelled, what: str) -> None:
+    if table.weight is not None:
+        notice(f"warning: the file gives its rows weights, but {what} counts every row once")
 
 
 def remark_on_lopsided(y: pl.Series, options: Flags) -> None:
@@ -79,14 +84,15 @@ def announced(table: Labelled) -> Labelled:
 
 
 def declared(table: Labelled, columns: Flags) -> dict[str, Any]:
-    """The option `categorical`: its flag's columns, and text that --keep says is no id."""
+    """The option `categorical`: the flag's and the file's, and text that --keep says is no id."""
     kept = [
         name
         for name in columns.get("keep", ())
         if name in table.X.columns and table.X[name].dtype == pl.String
     ]
     named = [name for name in columns.get("categorical", ()) if name in table.X.columns]
-    return {"categorical": named + kept or None}
+    in_file = [name for name in table.nominal if table.X[name].dtype.is_numeric()]
+    return {"categorical": named + kept + in_file or None}
 
 
 def rows_for(
@@ -99,5 +105,5 @@ def rows_for(
 
 
 def save(fitted: Classifier, table: Labelled, path: Path) -> None:
-    store.save(replace(fitted, schema=replace(fitted.schema, reading=table.reading)), path)
+    store.save(replace(fitted, schema=fitted.schema.with_reading(table.reading)), path)
     notice(f"Saved the {fitted.name} model to {path}")

@@ -1,11 +1,14 @@
-"""Quantile bins for numeric columns. They use no labels or weights, so all folds can share them."""
+"""Quantile bins for numeric columns. They use no labels or weights, so all folds can share them.
+
+A wide gap between values always gets an edge, so that a few rows far from the rest have a bin.
+"""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float, Int, UInt
+from jaxtyping import Bool, Float, Int, UInt
 
 from jaxnb.core.arrays import DROP, IN_BOUNDS, fold_chunks, running_sum, sum_over, take
 from jaxnb.core.dataset import Sharding
@@ -16,6 +19,10 @@ from jaxnb.core.sorting import argsort_columns
 MOST_BINS = 2**16 - 1
 ALL_ROWS_SORTED = 2**16  # up to this many rows, a column of few values gets a bin for each
 _SAMPLE_PER_BIN = 64
+_STRETCHES = 16  # a gap is wide beside the sixteenth of the rows on one side of it
+_BINS_TO_A_GAP = 8  # at least
+_ROWS_OF_A_GLANCE = 2**10
+_GROUPS = 2**8  # of rows, each of which adds its extremes to the sample
 _EDGES_COMPARED = 32
 _CELLS_AT_ONCE = 2**16
 
@@ -160,11 +167,93 @@ def _sample(
     # Multiples of the golden ratio spread evenly, and never fall in step with a cycle in the rows.
     chosen = (np.arange(size) * (np.sqrt(5) - 1) / 2 % 1 * n_rows).astype(np.int64)
     if sharding is None:
-        return x[chosen.astype(np.int32)]
-    device = (chosen // len(x)).astype(np.int32)
-    row = (chosen % len(x)).astype(np.int32)
-    is_here = device == lax.axis_index(sharding.axis)
-    return lax.psum(jnp.where(is_here[:, None], x[row], 0), sharding.axis)
+        sample = x[chosen.astype(np.int32)]
+    else:
+        device = (chosen // len(x)).astype(np.int32)
+        row = (chosen % len(x)).astype(np.int32)
+        is_here = device == lax.axis_index(sharding.axis)
+        sample = lax.psum(jnp.where(is_here[:, None], x[row], 0), sharding.axis)
+    return jnp.concatenate([sample, _missed_by(sample, x, sharding)])
+
+
+def _missed_by(
+    sample: Float[Array, "sample columns"],
+    x: Float[Array, "rows columns"],
+    sharding: Sharding | None,
+) -> Float[Array, "extremes columns"]:
+    """Values that lie beyond the sample's, or in its widest gap; and NaN for want of more.
+
+    Rows are dealt into groups. Each gives its extremes, and what lies nearest the gap's middle.
+    """
+    low, high = _widest_gap(sample[:_ROWS_OF_A_GLANCE])
+    middle = low / 2 + high / 2
+
+    def with_rows(
+        found: Float[Array, "4 groups columns"], rows: Float[Array, "some columns"]
+    ) -> Array:
+        rows = rows.reshape(-1, *found.shape[1:])
+        signed = [
+            rows,
+            -rows,
+            jnp.where(rows <= middle, rows, jnp.nan),
+            jnp.where(rows > middle, -rows, jnp.nan),
+        ]
+        greatest = [jnp.where(jnp.isnan(one), -jnp.inf, one).max(0) for one in signed]
+        return jnp.maximum(found, jnp.stack(greatest))
+
+    chunk = at_once(_GROUPS)
+    n_chunks = len(x) // chunk
+
+    def with_chunk(number: Int[Array, ""], found: Float[Array, "4 groups columns"]) -> Array:
+        return with_rows(found, lax.dynamic_slice_in_dim(x, number * chunk, chunk))
+
+    rest = jnp.pad(
+        x[n_chunks * chunk :], ((0, chunk - len(x) % chunk), (0, 0)), constant_values=jnp.nan
+    )
+    found = with_rows(jnp.full((4, _GROUPS, x.shape[1]), -jnp.inf, x.dtype), rest)
+    if n_chunks:
+        found = lax.fori_loop(0, n_chunks, with_chunk, found)
+    if sharding is not None:
+        first_group = lax.axis_index(sharding.axis) * (len(x) % _GROUPS)
+        found = lax.pmax(jnp.roll(found, first_group, axis=1), sharding.axis)
+    known = jnp.stack([jnp.nanmax(sample, 0), -jnp.nanmin(sample, 0), low, -high])
+    known = known.at[:2].set(
+        jnp.nan_to_num(known[:2], nan=-jnp.inf, posinf=jnp.inf, neginf=-jnp.inf)
+    )
+    signs = np.array([1, -1, 1, -1], np.float32)[:, None, None]
+    return lax.collapse(jnp.where(found > known[:, None], signs * found, jnp.nan), 0, 2)
+
+
+def _widest_gap(x: Float[Array, "rows columns"]) -> Float[Array, "2 columns"]:
+    """The values on its two sides; NaN unless it is wide beside the spread of the column."""
+    column = jnp.arange(x.shape[1])
+    ordered = take(x, argsort_columns(x), column)
+    n_present = (~jnp.isnan(ordered)).sum(0)
+    margin = n_present // _STRETCHES**2
+    position = jnp.arange(1, len(x))[:, None]
+    is_inside = (position > margin) & (position < n_present - margin)
+    gaps = jnp.where(is_inside, ordered[1:] - ordered[:-1], 0)
+    ends = take(ordered, gaps.argmax(0) + np.arange(2)[:, None], column)
+    return jnp.where(gaps.max(0) > _least_gap(ordered, n_present), ends, jnp.nan)
+
+
+def _least_gap(
+    ordered: Float[Array, " rows *columns"], n_present: Int[Array, "*columns"]
+) -> Float[Array, "*columns"]:
+    """An eighth of the range of the central rows."""
+    stretch = n_present // _STRETCHES
+    low, high = _at(ordered, jnp.stack([stretch, n_present - 1 - stretch]), n_present)
+    return (high - low) / 8
+
+
+def _at(
+    ordered: Float[Array, " rows *columns"],
+    position: Int[Array, " some *columns"],
+    n_present: Int[Array, "*columns"],
+) -> Float[Array, " some *columns"]:
+    """The nearest value that is present."""
+    position = jnp.clip(position, 0, jnp.maximum(n_present - 1, 0))
+    return take(ordered, position, *map(jnp.arange, ordered.shape[1:]))
 
 
 def _upper_edges(x: Float[Array, "rows columns"], n_bins: int) -> Float[Array, "edges columns"]:
@@ -187,9 +276,32 @@ def _bins_of_first_values(
     position = lax.broadcasted_iota(np.int32, ordered.shape, 0)
     previous = lax.concatenate([jnp.full_like(ordered[:1], jnp.nan), ordered[:-1]], 0)
     is_new = (position < n_present) & (ordered != previous)
-    rank = running_sum(is_new.astype(jnp.int32)) - 1
+    follows_gap = is_new & _follows_a_wide_gap(ordered, previous, n_present)
+    counts = running_sum(jnp.stack([is_new, follows_gap], axis=1).astype(jnp.int32))
+    rank = counts[:, 0] - 1
     n_distinct = rank[-1] + 1
     # Half by rows and half by distinct values, so that one frequent value cannot waste most bins.
     progress = (position / n_present + rank / n_distinct) / 2
-    bins = jnp.where(n_distinct <= n_bins, rank, (progress * n_bins).astype(jnp.int32))
+    by_quantile = (progress * n_bins).astype(jnp.int32)
+    # For each gap, one edge elsewhere is given up; not the median's, which often matters.
+    n_gaps = jnp.minimum(counts[:, 1], n_bins // _BINS_TO_A_GAP)
+    n_given_up = lax.div(by_quantile * n_gaps[-1] + 3 * n_bins // 8, np.int32(n_bins))
+    bins = jnp.where(n_distinct <= n_bins, rank, by_quantile + n_gaps - n_given_up)
     return jnp.where(is_new, bins, otherwise)
+
+
+def _follows_a_wide_gap(
+    ordered: Float[Array, " rows *columns"],
+    previous: Float[Array, " rows *columns"],
+    n_present: Int[Array, "*columns"],
+) -> Bool[Array, " rows *columns"]:
+    position = lax.broadcasted_iota(np.int32, ordered.shape, 0)
+    stretch = n_present // _STRETCHES
+    before = previous - _at(ordered, position - 1 - stretch, n_present)
+    after = _at(ordered, position + stretch, n_present) - ordered
+    # Near an end of the column, only the other side has a whole stretch to compare with.
+    before = jnp.where(position > stretch, before, jnp.inf)
+    after = jnp.where(position + stretch < n_present, after, jnp.inf)
+    return ordered - previous > jnp.maximum(
+        jnp.minimum(before, after), _least_gap(ordered, n_present)
+    )

@@ -36,6 +36,14 @@ class Threshold:
     def short(self) -> str:
         return threshold_text(self.column, self.knot)
 
+    @property
+    def levels(self) -> dict[int, tuple[Level, ...]]:
+        """Of an ordered category, those that lead to each branch."""
+        rank = float(self.column.knots[self.knot])
+        at_most, above = self.branches
+        between = self.column.levels_between
+        return {at_most: between(None, rank), above: between(rank, None)}
+
     def condition(self, branch: int) -> str:
         if self.column.is_flag:
             return f"{printable(self.column.name)} = {int(branch != self.branches[0])}"

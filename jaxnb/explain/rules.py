@@ -169,6 +169,11 @@ def _narrowed(condition: Condition, split: Split, branch: int) -> Condition:
     if isinstance(split, ByLevel):
         return replace(condition, levels=split.levels[branch])
     condition = replace(condition, _is_flag=split.column.is_flag)
+    if split.column.levels:
+        passing = split.levels[split.branches[branch]]
+        return replace(
+            condition, levels=tuple(one for one in condition.levels or passing if one in passing)
+        )
     if branch == 0:
         return replace(condition, at_most=split.value, _at_most_text=split.short)
     return replace(condition, above=split.value, _above_text=split.short)

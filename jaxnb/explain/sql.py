@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from jaxnb.explain.nodes import ByLevel, IsMissing, Node, Split, Threshold
-from jaxnb.table.nominal import Level, NominalColumn
+from jaxnb.explain.nodes import IsMissing, Node, Split, Threshold
+from jaxnb.explain.sql_values import comparison, double, literal, nullable, quoted
+from jaxnb.table.nominal import Level
 
 _WITHOUT_SURROGATES = (
     "/* No surrogates: a NULL or an unseen level takes the branch that most training rows took. */"
@@ -24,7 +23,7 @@ def to_sql(nodes: Sequence[Node], class_number: int | None = None, surrogates: b
     takes = _takes if surrogates else _takes_without_surrogates
 
     def value(leaf: Node) -> str:
-        return _literal(leaf.label) if class_number is None else _double(leaf.shares[class_number])
+        return literal(leaf.label) if class_number is None else double(leaf.shares[class_number])
 
     def outcome(node: Node, indent: str) -> str:
         return case(node, indent) if node.children else value(node)
@@ -67,53 +66,30 @@ def _takes_without_surrogates(node: Node, branch: int) -> str:
     test = dict(_tests(split))[branch]
     if isinstance(split, IsMissing) or branch != node.majority:
         return test
-    name = _quoted(split.column.name, '"')
-    if isinstance(split, ByLevel):
+    name = quoted(split.column.name, '"')
+    if split.column.levels:
         others = [
             level for one, levels in split.levels.items() if one != branch for level in levels
         ]
         test = f"NOT {_among(name, others)}"
-    return f"({name} IS NULL OR {test})"
+    return f"({nullable(split.column)} IS NULL OR {test})"
 
 
 def _tests(split: Split) -> list[tuple[int, str]]:
     """Each branch, with the test that leads to it."""
-    name = _quoted(split.column.name, '"')
-    if isinstance(split, Threshold):
-        at_most, above = split.branches
-        value = _literal(split.value)
-        return [(at_most, f"{name} <= {value}"), (above, f"{name} > {value}")]
-    if isinstance(split, ByLevel):
+    name = quoted(split.column.name, '"')
+    if isinstance(split, Threshold) and not split.column.levels:
+        signs = zip(split.branches, ("<=", ">"), strict=True)
+        return [(branch, comparison(split.column, sign, split.value)) for branch, sign in signs]
+    if not isinstance(split, IsMissing):
         return [(branch, _among(name, levels)) for branch, levels in split.levels.items()]
-    if isinstance(split.column, NominalColumn):
+    if split.column.levels:
         is_known = _among(name, split.column.levels)
         return [(0, f"({name} IS NULL OR NOT {is_known})"), (1, is_known)]
-    return [(0, f"{name} IS NULL"), (1, f"{name} IS NOT NULL")]
+    value = nullable(split.column)
+    return [(0, f"{value} IS NULL"), (1, f"{value} IS NOT NULL")]
 
 
 def _among(name: str, levels: Sequence[Level]) -> str:
-    listing = ", ".join(map(_literal, levels))
+    listing = ", ".join(map(literal, levels))
     return f"{name} = {listing}" if len(levels) == 1 else f"{name} IN ({listing})"
-
-
-def _literal(value: object) -> str:
-    if isinstance(value, bool):
-        return "TRUE" if value else "FALSE"
-    if isinstance(value, int | float):
-        if np.isfinite(float(value)):
-            return repr(value)
-        return "-9e999" if value < 0 else "9e999"  # SQL has no word for infinity
-    text = str(value).replace("T", " ") if isinstance(value, np.datetime64) else str(value)
-    return _quoted(text, "'")
-
-
-def _double(number: float) -> str:
-    """Without an exponent, many databases would take it for a decimal of limited precision."""
-    text = repr(float(number))
-    return text if "e" in text else f"{text}e0"
-
-
-def _quoted(text: str, quote: str) -> str:
-    if "\0" in text:
-        raise ValueError(f"SQL has no way to write the NUL character in {text!r}")
-    return quote + text.replace(quote, 2 * quote) + quote

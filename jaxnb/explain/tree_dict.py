@@ -5,7 +5,6 @@ from typing import Any
 
 from jaxnb.explain.nodes import ByLevel, Node, Split, Threshold
 from jaxnb.explain.wording import plain
-from jaxnb.table.nominal import NominalColumn
 from jaxnb.table.schema import Schema
 
 
@@ -36,12 +35,14 @@ def _split(split: Split) -> dict[str, object]:
     if isinstance(split, Threshold):
         entry["kind"] = "threshold"
         entry["threshold"] = plain(split.value)
+        if split.column.levels:
+            entry["order"] = list(split.column.levels)
     elif isinstance(split, ByLevel):
         entry["kind"] = "levels"
         entry["levels"] = [list(group) for group in split.levels.values()]
     else:
         entry["kind"] = "missing"
-        if isinstance(split.column, NominalColumn):
+        if split.column.levels:
             entry["known"] = list(split.column.levels)
     entry["branches"] = list(split.branches)
     return entry

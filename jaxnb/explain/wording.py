@@ -52,6 +52,11 @@ def threshold_text(column: NumericColumn, knot: int) -> str:
     assert column.gaps is not None
     lower, upper = column.gaps[knot].tolist()
     threshold = column.knots[knot].item()
+    if column.levels:
+        return level_text(column.levels[int(threshold)])
+    if column.source == "time":
+        low, high, middle = (round(1e6 * seconds) for seconds in (lower, upper, threshold))
+        return _short_date(low, max(high, low + 1), middle, "us").partition(" ")[2] or "00:00"
     if column.unit:
         return _short_date(lower, upper, threshold, column.unit)
     return _short_number(lower, upper, threshold)

@@ -16,6 +16,10 @@ _CLOCK = (
     r"\s?(?<half>[ap]\.?m\.?)?"
 )
 _ZONE = r"\s?(?:z|utc|gmt)?(?:(?<offset>[+-]\d\d):?(?<offset_minutes>\d\d)?)?"
+_DURATION = (
+    r"^(?:(?<days>-?[0-9]{1,6}) days?,? \+?|(?<sign>-))?"
+    r"(?<hour>[0-9]{1,7}):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?$"
+)
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = r"(?<day>\d\d?)(?:st|nd|rd|th)?"
 _NAME = r"(?<month>[a-z]{3,9})\.?"
@@ -51,9 +55,31 @@ def parse_dates(cells: pl.Series, day_first: bool) -> pl.Series:
 
 
 def parse_times(cells: pl.Series) -> pl.Series:
+    """Times of day; or durations, if some are too long for that, or are written with days."""
     parts = cells.str.to_lowercase().str.extract_groups(f"^{_CLOCK}$").struct.unnest()
-    times = _clock().str.to_time("%H:%M:%S%.f", strict=False)
-    return parts.select(times.alias(cells.name)).to_series()
+    clock = _clock().str.to_time("%H:%M:%S%.f", strict=False)
+    times = parts.select(clock.alias(cells.name)).to_series()
+    if times.null_count() == cells.null_count():
+        return times
+    return max(times, _parse_durations(cells), key=pl.Series.count)
+
+
+def _parse_durations(cells: pl.Series) -> pl.Series:
+    parts = cells.str.extract_groups(_DURATION).struct.unnest()
+    seconds = pl.col("second").str.replace(",", ".").cast(pl.Float64).fill_null(0)
+    seconds += 3600 * pl.col("hour").cast(pl.Float64) + 60 * pl.col("minute").cast(pl.Float64)
+    seconds = pl.when(pl.col("sign") == "-").then(-seconds).otherwise(seconds)
+    seconds += 86_400 * pl.col("days").cast(pl.Float64).fill_null(0)
+    durations = (seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
+    return parts.select(durations.alias(cells.name)).to_series()
+
+
+def utc_offsets(cells: pl.Series) -> list[int]:
+    """In minutes, of those timestamps that name their zone."""
+    ending = r"(?i):\d\d(?:[.,]\d+)?\s?(?:[ap]\.?m\.?)?\s?((?:z|utc|gmt|[+-]\d).*)$"
+    zones = cells.str.extract(ending).drop_nulls().unique().str.to_lowercase()
+    parts = zones.str.extract_groups(f"^{_ZONE}$").struct.unnest()
+    return sorted(set(parts.with_columns(minutes=_minutes_ahead_of_utc())["minutes"]))
 
 
 def _assembled(parts: pl.DataFrame) -> pl.Series:

@@ -14,9 +14,12 @@ from typing import NamedTuple
 import polars as pl
 
 from jaxnb.core.spelling import spelt
-from jaxnb.formats.dates import parse_dates, parse_times
+from jaxnb.formats.dates import parse_dates, parse_times, utc_offsets
+from jaxnb.formats.guesses import units
 from jaxnb.formats.numbers import are_codes, parse_numbers
-from jaxnb.formats.sheet import Reading, Sheet
+from jaxnb.formats.reading import Reading
+from jaxnb.formats.sheet import NOT_CALCULATED, Sheet
+from jaxnb.formats.wide import plain_columns
 from jaxnb.runtime.warning import warn
 from jaxnb.table.nominal import Level
 
@@ -62,8 +65,10 @@ class Findings:
         kinds: Each column's kind, once it is known.
         habits: The values of "decimal" and "day_first" to go by where the cells leave them open.
         levels: For some columns, words that are levels there, though usually missing values.
-        warnings: What the user should be told of levels that differ only in case.
+        warnings: What the user should be told of, once.
         others: The kind of the columns that `kinds` lacks; None to infer it.
+        units: Of each column whose numbers were followed by one.
+        offsets: From UTC, in minutes, of each column of timestamps that named their zones.
     """
 
     kinds: dict[str, str] = field(default_factory=dict)
@@ -71,6 +76,8 @@ class Findings:
     levels: dict[str, set[Level]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     others: str | None = None
+    units: dict[str, str] = field(default_factory=dict)
+    offsets: dict[str, list[int]] = field(default_factory=dict)
 
 
 class _Column(NamedTuple):
@@ -81,23 +88,90 @@ class _Column(NamedTuple):
 
 
 def typed(sheet: Sheet, reading: Reading, findings: Findings) -> pl.DataFrame:
-    kinds = {**sheet.origin.kinds, **dict.fromkeys(reading.categorical, "label"), **findings.kinds}
-    usual = () if sheet.origin.kinds else MISSING
+    origin = sheet.origin
+    nominal = [name for name, role in origin.roles.items() if role == "nominal"]
+    labels = dict.fromkeys([*nominal, *reading.categorical], "label")
+    kinds = {**origin.kinds, **labels, **findings.kinds}
+    usual = () if origin.kinds else MISSING
     missing = {"", *usual, *reading.na} - set(reading.not_na)
+
     columns = {}
+    is_usual = reading.decimal != "," and not findings.others and not any(findings.levels.values())
+    plain = plain_columns(sheet.cells, missing) if is_usual else {}
     for cells in sheet.cells:
         name = cells.name
         kind = kinds.get(name, findings.others)
-        if kind != "verbatim":
-            cells = _without(tidied(cells), missing - findings.levels.get(name, set()))
-        if cells.null_count() == len(cells):
-            columns[name] = _Column("empty", {None: cells})
+        if name in plain and kind in plain[name].serves:
+            found = plain[name]
+            columns[name] = _Column(found.kind, {found.decimal: found.values})
         else:
-            columns[name] = _read(sheet, cells, kind, reading)
+            plain.pop(name, None)
+            columns[name] = _column(sheet, cells, kind, reading, findings, missing)
+        if columns[name].kind != "empty":
             findings.kinds[name] = columns[name].kind
     findings.habits.update(_habits_of(columns.values()))
     settled = [_settled(sheet, one, findings.habits).alias(name) for name, one in columns.items()]
-    return pl.DataFrame([_with_case_checked(sheet, one, reading, findings) for one in settled])
+    return pl.DataFrame(
+        [
+            one if one.name in plain else _with_case_checked(sheet, one, reading, findings)
+            for one in settled
+        ]
+    )
+
+
+def _column(
+    sheet: Sheet,
+    cells: pl.Series,
+    kind: str | None,
+    reading: Reading,
+    findings: Findings,
+    missing: set[str],
+) -> _Column:
+    name = cells.name
+    if kind != "verbatim":
+        cells = _without(tidied(cells), missing - findings.levels.get(name, set()))
+        if sheet.origin.unit == "row" and (cells == NOT_CALCULATED).any():
+            raise ValueError(
+                f"{sheet.place(_first_row(cells == NOT_CALCULATED))}: column {name!r} has a "
+                "formula without a stored value; save the file again from a spreadsheet program, "
+                f"or give {spelt('na', [NOT_CALCULATED])} to take such cells for missing values"
+            )
+    if cells.null_count() == len(cells):
+        return _Column("empty", {None: cells})
+    if kind in (None, "number", "number or time"):
+        cells = _without_units(sheet, cells, kind, reading, findings)
+    column = _read(sheet, cells, kind, reading)
+    if column.kind == "date" and (offsets := utc_offsets(cells)):
+        findings.offsets[name] = sorted({*offsets, *findings.offsets.get(name, ())})
+    return column
+
+
+def _without_units(
+    sheet: Sheet, cells: pl.Series, kind: str | None, reading: Reading, findings: Findings
+) -> pl.Series:
+    """The cells as they are, unless they are numbers with one and the same unit."""
+    name = cells.name
+    glance = cells.gather_every(len(cells) // _CELLS_TO_GLANCE_AT + 1)
+    if not glance.str.contains(r"^[^\p{L}]*\d\s*[\p{L}°℃&&[^eET]]|\d [eET]").any():
+        return cells
+    present = _without(cells, _MISSING_AMONG_NUMBERS)
+    numbers, found = units.split_off(present)
+    if not found or not _fitting(numbers, _parsed(numbers, "number", reading)):
+        return cells
+    first = findings.units.get(name, found[0])
+    if other := next((unit for unit in found if not units.are_alike(unit, first)), None):
+        place = sheet.place(_first_row(cells.str.ends_with(other)))
+        problem = f"{place}: column {name!r} has numbers in {first!r} and in {other!r}"
+        if kind or numbers.n_unique() > _MOST_LEVELS_THAT_ARE_NUMBERS:
+            as_text = "" if kind else f", or give {spelt('categorical', [name])} to read it as text"
+            raise ValueError(f"{problem}; convert them to one unit{as_text}")
+        findings.warnings.append(f"{problem}, so it is read as text")
+        return cells
+    if name not in findings.units:
+        way_out = "" if kind else f" ({spelt('categorical', [name])} keeps it as text)"
+        sheet.remarks.append(f"Read {name!r} as numbers in {first!r}{way_out}.")
+    findings.units[name] = first
+    return numbers
 
 
 def tidied(cells: pl.Series) -> pl.Series:

@@ -1,6 +1,5 @@
 """From a file to the rows that a command fits or predicts on, with notices of what was done."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -12,22 +11,16 @@ import polars as pl
 from jaxnb.core.checks import listed
 from jaxnb.core.spelling import spelt
 from jaxnb.explain.wording import counted, plain
+from jaxnb.formats.guesses.ids import is_row_counter, why_unfit
 from jaxnb.formats.kinds import MISSING, Choice, Findings, tidied
 from jaxnb.formats.numbers import parse_numbers
 from jaxnb.formats.read import Loaded, load_table
-from jaxnb.formats.sheet import Reading
+from jaxnb.formats.reading import Reading
+from jaxnb.formats.sheet import WEIGHT
 from jaxnb.formats.text import source_name
-from jaxnb.table.limits import MOST_LEVELS
 from jaxnb.table.nominal import NominalColumn
+from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Column, Schema
-
-_ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|guid|key|index|idx)|id[\W_].*"
-    r"|(row|record|case|serial)[\W_]?(no\.?|number|names?)?"
-    r"|no\.?|nr\.?|#|unnamed: 0|column 1|__index_level_0__)|.*[a-z]I[Dd]"
-)
-_FEWEST_VALUES_OF_AN_ID = 10
-_LEAST_LENGTH_OF_FREE_TEXT = 30
 
 
 class Labelled(NamedTuple):
@@ -36,6 +29,8 @@ class Labelled(NamedTuple):
     Attributes:
         reading: What a model should remember, so that it reads later files in the same way.
         dropped: The columns that were asked to be left out, as they stand.
+        nominal: The columns of numbers that the file declares to be categories.
+        weight: Of each row, if the file has weights.
     """
 
     X: pl.DataFrame
@@ -43,6 +38,8 @@ class Labelled(NamedTuple):
     notices: list[str]
     reading: dict[str, Any]
     dropped: pl.DataFrame
+    nominal: Sequence[str] = ()
+    weight: pl.Series | None = None
 
 
 def findings_for(target: str, drop: Collection[str]) -> Findings:
@@ -76,12 +73,10 @@ def labelled(
     if not len(frame):
         raise ValueError(f"{source} has no rows with a label in {target!r}")
     y = _checked_labels(frame[target], target in reading.categorical)
-    candidates = [column for column in frame if column.name != target and column.name not in drop]
-    unfit = {}
-    for column in candidates:
-        is_declared = column.name in reading.categorical
-        if column.name not in keep and (why := _why_unfit(column, is_declared)):
-            unfit[column.name] = why
+    candidates = [column for column in frame if column.name not in (target, WEIGHT, *drop)]
+    unfit = _unfit(
+        [one for one in candidates if one.name not in keep], len(candidates), loaded, reading
+    )
     if len(unfit) == len(candidates):
         hint = f", as {listed(unfit)} would be left out; see {spelt('keep')}" if unfit else ""
         raise ValueError(f"{source} has no column besides {target!r} to predict it from{hint}")
@@ -92,9 +87,42 @@ def labelled(
     notices = _notices_of_reading(loaded, source, form, len(frame))
     notices += [f"Left out {name!r}: {why}." for name, why in unfit.items()]
     classes = counted(y.n_unique(), "class", "classes")
-    notices.append(f"Predicting {target!r} ({classes}) from {_described(X, reading)}.")
-    remembered = {"na": reading.na, "not_na": reading.not_na, "fold_case": reading.fold_case}
-    return Labelled(X, y, notices, remembered | habits, frame[list(dict.fromkeys(drop))])
+    nominal = [name for name in X.columns if loaded.roles.get(name) == "nominal"]
+    columns = _described(X, {*reading.categorical, *nominal})
+    notices.append(f"Predicting {target!r} ({classes}) from {columns}.")
+    remembered: dict[str, Any] = {
+        "na": reading.na,
+        "not_na": reading.not_na,
+        "fold_case": reading.fold_case,
+    }
+    by_column: dict[str, Any] = {"units": findings.units, "offsets": findings.offsets}
+    remembered |= habits | {key: dict(found) for key, found in by_column.items() if found}
+    dropped = frame[list(dict.fromkeys(drop))]
+    return Labelled(
+        X, y, notices, remembered, dropped, nominal, frame.get_column(WEIGHT, default=None)
+    )
+
+
+def _unfit(
+    columns: list[pl.Series], n_candidates: int, loaded: Loaded, reading: Reading
+) -> dict[str, str]:
+    """Why each column that is to be left out should be."""
+    unfit = {}
+    for column in columns:
+        if loaded.roles.get(column.name) == "ignored":
+            unfit[column.name] = f"the file marks it so ({spelt('keep', [column.name])} uses it)"
+        elif why := why_unfit(column, column.name in reading.categorical):
+            unfit[column.name] = why
+    others = {column.name for column in columns} - {*unfit, *reading.categorical}
+    counters = [
+        column.name
+        for place, column in enumerate(loaded.frame)  # with the rows that have no label
+        if column.name in others and is_row_counter(column, place)
+    ]
+    if len(unfit) + len(counters) < n_candidates:
+        for name in counters:
+            unfit[name] = f"it looks like a row counter ({spelt('keep', [name])} uses it)"
+    return unfit
 
 
 def _form_with_habits(form: str, habits: Mapping[str, Choice]) -> str:
@@ -137,39 +165,14 @@ def _checked_labels(y: pl.Series, is_declared: bool) -> pl.Series:
     )
 
 
-def _why_unfit(column: pl.Series, is_declared: bool) -> str | None:
-    """Why a model should not learn from the column, if it should not."""
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-        return "its cells are not single values"
-    present = column.drop_nulls()
-    if is_declared or len(present) < _FEWEST_VALUES_OF_AN_ID:
-        return None
-    way_out = f"({spelt('keep', [column.name])} uses it)"
-    could_be_id = column.dtype.is_integer() and _ID_NAME.fullmatch(column.name)
-    if could_be_id and present.n_unique() > 0.95 * len(present):
-        return f"it looks like an id {way_out}"
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return None
-    n_levels = present.n_unique()
-    mean_length = present.cast(pl.String).str.len_chars().sum() / len(present)
-    if n_levels > len(present) / 2 and mean_length >= _LEAST_LENGTH_OF_FREE_TEXT:
-        return f"it looks like free text {way_out}"
-    if n_levels > 0.9 * len(present):
-        examples = f"{present[0][:30]!r}, ..."
-        return (
-            f"it looks like an id or free text, as hardly any value repeats: {examples} {way_out}"
-        )
-    if n_levels > MOST_LEVELS:
-        return f"it has {n_levels:,} levels, and the limit is {MOST_LEVELS:,}"
-    return None
-
-
-def _described(X: pl.DataFrame, reading: Reading) -> str:
+def _described(X: pl.DataFrame, declared: Collection[str]) -> str:
     def kind(column: pl.Series) -> str:
         if column.null_count() == len(column):
             return "empty"
-        if column.name in reading.categorical:
+        if column.name in declared:
             return "nominal"
+        if column.dtype == pl.Enum:
+            return "ordered"
         if column.dtype.is_numeric():
             return "numeric"
         return "date or time" if column.dtype.is_temporal() else "nominal"
@@ -199,12 +202,13 @@ def read_for(
     others = dict.fromkeys(carried, "verbatim") | {one.name: _kind_of(one) for one in labels}
     if not schema.named:
         return _by_position(schema, path, reading, others)
-    nominal = [one for one in (*schema.columns, *labels) if isinstance(one, NominalColumn)]
+    nominal = [one for one in map(_with_levels, (*schema.columns, *labels)) if one]
     kinds = {column.name: _kind_of(column) for column in schema.columns}
     findings = Findings(
         kinds=others | kinds,
         habits={name: learnt[name] for name in ("decimal", "day_first") if name in learnt},
         levels={column.name: set(column.levels) & set(MISSING) for column in nominal},
+        units=dict(learnt.get("units", {})),
     )
     loaded = load_table(path, reading, findings, [*schema.names, *others], only=True)
     frame = loaded.frame
@@ -220,7 +224,11 @@ def read_for(
                 f"In {counted(len(unseen), 'row')}, {column.name!r} has a level that training "
                 f"never saw, such as {unseen[0]!r}; it counts as a missing value."
             )
-    return Loaded(frame, loaded.form, remarks)
+    return loaded._replace(frame=frame, remarks=remarks)
+
+
+def _with_levels(column: Column) -> NominalColumn | None:
+    return column if isinstance(column, NominalColumn) else column.ranks
 
 
 def read_test_rows(
@@ -235,7 +243,8 @@ def read_test_rows(
     if not len(frame):
         raise ValueError(f"{source} has no rows with a label in {target!r}")
     notices = _notices_of_reading(loaded, source, loaded.form, len(frame))
-    return Labelled(frame[list(schema.names)], frame[target], notices, {}, frame[[]])
+    weight = frame.get_column(WEIGHT, default=None)
+    return Labelled(frame[list(schema.names)], frame[target], notices, {}, frame[[]], (), weight)
 
 
 def _notices_of_reading(loaded: Loaded, source: str, form: str, n_labelled: int) -> list[str]:
@@ -246,10 +255,10 @@ def _notices_of_reading(loaded: Loaded, source: str, form: str, n_labelled: int)
 
 
 def _spelt_as(column: NominalColumn, cells: pl.Series, fold_case: bool) -> pl.Series:
-    """The levels of a dataframe may have spaces or accents that reading a file tidies away."""
+    """The levels of a dataframe may have spaces, quotes or accents that reading tidies away."""
 
     def key(texts: pl.Series) -> pl.Series:
-        tidy = tidied(texts.str.strip_chars())
+        tidy = tidied(texts.str.strip_chars().str.replace("^'(.*)'$", "$1"))
         return tidy.str.to_lowercase() if fold_case else tidy
 
     levels = pl.Series(column.levels, dtype=pl.String)
@@ -264,7 +273,7 @@ def _by_position(
 ) -> Loaded:
     """For a model that was fitted on an array, and so knows no names. `others` have these kinds."""
     loaded = load_table(path, reading, Findings(dict(others)), list(others))
-    columns = [name for name in loaded.frame.columns if name not in others]
+    columns = [name for name in loaded.frame.columns if name not in (*others, WEIGHT)]
     if set(schema.names) <= set(columns):
         return loaded
     if len(columns) != len(schema.names):
@@ -277,7 +286,7 @@ def _by_position(
 
 
 def _kind_of(column: Column) -> str:
-    if not isinstance(column, NominalColumn):
+    if isinstance(column, NumericColumn) and not column.ranks:
         return "date" if column.unit else "number or time"
     has_text = not column.levels or isinstance(column.levels[0], str)
     return "text" if has_text else "label"

@@ -1,10 +1,13 @@
 """Reading a table from a file, in whichever format its content shows."""
 
+import logging
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import polars as pl
@@ -13,21 +16,29 @@ from jaxnb.core.checks import check_integer, suggestion
 from jaxnb.formats.arff import arff_sheets, is_arff
 from jaxnb.formats.delimited import delimited_sheets
 from jaxnb.formats.kinds import Findings, typed
-from jaxnb.formats.sheet import Reading, Sheet, joined
+from jaxnb.formats.parquet import parquet_frames
+from jaxnb.formats.reading import Reading
+from jaxnb.formats.sheet import WEIGHT, Sheet, joined, without_footer
 from jaxnb.formats.text import encoding_of, lines_of, opened, source_name, start_of
 from jaxnb.runtime.warning import warn
-from jaxnb.table.limits import check_columns
 
+_ROWS_HELD_BACK = 16
 _PARQUET_START = b"PAR1"
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls
 
 
 class Loaded(NamedTuple):
-    """A table, or a chunk of one; what form its file has; and what was skipped."""
+    """A table, or a chunk of one; what form its file has; and what was guessed.
+
+    Attributes:
+        frame: If the rows have weights, with the column WEIGHT.
+        roles: As in Origin.
+    """
 
     frame: pl.DataFrame
     form: str
     remarks: Sequence[str] = ()
+    roles: Mapping[str, str] = {}
 
 
 def read_table(
@@ -43,14 +54,17 @@ def read_table(
     not_na: Sequence[str] | str = (),
     categorical: Sequence[str] | str = (),
     fold_case: bool = False,
+    quotes: str | None = None,
+    below_header: int | None = None,
+    footer: int | None = None,
 ) -> pl.DataFrame:
     """Read a table from delimited text, a spreadsheet, Parquet or ARFF.
 
     The content tells the format. An option that is None is guessed, and a file that leaves a
-    guess open is an error.
+    guess open is an error. The guesses go to the logger "jaxnb", at the level INFO.
 
     Args:
-        path: The file, which may be gzipped. "-" is standard input.
+        path: The file, which may be gzipped, or a folder of Parquet parts. "-" is standard input.
         sheet: A spreadsheet's sheet, by name or counted from 1.
         separator: The character between cells, or "tab" or "space".
         encoding: The name of a text encoding, such as "utf-8" or "cp1252".
@@ -61,6 +75,10 @@ def read_table(
         not_na: Those of the usual words that are not missing values in this file.
         categorical: Columns to read as labels, whatever they look like.
         fold_case: Merge levels that differ only in case, into their most frequent spelling.
+        quotes: What encloses a cell: "double", "single", "backslash" for double quotes with `\\"`
+            inside them, or "none".
+        below_header: How many rows under the header are not data, such as types or units.
+        footer: How many of the last rows are not data, such as totals.
 
     Returns:
         A polars frame, with null for each missing value.
@@ -91,8 +109,11 @@ def read_table(
         not_na=not_na,
         categorical=categorical,
         fold_case=fold_case,
+        quotes=quotes,
+        below_header=below_header,
+        footer=footer,
     )
-    return load_table(path, reading, Findings()).frame
+    return _for_the_user(load_table(path, reading, Findings()), source_name(path))
 
 
 def read_chunks(
@@ -115,9 +136,23 @@ def read_chunks(
         [150, 150, 44]
     """
     check_integer("rows", rows, 1)
-    with opened(path) as file:
-        for loaded in chunks_of(file, source_name(path), Reading(**options), Findings(), rows=rows):
-            yield loaded.frame
+    source = source_name(path)
+    with opened_table(path) as file:
+        for loaded in chunks_of(file, source, Reading(**options), Findings(), rows=rows):
+            yield _for_the_user(loaded, source)
+
+
+def _for_the_user(loaded: Loaded, source: str) -> pl.DataFrame:
+    logging.getLogger("jaxnb").info(" ".join([f"Read {source} ({loaded.form}).", *loaded.remarks]))
+    if WEIGHT not in loaded.frame:
+        return loaded.frame
+    warn(f"{source} gives its rows weights, which a frame has no place for; `jaxnb fit` uses them")
+    return loaded.frame.drop(WEIGHT)
+
+
+def opened_table(path: str | PathLike[str]) -> AbstractContextManager[IO[bytes] | Path]:
+    """A folder stays a path."""
+    return nullcontext(Path(path)) if Path(path).is_dir() else opened(path)
 
 
 def load_table(
@@ -127,13 +162,13 @@ def load_table(
     expected: Sequence[str] = (),
     only: bool = False,
 ) -> Loaded:
-    with opened(path) as file:
+    with opened_table(path) as file:
         (loaded,) = chunks_of(file, source_name(path), reading, findings, expected, only)
     return loaded
 
 
 def chunks_of(
-    file: IO[bytes],
+    file: IO[bytes] | Path,
     source: str,
     reading: Reading,
     findings: Findings,
@@ -145,22 +180,27 @@ def chunks_of(
 
     It must have the `expected` columns, and with `only` the others are skipped.
     """
-    start = start_of(file, 4)
+    start = _PARQUET_START if isinstance(file, Path) else start_of(file, 4)
     if reading.sheet is not None and start not in _WORKBOOK_STARTS:
         raise ValueError(f"{source} is not a spreadsheet, so it has no sheet {reading.sheet!r}")
-    if start == _PARQUET_START:
-        yield from _parquet(file, source, reading, expected, only, rows)
+    selected = partial(_selected, source=source, reading=reading, expected=expected, only=only)
+    if isinstance(file, Path) or start == _PARQUET_START:
+        for frame in parquet_frames(file, source, reading, selected, rows):
+            yield Loaded(frame, "Parquet")
         return
-    for sheet in _in_chunks(_sheets(file, source, reading, expected), rows):
-        cells = _selected(sheet.cells, source, reading, expected, only)
+    for sheet in _in_chunks(_sheets(file, source, reading, expected), rows, reading.footer):
+        cells = sheet.cells
+        if WEIGHT in cells and (cells[WEIGHT].cast(pl.Float64) == 1).all():
+            cells = cells.drop(WEIGHT)
         has_warned = bool(findings.warnings)
-        frame = typed(replace(sheet, cells=cells), reading, findings)
+        frame = typed(replace(sheet, cells=selected(cells)), reading, findings)
         if not has_warned:
             for message in findings.warnings:
                 warn(message)
-        if rows is None:  # a column that is empty in one chunk may have values in the next
-            frame = frame.drop(_unnamed_and_empty(frame) - set(expected))
-        yield Loaded(frame, sheet.origin.form, sheet.remarks)
+        # A column that is empty in one chunk may have values in the next.
+        if rows is None and (unwanted := _unnamed_and_empty(frame) - set(expected)):
+            frame = frame.drop(unwanted)
+        yield Loaded(frame, sheet.origin.form, sheet.remarks, sheet.origin.roles)
 
 
 def _unnamed_and_empty(frame: pl.DataFrame) -> set[str]:
@@ -182,15 +222,21 @@ def _sheets(
     return delimited_sheets(file, source, encoding, reading, expected)
 
 
-def _in_chunks(sheets: Iterator[Sheet], rows: int | None) -> Iterator[Sheet]:
+def _in_chunks(sheets: Iterator[Sheet], rows: int | None, footer: int | None) -> Iterator[Sheet]:
+    """Enough rows wait for the last chunk that a footer can be told, and cut off."""
     waiting: list[Sheet] = []
+    is_whole = True
     for sheet in sheets:
         waiting.append(sheet)
-        while rows and sum(len(one.lines) for one in waiting) > rows:
+        while rows and sum(len(one.lines) for one in waiting) > rows + (footer or _ROWS_HELD_BACK):
             whole = joined(waiting)
-            yield replace(whole, cells=whole.cells[:rows], lines=whole.lines[:rows])
-            waiting = [replace(whole, cells=whole.cells[rows:], lines=whole.lines[rows:])]
-    yield joined(waiting)
+            yield whole.part(0, rows)
+            waiting = [whole.part(rows)]
+            is_whole = False
+    last = without_footer(joined(waiting), footer, is_whole)
+    end = max(len(last.lines), is_whole)  # a table without rows is still one chunk
+    for start in range(0, end, rows or end):
+        yield last.part(start, start + (rows or end))
 
 
 def _selected(
@@ -199,53 +245,9 @@ def _selected(
     present = set(frame.columns)
     needed = dict.fromkeys([*expected, *reading.categorical])
     if absent := [name for name in needed if name not in present]:
-        others = sorted(present - set(expected), key=frame.columns.index)
+        others = [name for name in frame.columns if name not in needed and name != WEIGHT]
         hint = f"; {suggestion(absent[0], others)}" if others else ""
         names = " or ".join(map(repr, absent[:12]))
         raise ValueError(f"{source} has no column {names}{hint}")
-    return pl.DataFrame([frame[name] for name in dict.fromkeys(expected)]) if only else frame
-
-
-def _parquet(
-    file: IO[bytes],
-    source: str,
-    reading: Reading,
-    expected: Sequence[str],
-    only: bool,
-    rows: int | None,
-) -> Iterator[Loaded]:
-    """Its columns keep their own types."""
-    with _errors_named(source):
-        content = file if hasattr(file, "raw") else file.read()
-        scan = pl.scan_parquet(content)
-        check_columns(len(scan.collect_schema()), source)
-        wanted = _selected(scan.clear().collect(), source, reading, expected, only).columns
-        scan = scan.select(pl.selectors.by_name(wanted))
-        n_rows = scan.select(pl.len()).collect().item()
-    end = max(n_rows, 1)  # a table without rows is still one chunk
-    for start in range(0, end, rows or end):
-        with _errors_named(source):
-            frame = scan.slice(start, rows).collect()
-        yield Loaded(pl.DataFrame([_plain(column, reading) for column in frame]), "Parquet")
-
-
-def _plain(column: pl.Series, reading: Reading) -> pl.Series:
-    if isinstance(column.dtype, pl.Decimal) and column.dtype.scale:
-        column = column.cast(pl.Float64)
-    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-    if not reading.na or not (is_text or column.dtype.is_numeric()):
-        return column
-    if is_text:
-        column = column.cast(pl.String)
-    markers = pl.Series(reading.na).cast(column.dtype, strict=False).drop_nulls()
-    is_missing = column.is_in(markers.to_list())
-    return column.scatter(is_missing.arg_true(), None)
-
-
-@contextmanager
-def _errors_named(source: str) -> Iterator[None]:
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        cause = str(error).splitlines()[0]
-        raise ValueError(f"{source} cannot be read as Parquet ({cause})") from None
+    kept = dict.fromkeys([*expected, *present & {WEIGHT}])
+    return pl.DataFrame([frame[name] for name in kept]) if only else frame

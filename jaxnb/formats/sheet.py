@@ -1,4 +1,4 @@
-"""What every reader takes and gives: the user's options, and rows of text."""
+"""From the records of any reader to rows of text under a header."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,15 +10,19 @@ import numpy as np
 import polars as pl
 from jaxtyping import Bool, Int
 
-from jaxnb.core.checks import check_choice, check_integer, listed
+from jaxnb.core.checks import listed
 from jaxnb.core.spelling import spelt
 from jaxnb.explain.wording import counted
-from jaxnb.formats.header import header_row
+from jaxnb.formats.guesses import header as headers
+from jaxnb.formats.guesses import margins
+from jaxnb.formats.reading import Reading
 from jaxnb.table.limits import check_columns
 
 SAMPLE_ROWS = 300
 CELLS_AT_ONCE = 2**19
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+NOT_CALCULATED = "#NOT-CALCULATED"  # stands for a formula without a stored value
+WEIGHT = "\0weight"  # the column of a file's row weights; no text can have this name
+_LEAST_ROWS_AT_ONCE = 2**8
 
 Record = tuple[int, list[str]]  # the line on which it starts, and its cells
 
@@ -30,48 +34,6 @@ class Block(NamedTuple):
     cells: pl.DataFrame
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How to read a file; `read_table` describes the options. What is None is guessed."""
-
-    sheet: str | int | None = None
-    separator: str | None = None
-    encoding: str | None = None
-    header: int | None = None
-    decimal: str | None = None
-    day_first: bool | None = None
-    na: Sequence[str] = ()
-    not_na: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    fold_case: bool = False
-
-    def __post_init__(self) -> None:
-        check_choice("decimal", self.decimal, (None, ".", ","))
-        if self.header is not None:
-            check_integer("header", self.header, 0)
-        if self.separator is not None:
-            object.__setattr__(self, "separator", _as_character(self.separator))
-        for name in ("na", "not_na", "categorical"):
-            object.__setattr__(self, name, _as_words(getattr(self, name)))
-
-
-def _as_character(separator: str) -> str:
-    character = _SEPARATOR_NAMES.get(separator, separator)
-    if len(character) != 1 or character in '"\r\n':
-        raise ValueError(
-            f"{spelt('separator')} must be one character, tab or space, not {separator!r}"
-        )
-    return character
-
-
-def _as_words(given: object) -> tuple[str, ...]:
-    if not given:
-        return ()
-    if isinstance(given, Iterable) and not isinstance(given, str):
-        return tuple(map(str, given))
-    return (str(given),)
-
-
 class Origin(NamedTuple):
     """Where cells come from.
 
@@ -80,6 +42,7 @@ class Origin(NamedTuple):
         unit: What the source calls its lines.
         decimal: The decimal mark where the cells leave it open, if the format suggests one.
         kinds: The kinds of column that the file declares; their cells are taken at their word.
+        roles: Of the columns that the file says are no plain features: "nominal" or "ignored".
     """
 
     source: str
@@ -87,6 +50,7 @@ class Origin(NamedTuple):
     unit: str = "line"
     decimal: str | None = "."
     kinds: Mapping[str, str] = {}
+    roles: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -101,9 +65,12 @@ class Sheet:
     def place(self, row: int) -> str:
         return f"{self.origin.source}, {self.origin.unit} {self.lines[row]}"
 
+    def part(self, start: int, end: int | None = None) -> "Sheet":
+        return replace(self, cells=self.cells[start:end], lines=self.lines[start:end])
+
 
 def joined(sheets: Sequence[Sheet]) -> Sheet:
-    cells = pl.concat([one.cells for one in sheets])
+    cells = pl.concat([one.cells for one in sheets if len(one.lines)] or [sheets[-1].cells])
     lines = np.concatenate([one.lines for one in sheets])
     return replace(sheets[-1], cells=cells, lines=lines)
 
@@ -111,57 +78,104 @@ def joined(sheets: Sequence[Sheet]) -> Sheet:
 def sheets_below_header(
     origin: Origin,
     records: Iterator[Record | Block],
-    header: int | None,
+    reading: Reading,
     expected: Sequence[str],
     remarks: list[str],
 ) -> Iterator[Sheet]:
     """The rows below the header, a chunk at a time. The `expected` names help to find it."""
-    sample = cast(list[Record], list(islice(records, SAMPLE_ROWS + (header or 0))))
-    stripped = ((line, [cell.strip() for cell in cells]) for line, cells in sample)
-    filled = [(line, cells) for line, cells in stripped if any(cells)]
+    n_sampled = SAMPLE_ROWS + (reading.header or 0) + (reading.below_header or 0)
+    sample = cast(list[Record], list(islice(records, n_sampled)))
+    sample = [(line, list(map(str.strip, cells))) for line, cells in sample]
+    filled = [(line, cells) for line, cells in sample if any(cells)]
     if not filled:
         raise ValueError(f"{origin.source} is empty")
-    if header is None:
-        header = header_row(filled, expected, origin.source, origin.unit)
-        if n_titles := sum(line < header for line, _ in filled):
-            titles = counted(n_titles, origin.unit)
-            remarks.append(f"The header is {origin.unit} {header}; skipped {titles} above it.")
-    names = _names_in(origin, filled, header)
-    below = (record for record in chain(sample, records) if record[0] > header)
-    return sheets_of(origin, names, below, remarks)
+
+    line, names = _header_in(origin, filled, reading.header, expected, remarks)
+    below = [record for record in sample if record[0] > line]
+    if reading.header != 0:
+        if headers.lacks_row_names(names, [cells for _, cells in below if any(cells)]):
+            remarks.append("The header is one short, so the first column holds the rows' names.")
+            names = ["", *names]
+        notes = margins.notes_below([cells for _, cells in below], reading.below_header)
+        if notes.n_rows:
+            skipped = f"{counted(notes.n_rows, origin.unit)} of {notes.what} below the header"
+            remarks.append(f"Skipped {skipped} ({spelt('below_header', 0)} reads all as data).")
+        roles = dict(zip(_column_names(names, origin.source), notes.roles, strict=False))
+        origin = origin._replace(roles={name: role for name, role in roles.items() if role})
+        below = below[notes.n_rows :]
+    return sheets_of(origin, names, chain(below, records), remarks)
 
 
-def _names_in(origin: Origin, records: list[Record], header: int) -> list[str]:
+def _header_in(
+    origin: Origin,
+    records: list[Record],
+    header: int | None,
+    expected: Sequence[str],
+    remarks: list[str],
+) -> Record:
+    """Without one, blank names, on the line before the first row."""
+    unit = origin.unit
     if header == 0:
-        _, first_cells = records[0]
-        return [""] * len(first_cells)
-    for line, cells in records:
-        if line == header:
-            return cells
+        n_titles = headers.n_banner_rows([cells for _, cells in records])
+        line, first_cells = records[n_titles]
+        if n_titles:
+            remarks.append(f"The rows start at {unit} {line}; skipped {counted(n_titles, unit)}.")
+        return line - 1, [""] * len(first_cells)
+    if header is None:
+        header = headers.header_row(records, expected, origin.source, unit)
+        if n_titles := sum(line < header for line, _ in records):
+            titles = counted(n_titles, unit)
+            remarks.append(f"The header is {unit} {header}; skipped {titles} above it.")
+    for record in records:
+        if record[0] == header:
+            return record
     raise ValueError(
-        f"{origin.source} has no {origin.unit} {header} with names in it; correct {spelt('header')}"
+        f"{origin.source} has no {unit} {header} with names in it; correct {spelt('header')}"
     )
 
 
 def sheets_of(
     origin: Origin, header: list[str], records: Iterator[Record | Block], remarks: list[str]
 ) -> Iterator[Sheet]:
-    """At least one, even without rows. They share `remarks`, which is complete after the last."""
+    """At least one, even without rows. They share `remarks`, which is complete after the last.
+
+    A record of empty cells is a row of missing values, unless only such records follow it.
+    """
     names = _column_names(header, origin.source)
     named = (number for number, name in enumerate(header, 1) if name)
     fewest_cells = max(named, default=len(header))
-    # In a table of one column, an empty row is a missing value, and the name could be a level.
-    can_skip = len(names) > 1
-    skipped = Counter[str]()
+    # With one column, or with declared ones, an empty row is meant, and a name could be a level.
+    can_skip = len(names) > 1 and not origin.kinds
+    n_headers = 0
+    waiting = np.zeros(0, int)  # the lines of the empty records since the last that has a value
     for lines, cells in _tables(origin, names, fewest_cells, records):
         cells = cells.select(pl.all().str.strip_chars())
         is_blank = _all_equal(cells, [""] * len(names)) & can_skip
         is_header = _all_equal(cells, header) & can_skip & ~is_blank
-        skipped["blank row"] += int(is_blank.sum())
-        skipped["repeated header"] += int(is_header.sum())
-        kept = ~(is_blank | is_header)
-        yield Sheet(origin, cells.filter(kept), lines[kept], remarks)
+        n_headers += int(is_header.sum())
+        end = 1 + np.flatnonzero(~is_blank & ~is_header).max(initial=-1)
+        if end and len(waiting):
+            yield Sheet(origin, cells.clear(len(waiting)).fill_null(""), waiting, remarks)
+            waiting = waiting[:0]
+        waiting = np.append(waiting, lines[end:][is_blank[end:]])
+        kept = ~is_header & (np.arange(len(lines)) < end)
+        yield Sheet(origin, cells if kept.all() else cells.filter(kept), lines[kept], remarks)
+    skipped = {"blank row": len(waiting), "repeated header": n_headers}
     remarks += [f"Skipped {counted(number, what)}." for what, number in skipped.items() if number]
+
+
+def without_footer(sheet: Sheet, footer: int | None, is_whole: bool) -> Sheet:
+    """Of the last sheet of a file. `is_whole` says whether it has all the rows."""
+    n_rows = len(sheet.lines)
+    if footer is None:
+        footer = margins.n_summary_rows(sheet.cells, is_whole)
+        if footer:
+            where = f"from {sheet.origin.unit} {sheet.lines[-footer]} on"
+            sheet.remarks.append(f"Skipped the totals {where} ({spelt('footer', 0)} keeps them).")
+    end = max(n_rows - footer, 0)
+    while footer and end and not any(sheet.cells.row(end - 1)):
+        end -= 1
+    return sheet.part(0, end)
 
 
 def _column_names(header: list[str], source: str) -> list[str]:
@@ -188,7 +202,7 @@ def _tables(
             if len(cells) == width:
                 rows.append(cells)
                 lines.append(line)
-            elif any(map(str.strip, cells)):
+            elif len(cells) > 1 or any(map(str.strip, cells)):
                 rows.append(_resized(origin, line, cells, fewest_cells, width))
                 lines.append(line)
         columns = zip(*rows, strict=True) if rows else [()] * width
@@ -205,7 +219,7 @@ def _tables(
         return lines, block.cells.rename(renaming)
 
     yield table([])
-    rows_at_once = CELLS_AT_ONCE // width + 1
+    rows_at_once = max(CELLS_AT_ONCE // width, _LEAST_ROWS_AT_ONCE)
     for are_blocks, run in groupby(records, lambda record: isinstance(record, Block)):
         if are_blocks:
             yield from map(table_of_block, cast(Iterator[Block], run))
@@ -226,7 +240,8 @@ def _all_equal(cells: pl.DataFrame, texts: list[str]) -> Bool[np.ndarray, " rows
 
 def _resized(origin: Origin, line: int, cells: list[str], fewest: int, width: int) -> list[str]:
     """A row with the header's length, from which it may differ only by trailing separators."""
-    if len(cells) < fewest or any(map(str.strip, cells[width:])):
+    is_blank = not any(map(str.strip, cells))
+    if not is_blank and (len(cells) < fewest or any(map(str.strip, cells[width:]))):
         raise ValueError(
             f"{origin.source}, {origin.unit} {line} has {counted(len(cells), 'cell')}, "
             f"but the header has {fewest}; mend or remove that {origin.unit}, or correct the "

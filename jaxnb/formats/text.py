@@ -10,20 +10,28 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import IO, BinaryIO, cast
 
+import chardet
+
 from jaxnb.core.spelling import spelt
 
 LONGEST_LINE = 2**24  # characters
-_BLOCK = 2**20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
+_BYTES_TO_GUESS_FROM = 2**26
+_ENCODINGS = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+    "cp1252",
 )
 
 
@@ -57,33 +65,23 @@ def start_of(file: IO[bytes], size: int) -> bytes:
     return start
 
 
+def taken(lines: Iterator[str], most_lines: int, most_characters: int = LONGEST_LINE) -> list[str]:
+    """The next lines, of which long ones take fewer."""
+    found = []
+    for line in islice(lines, most_lines):
+        found.append(line)
+        most_characters -= len(line)
+        if most_characters < 0:
+            break
+    return found
+
+
 def encoding_of(file: IO[bytes]) -> str:
-    """Guess the encoding.
-
-    A byte-order mark settles it. Without one, it is UTF-16 if every other byte is zero, UTF-8 if
-    that is valid, and otherwise Windows-1252.
-    """
-    start = start_of(file, 4096)
-    for mark, name in _MARKS:
-        if start.startswith(mark):
-            return name
-    even = start[::2].count(0)
-    odd = start[1::2].count(0)
-    if max(even, odd) > max(4 * min(even, odd), len(start) / 8):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    # A few bad bytes among many good sequences are damage to UTF-8, not another encoding.
-    block = _first_block_beyond_ascii(file)
-    lenient = block.decode(errors="replace")
-    n_bad = lenient.count("\ufffd") - block.count("\ufffd".encode())
-    n_beyond_ascii = len(lenient) - len(lenient.encode("ascii", "ignore"))
-    return "utf-8" if 2 * n_bad <= n_beyond_ascii else "cp1252"
-
-
-def _first_block_beyond_ascii(file: IO[bytes]) -> bytes:
-    while block := file.read(_BLOCK) + file.readline(_BLOCK):
-        if not block.isascii():
-            return block
-    return b""
+    start = start_of(file, _BYTES_TO_GUESS_FROM)
+    guess = chardet.detect(
+        start, max_bytes=_BYTES_TO_GUESS_FROM, include_encodings=_ENCODINGS, compat_names=False
+    )
+    return (guess["encoding"] or "ascii").replace("ascii", "utf-8")  # of which ASCII is a part
 
 
 def lines_of(

@@ -1,43 +1,114 @@
 """Spreadsheet files: xlsx, and also xls and ods."""
 
+import datetime as dt
 from collections.abc import Iterator, Sequence
-from typing import IO
+from contextlib import contextmanager
+from typing import IO, Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from jaxnb.core.checks import listed, suggestion
 from jaxnb.core.spelling import spelt
-from jaxnb.formats.sheet import Origin, Reading, Sheet, sheets_below_header
+from jaxnb.formats import xlsx
+from jaxnb.formats.guesses.header import header_row
+from jaxnb.formats.reading import Reading
+from jaxnb.formats.sheet import NOT_CALCULATED, SAMPLE_ROWS, Origin, Sheet, sheets_below_header
+from jaxnb.formats.text import start_of
+
+_Range = tuple[xlsx.Place, xlsx.Place]  # its first cell and its last
+
+_DAY_ZERO = dt.datetime(1899, 12, 31)
 
 
 def workbook_sheets(
     file: IO[bytes], source: str, reading: Reading, expected: Sequence[str]
 ) -> Iterator[Sheet]:
     remarks = []
-    try:
+    with _damage_named(source):
         book = CalamineWorkbook.from_filelike(file)
-        if reading.sheet is None:
-            name, others = _first_with_cells(book)
-            if others:
-                remarks.append(f"It also has {listed(others)}; {spelt('sheet')} chooses another.")
-        else:
-            name = _sheet_name(book.sheet_names, reading.sheet, source)
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise ValueError(f"{source} cannot be read as a spreadsheet ({error})") from None
+        visible = [
+            one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible
+        ]
+        names = visible or [book.sheet_names[0]]
+    if reading.sheet is not None:
+        names = [_sheet_name(book.sheet_names, reading.sheet, source)]
+    with _damage_named(source):
+        for name in names:
+            rows, merged = _cells_of(book, file, name, source)
+            if rows:
+                break
+    if others := [other for other in names if other != name]:
+        remarks.append(f"It also has {listed(others)}; {spelt('sheet')} chooses another.")
+
     decimal = reading.decimal or "."
-    texts = ([_text(value, decimal) for value in row] for row in rows)
+    _mend_long_times(rows)
+    texts = [[_text(value, decimal) for value in row] for row in rows]
     origin = Origin(source, f"sheet {name!r}", unit="row")
-    return sheets_below_header(origin, enumerate(texts, 1), reading.header, expected, remarks)
+    if merged:
+        texts = _with_merged_cells_filled(texts, merged, origin, reading, expected)
+    return sheets_below_header(origin, enumerate(texts, 1), reading, expected, remarks)
 
 
-def _first_with_cells(book: CalamineWorkbook) -> tuple[str, list[str]]:
-    """The name of the first visible sheet that has cells, and those of the other visible ones."""
-    sheets = book.sheets_metadata
-    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    filled = (name for name in visible if book.get_sheet_by_name(name).height)
-    first = next(filled, book.sheet_names[0])
-    return first, [name for name in visible if name != first]
+@contextmanager
+def _damage_named(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (xlsx.Refusal, KeyboardInterrupt, SystemExit, MemoryError):
+        raise
+    except BaseException as error:  # a panic in calamine is no Exception, and has no public class
+        cause = "a part is missing" if isinstance(error, LookupError) else error
+        raise ValueError(f"{source} cannot be read as a spreadsheet ({cause})") from None
+
+
+def _cells_of(
+    book: CalamineWorkbook, file: IO[bytes], name: str, source: str
+) -> tuple[list[list[Any]], list[_Range]]:
+    is_zip = start_of(file, 2) == b"PK"
+    uncalculated = xlsx.uncalculated_cells(file, name, source) if is_zip else []
+    sheet = book.get_sheet_by_name(name)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    # Such cells may lie beyond the last that has a value.
+    height = max([len(rows), *(row + 1 for row, _ in uncalculated)])
+    width = max([0, *map(len, rows[:1]), *(column + 1 for _, column in uncalculated)])
+    rows += [[] for _ in range(height - len(rows))]
+    for cells in rows:
+        cells += [""] * (width - len(cells))
+    for row, column in uncalculated:
+        rows[row][column] = NOT_CALCULATED
+    return rows, sheet.merged_cell_ranges or []
+
+
+def _with_merged_cells_filled(
+    texts: list[list[str]],
+    merged: list[_Range],
+    origin: Origin,
+    reading: Reading,
+    expected: Sequence[str],
+) -> list[list[str]]:
+    """A merged cell's value goes to all that it covers, but a title's stays in its first column."""
+    for (top, left), (bottom, _) in merged:
+        for cells in texts[top + 1 : bottom + 1]:
+            cells[left : left + 1] = texts[top][left : left + 1]
+    filled = [(row, cells) for row, cells in enumerate(texts[:SAMPLE_ROWS], 1) if any(cells)]
+    header = reading.header
+    if header is None:
+        header = header_row(filled, expected, origin.source, origin.unit) if filled else 0
+    for (top, left), (bottom, right) in merged:
+        for cells in texts[max(top, header) : bottom + 1]:
+            covered = cells[left : right + 1]
+            if len(covered) < len(cells):  # or else it is a remark, across the whole table
+                cells[left : right + 1] = covered[:1] * len(covered)
+    return texts
+
+
+def _mend_long_times(rows: list[list[Any]]) -> None:
+    """In the format h:mm, 30 hours come as a morning in January 1900."""
+    types = [set(map(type, column)) for column in zip(*rows, strict=True)]
+    for column, found in enumerate(types):
+        if found & {dt.time, dt.timedelta} and found & {dt.date, dt.datetime}:
+            for cells in rows:
+                if isinstance(cells[column], dt.date) and cells[column].year == 1900:
+                    cells[column] = dt.datetime.fromisoformat(str(cells[column])) - _DAY_ZERO
 
 
 def _sheet_name(names: list[str], wanted: str | int, source: str) -> str:
@@ -49,6 +120,9 @@ def _sheet_name(names: list[str], wanted: str | int, source: str) -> str:
 
 
 def _text(value: object, decimal: str) -> str:
+    if isinstance(value, dt.timedelta):
+        hours, rest = divmod(abs(value), dt.timedelta(hours=1))
+        return f"{'-' * (value.days < 0)}{hours}{str(rest)[1:]}"
     if not isinstance(value, float):
         return str(value)
     is_whole = value.is_integer() and abs(value) < 2**63

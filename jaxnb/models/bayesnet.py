@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import pairwise
 from types import ModuleType
 from typing import Any, ClassVar, Self
 
@@ -34,7 +35,7 @@ from jaxnb.models.tuning import Tuning
 from jaxnb.runtime.padding import SizeClass
 from jaxnb.table.nominal import Level, NominalColumn
 from jaxnb.table.schema import Schema
-from jaxnb.table.variables import NamedNetwork, interval_states
+from jaxnb.table.variables import NamedNetwork, interval_states, merged_state
 
 _STRUCTURE = options_of(bayesnet.Config)["structure"]
 _CLASS = -1
@@ -190,7 +191,11 @@ class FittedBayesNet(layouts.SharesPrograms[bayesnet.Config, bayesnet.Model]):
         assert layout.grid is not None
         slot = self.schema.n_levels[:number].count(0)
         cuts = np.asarray(layout.grid.edges)[np.diff(state) > 0, slot]
-        return interval_states([threshold_text(column, knot) for knot in column.knot_number(cuts)])
+        knots = column.knot_number(cuts)
+        if column.levels:
+            bounds = pairwise([None, *column.knots[knots].tolist(), None])
+            return tuple(merged_state(column.levels_between(*pair)) for pair in bounds)
+        return interval_states([threshold_text(column, knot) for knot in knots])
 
 
 def _model_for(training: Training, config: bayesnet.Config) -> bayesnet.Model:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from types import ModuleType
 from typing import Any, ClassVar, Self
 
@@ -17,6 +18,7 @@ from jaxnb.core.schedule import Schedule
 from jaxnb.core.spelling import spelt
 from jaxnb.explain.naive_bayes_text import words_text
 from jaxnb.models.base import Incremental
+from jaxnb.models.long_counts import updated_exactly
 from jaxnb.models.matching import check_single, check_table, refuse
 from jaxnb.models.naive_bayes import FittedNaiveBayes, checked_log_odds
 from jaxnb.models.options import Values, is_tuned
@@ -86,8 +88,17 @@ class FittedMultinomial(Incremental[naive_bayes.Config, Multinomial]):
         self._check_unchanged(options, "numeric")
         if is_tuned(options):
             config = replace(config, penalty=self.penalty or 0.0)
-        earlier = _with_columns(self.model, room_for_counts(len(self.schema.columns)))
-        model = training.run(_updated, config, _PLAN, earlier=earlier)
+        n_columns = len(self.schema.columns)
+
+        def update(model: Multinomial) -> Multinomial:
+            earlier = _with_columns(model, room_for_counts(n_columns))
+            updated: Any = training.run(_updated, config, _PLAN, earlier=earlier)
+            return _with_columns(updated, n_columns)
+
+        def with_counts(model: Multinomial, classes: Any, counts: Any) -> Multinomial:
+            return replace(model, classes=classes, counts=counts)
+
+        model = updated_exactly(update, self.model, attrgetter("classes", "counts"), with_counts)
         return self._settled(training, model, config, options, None)
 
     @classmethod

@@ -19,6 +19,7 @@ from jaxnb.explain.naive_bayes_text import ranked_columns, to_text
 from jaxnb.models import layouts
 from jaxnb.models.base import Classifier, Incremental, held_out_score
 from jaxnb.models.folds import Folds
+from jaxnb.models.long_counts import updated_exactly
 from jaxnb.models.matching import check_single, check_table
 from jaxnb.models.options import SCORING, Values, folds_option, is_tuned, tunable
 from jaxnb.models.thresholds import for_layout, with_exact_edges
@@ -114,7 +115,11 @@ class FittedNaiveBayes(
             no_rows = replace(data, weight=as_jax(np.zeros_like(data.weight)))
             blank = call(naive_bayes.fit, replace(config, selection=None), no_rows)
             model = _carried_over(self.model, jax.tree.map(np.array, blank))
-        model = jax.device_get(call(naive_bayes.update, config, model, data))
+
+        def update(model: Any) -> Any:
+            return jax.device_get(call(naive_bayes.update, config, model, data))
+
+        model = updated_exactly(update, model, _counts_of, _with_counts)
         assert isinstance(model, naive_bayes.Model)
         return self._settled(training.schema, model, config, options, None)
 
@@ -298,3 +303,11 @@ def _carried_over(old: naive_bayes.Model, blank: naive_bayes.Model) -> naive_bay
         for source, target in zip(sources, targets, strict=True):
             target[:, slot] = source
     return replace(blank, merit=old.merit, inclusion=old.inclusion)
+
+
+def _counts_of(model: Any) -> tuple[Any, Any]:
+    return model.statistics.classes, model.statistics.cells
+
+
+def _with_counts(model: Any, classes: Any, cells: Any) -> Any:
+    return replace(model, statistics=model.statistics._replace(classes=classes, cells=cells))

@@ -3,11 +3,12 @@
 import errno
 import os
 import secrets
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+_OPEN_FILES = Path("/proc/self/fd")
 
 
 def check_writable(path: Path, inputs: Iterable[Path]) -> None:
@@ -30,9 +31,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
     try:
-        with draft.open("xb") as file:
+        with _drafted(draft) as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                handle = file.fileno() if os.chmod in os.supports_fd else draft
+                os.chmod(handle, target.stat().st_mode)  # noqa: PTH101
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -41,3 +43,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise type(error)(error.errno, error.strerror or str(error), os.fspath(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _drafted(draft: Path) -> Iterator[BinaryIO]:
+    """On Linux it gets its name only when it is whole, so even a killed process leaves nothing."""
+    try:
+        _OPEN_FILES.stat()
+        descriptor = os.open(draft.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    except (AttributeError, OSError):
+        descriptor = None
+    with draft.open("xb") if descriptor is None else os.fdopen(descriptor, "wb") as file:
+        yield file
+        if descriptor is not None:
+            # Only with a folder's descriptor, which the full path overrules, is the link followed.
+            os.link(_OPEN_FILES / str(descriptor), draft, src_dir_fd=descriptor)

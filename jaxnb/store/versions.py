@@ -170,7 +170,7 @@ VERSION_1 = {
 # The fields that version 2 adds to those records, with their values in a file of version 1.
 FIELDS_NEW_IN_2: dict[str, dict[str, object]] = {
     "tuning": {"scoring": "accuracy", "other_scores": None},
-    "numeric-column": {"is_flag": False},
+    "numeric-column": {"is_flag": False, "levels": (), "source": None, "offsets": ()},
     "tree": {"short_rules": None},
     "tree.model": {"shrinkage": None, "monotonic": None},
     "tree.nodes": {"shares": None, "rows": None},

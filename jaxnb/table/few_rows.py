@@ -46,7 +46,7 @@ def fill_plain_columns(
 
 
 def _are_plain_numbers(column: NumericColumn, values: list[Any]) -> bool:
-    if column.unit or column.knots.dtype.kind != "f":
+    if column.unit or column.levels or column.knots.dtype.kind != "f":
         return False
     return all(
         abs(value) < _EXACT_INTEGERS if type(value) is int else type(value) in _NUMBERS

@@ -20,6 +20,8 @@ class _Encoding(TypedDict):
     origin: float
     scale: float
     type: str
+    levels: list[Level]
+    source: str | None
 
 
 _Summary = list[Level] | _Encoding  # travels between the hosts as JSON
@@ -49,7 +51,12 @@ def _summary(column: Column) -> _Summary:
     if isinstance(column, NominalColumn):
         return list(column.levels)
     return _Encoding(
-        unit=column.unit, origin=column.origin, scale=column.scale, type=column.knots.dtype.name
+        unit=column.unit,
+        origin=column.origin,
+        scale=column.scale,
+        type=column.knots.dtype.name,
+        levels=list(column.levels),
+        source=column.source,
     )
 
 
@@ -69,8 +76,11 @@ def _merged(name: str, summaries: list[_Summary]) -> Column:
         levels = {level for summary in summaries for level in summary}
         return NominalColumn(name, tuple(sorted(levels)))
     chosen = max(encodings, key=_care_needed)
+    if any(encoding["levels"] != chosen["levels"] for encoding in encodings):
+        raise ValueError(f"the ordered category {name!r} must have the same levels on all hosts")
+    column = NumericColumn(name, chosen["unit"], chosen["origin"], chosen["scale"])
     knots = np.zeros(0, chosen["type"])
-    return NumericColumn(name, chosen["unit"], chosen["origin"], chosen["scale"], knots)
+    return replace(column, knots=knots, levels=tuple(chosen["levels"]), source=chosen["source"])
 
 
 def _care_needed(encoding: _Encoding) -> tuple[bool, bool, bool]:

@@ -34,6 +34,8 @@ class Cells(NamedTuple):
         coded: The distinct values and their places, if its dataframe could tell.
         categories: All that a category declares, whether they occur or not.
         is_ordered: Whether their order has a meaning.
+        source: For seconds, what they were: "time", or NumPy's name for the type of a duration.
+        offsets: For timestamps with a zone, its distinct offsets from UTC, in minutes.
     """
 
     name: str
@@ -43,6 +45,8 @@ class Cells(NamedTuple):
     coded: Coded | None = None
     categories: Shaped[np.ndarray, " declared"] | None = None
     is_ordered: bool = False
+    source: str | None = None
+    offsets: tuple[int, ...] = ()
 
     def value_at(self, row: int) -> object:
         """As a Python value, for a message."""
@@ -232,7 +236,10 @@ def _values_of(name: str, series: nw.Series) -> Cells:
             f"column {name!r} holds {dtype} values; each cell must be one string, number or date"
         )
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
-        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        ahead = series.dt.replace_time_zone(None).to_numpy() - utc
+        minutes = np.unique(ahead[~np.isnat(ahead)]) // np.timedelta64(1, "m")
+        return _of_vector(name, utc)._replace(offsets=tuple(minutes.tolist()))
     is_categorical = dtype in (nw.Categorical, nw.Enum)
     coded = _coded_text(series) if is_categorical or dtype == nw.String else None
     if coded:
@@ -277,7 +284,8 @@ def _of_vector(name: str, values: Shaped[np.ndarray, " rows"]) -> Cells:
         case "M":
             return Cells(name, values, np.isnat(values))
         case "m":
-            return _of_vector(name, values / np.timedelta64(1, "s"))
+            seconds = _of_vector(name, values / np.timedelta64(1, "s"))
+            return seconds._replace(source=values.dtype.name)
         case "c":
             raise ValueError(f"Complex data not supported, as in {name!r}")
         case "S":
@@ -303,7 +311,15 @@ def _of_objects(name: str, values: Shaped[np.ndarray, " rows"]) -> Cells:
         return Cells(name, values, missing)
     filled = np.zeros(len(values), typed.dtype)
     filled[~missing] = typed
-    return Cells(name, filled, missing)
+    cells = Cells(name, filled, missing)
+    if any(issubclass(kind, dt.datetime) for kind in types) and typed.dtype.kind == "M":
+        ahead = {one.utcoffset() for one in values[~missing] if getattr(one, "tzinfo", None)}
+        return cells._replace(
+            offsets=tuple(sorted(one // dt.timedelta(minutes=1) for one in ahead))
+        )
+    if any(issubclass(kind, dt.timedelta) for kind in types):
+        return cells._replace(source="timedelta64[us]")
+    return cells._replace(source="time") if dt.time in types else cells
 
 
 def _missing_among(objects: Shaped[np.ndarray, " rows"]) -> Bool[np.ndarray, " rows"]:

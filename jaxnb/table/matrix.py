@@ -9,7 +9,7 @@ from jaxnb.runtime.padding import ALIGNMENT
 from jaxnb.runtime.threads import CELLS_WORTH_THREADS, in_threads
 from jaxnb.table.inputs import Table
 from jaxnb.table.nominal import NominalColumn
-from jaxnb.table.numeric import NumericColumn, held_by_float32
+from jaxnb.table.numeric import SMALLEST_USUAL, NumericColumn, held_by_float32
 
 _CELLS_PER_BLOCK = 2**16
 _ROWS_SEARCHED_FOR_LEVELS = 2**12
@@ -70,10 +70,11 @@ def _shares(n_rows: int, n_columns: int) -> list[list[slice]]:
 def _copy_floats(
     matrix: Float[np.ndarray, "rows columns"], x: Float32[np.ndarray, "rows columns"]
 ) -> Bool[np.ndarray, " columns"]:
-    """Which columns lost nothing."""
+    """Which columns lost nothing, and are not so tiny that they need a scale."""
 
-    def copy(blocks: list[slice]) -> Bool[np.ndarray, " columns"]:
+    def copy(blocks: list[slice]) -> Bool[np.ndarray, "2 columns"]:
         held = np.ones(matrix.shape[1], bool)
+        has_size = np.zeros_like(held)
         for rows in blocks:
             copy_as_float32(matrix[rows], x[rows])
             cells_held = held_by_float32(matrix[rows])
@@ -81,10 +82,12 @@ def _copy_floats(
                 held &= cells_held.all(0)
             if not held.any():
                 break
-        return held
+            has_size[~has_size] = (np.abs(x[rows][:, ~has_size]) >= SMALLEST_USUAL).any(0)
+        return np.stack([held, has_size])
 
     by_share = in_threads(copy, _shares(*x.shape), worthwhile=x.size > CELLS_WORTH_THREADS)
-    return np.all(by_share, axis=0)
+    held, has_size = np.stack(by_share, axis=1)
+    return held.all(0) & has_size.any(0)
 
 
 def _copy_integers(

@@ -20,9 +20,12 @@ from jaxtyping import Bool, Float, Float32, Float64, Int, Int32, Int64, Integer,
 
 from jaxnb.table import ticks
 from jaxnb.table.inputs import Cells
+from jaxnb.table.nominal import Level, NominalColumn, as_levels
 
 TimeUnit = Literal["us", "ns"]
 
+SMALLEST_USUAL = 2.0**-40
+_TOO_LARGE = 2.0**49
 _EXACT_HALVES = 2**52  # float64 holds integers below this, and the midpoints between them
 _FAR_FROM_ZERO = 64  # in interquartile ranges; further out, float32 would blur the differences
 
@@ -36,6 +39,9 @@ class NumericColumn:
         knots: Ascending; float64, or 64-bit integers for dates and very large integers.
         gaps: If the knots are thresholds, the training values on either side of each.
         is_flag: Whether it is known to have held only 0 and 1.
+        levels: For an ordered category, its levels in their order. Its values are their ranks.
+        source: For dates NumPy's name for their type, and for seconds as in Cells. SQL needs it.
+        offsets: As in Cells.
     """
 
     name: str
@@ -45,12 +51,21 @@ class NumericColumn:
     knots: Real[np.ndarray, " knots"] = field(default_factory=lambda: np.zeros(0))
     gaps: Real[np.ndarray, "knots 2"] | None = None
     is_flag: bool = False
+    levels: tuple[Level, ...] = ()
+    source: str | None = None
+    offsets: tuple[int, ...] = ()
 
     @classmethod
     def learn(cls, cells: Cells) -> tuple["NumericColumn", Float32[np.ndarray, " rows"]]:
         """The encoding of a training column, and its codes."""
+        if cells.is_ordered and cells.categories is not None:
+            column = cls(cells.name, levels=tuple(as_levels(cells.categories)))
+            return column, column.encode(cells)
         unit, dtype = _own_type(cells)
-        column = cls(cells.name, unit, knots=np.zeros(0, dtype))
+        source = cells.values.dtype.name if unit else cells.source
+        column = cls(
+            cells.name, unit, knots=np.zeros(0, dtype), source=source, offsets=cells.offsets
+        )
         values = column._in_own_type(cells)
         present = values[~cells.missing]
         if np.isinf(present).any():
@@ -59,7 +74,8 @@ class NumericColumn:
                 f"column {cells.name!r} is infinite in row {row}; "
                 "use a finite value, or NaN for a missing value"
             )
-        if unit is None and dtype == np.float64 and held_by_float32(present).all():
+        is_plain = unit is None and dtype == np.float64 and held_by_float32(present).all()
+        if is_plain and _scale(np.array([present.min(initial=0), present.max(initial=0)])) == 1:
             return column, np.where(cells.missing, np.nan, values).astype(np.float32)
         present.sort()
         is_new = np.append(True, present[1:] != present[:-1])
@@ -73,12 +89,27 @@ class NumericColumn:
     def encode(self, cells: Cells) -> Float32[np.ndarray, " rows"]:
         if cells.missing.all():
             return np.full(len(cells.values), np.nan, np.float32)
+        if self.ranks:
+            ranks = self.ranks.encode(cells)
+            cells = Cells(self.name, ranks, np.isnan(ranks))
         values = self._in_own_type(cells)
         return self._codes(values, cells.missing, doubtful=np.concatenate(self._knot_ticks))
 
+    @cached_property
+    def ranks(self) -> NominalColumn | None:
+        """What turns the levels of an ordered category into their ranks."""
+        return NominalColumn(self.name, self.levels) if self.levels else None
+
+    def levels_between(self, above: float | None, at_most: float | None) -> tuple[Level, ...]:
+        """Of an ordered category. None is no bound."""
+        start, end = (None if rank is None else int(rank) + 1 for rank in (above, at_most))
+        return self.levels[start:end]
+
     def is_plain_for(self, dtype: np.dtype) -> bool:
         """Whether casting values of this type to float32 is all that encoding takes."""
-        if self.unit or self.origin or self.scale != 1 or self.knots.dtype != np.float64:
+        if self.unit or self.levels or self.origin or self.scale != 1:
+            return False
+        if self.knots.dtype != np.float64:
             return False
         if not len(self.knots):
             return True
@@ -179,14 +210,13 @@ class NumericColumn:
 
 
 def held_by_float32(values: Real[np.ndarray, "*shape"]) -> Bool[np.ndarray, "*shape"]:
-    """Whether XLA's float32 holds each value exactly; NaN counts as held, and infinity does not."""
+    """Whether XLA's float32 holds each value exactly, and has room for its square. NaN is held."""
     size = np.abs(values, dtype=np.result_type(values, np.float32))
     with np.errstate(over="ignore", under="ignore"):
         rounded = size.astype(np.float32, copy=False)
     is_rounded = (rounded < size) | (rounded > size)  # unlike !=, false for NaN
-    limit = np.inf if values.dtype.kind == "f" else _EXACT_HALVES
     is_subnormal = (size > 0) & (size < np.finfo(np.float32).tiny)
-    return ~(is_rounded | (size >= limit) | is_subnormal)
+    return ~(is_rounded | (size >= _TOO_LARGE) | is_subnormal)
 
 
 def _own_type(cells: Cells) -> tuple[TimeUnit | None, np.dtype]:
@@ -216,8 +246,10 @@ def _origin(ascending: Real[np.ndarray, " n"], unit: TimeUnit | None) -> float |
 
 def _scale(extremes: Float64[np.ndarray, "2"]) -> float:
     """1, unless the values or their squares would leave float32's range."""
-    exponent = int(np.frexp(np.abs(extremes).max())[1])
-    return 1.0 if -40 < exponent < 50 else 2.0 ** (exponent - 1)
+    size = np.abs(extremes).max()
+    if size == 0 or SMALLEST_USUAL <= size < _TOO_LARGE:
+        return 1.0
+    return 2.0 ** (int(np.frexp(size)[1]) - 1)
 
 
 def _midpoints(

@@ -1,6 +1,6 @@
 """The Schema: what the host remembers of a training table, to encode any later one alike."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
 from numbers import Integral
@@ -159,11 +159,23 @@ class Schema:
         columns = list(self.columns)
         for i in numbers:
             column = columns[i]
-            if not isinstance(column, NumericColumn) or len(column.knots):
+            if not isinstance(column, NumericColumn) or len(column.knots) or column.levels:
                 continue
             if _are_flags(x[:_ROWS_OF_A_GLANCE, i]) and _are_flags(x[:, i]):
                 columns[i] = replace(column, is_flag=True)
         return replace(self, columns=tuple(columns))
+
+    def with_reading(self, reading: Mapping[str, Any]) -> "Schema":
+        """With what its file showed. The zones of timestamps, which are read as UTC, go to them."""
+        offsets = reading.get("offsets", {})
+        rest = {key: value for key, value in reading.items() if key != "offsets"}
+        if not offsets:
+            return replace(self, reading=rest)
+        columns = list(self.columns)
+        for i, column in enumerate(self.columns):
+            if isinstance(column, NumericColumn) and column.name in offsets:
+                columns[i] = replace(column, offsets=tuple(offsets[column.name]))
+        return replace(self, columns=tuple(columns), reading=rest)
 
     def _sources(self, table: Table) -> list[int]:
         """Where each of our columns is in `table`."""
@@ -196,8 +208,8 @@ def encode(
     """Encode a training table as the arrays that the core fits on.
 
     Text, boolean and categorical columns are nominal, and become the codes 0, 1, ... of their
-    sorted levels. Numbers and dates become float32 without losing their order. A missing value
-    becomes NaN.
+    sorted levels. Numbers and dates become float32 without losing their order, and an ordered
+    category becomes its ranks. A missing value becomes NaN.
 
     Args:
         X: A pandas, polars or Arrow frame, an array, a dict of columns or a list of rows.
@@ -293,13 +305,15 @@ def _are_flags(values: Float32[np.ndarray, " rows"]) -> bool:
 
 
 def _is_nominal(cells: Cells) -> bool:
+    if cells.is_ordered and cells.categories is not None and len(cells.categories) > 2:
+        return False
     return cells.categorical or cells.values.dtype.kind in "Ob" or bool(cells.missing.all())
 
 
 def _has_only_unseen_levels(
     column: Column, cells: Cells, codes: Float32[np.ndarray, " rows"]
 ) -> bool:
-    if isinstance(column, NumericColumn) or not column.levels or not np.isnan(codes).all():
+    if not column.levels or not np.isnan(codes).all():
         return False
     return int(np.sum(~cells.missing)) >= _ROWS_THAT_CANNOT_ALL_BE_NEW
 

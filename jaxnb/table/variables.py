@@ -18,6 +18,7 @@ from jaxnb.table.inputs import Cells, Table, as_cells
 from jaxnb.table.nominal import Level, NominalColumn, as_levels, as_numbers
 
 MOST_STATES = 1000
+_OR = " | "
 _ANY = "(any value)"
 
 
@@ -149,6 +150,13 @@ class NamedNetwork:
             return np.where(cells.missing, -1, 0).astype(np.int32)
         levels = _as_booleans(states) if cells.values.dtype == bool else states
         codes = NominalColumn(name, levels).encode(cells)
+        members = {one: code for code, state in enumerate(states) for one in str(state).split(_OR)}
+        if len(members) > len(states):
+            of_members = NominalColumn(name, tuple(members)).encode(cells)
+            merged = np.array([*members.values(), np.nan])[
+                np.nan_to_num(of_members, nan=-1).astype(int)
+            ]
+            codes = np.where(np.isnan(codes), merged, codes)
         cuts = _cuts_of(states)
         if cuts is not None:
             numbers = as_numbers(cells)
@@ -193,6 +201,11 @@ def interval_states(cuts: Sequence[str]) -> tuple[str, ...]:
         return (_ANY,)
     between = [f"{low} to {high}" for low, high in pairwise(cuts)]
     return (f"≤ {cuts[0]}", *between, f"> {cuts[-1]}")
+
+
+def merged_state(levels: Sequence[Level]) -> str:
+    """The state that stands for neighbouring levels of an ordered category."""
+    return _OR.join(map(str, levels))
 
 
 def _as_booleans(states: tuple[Level, ...]) -> tuple[Level, ...]:

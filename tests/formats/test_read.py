@@ -80,7 +80,8 @@ def in_a_random_dialect(table, rng):
         return value.strftime(date) if isinstance(value, dt.datetime) else value
 
     rows = [[padding + text(value) + padding for value in row] + trailing for row in table.rows()]
-    rows.insert(rng.integers(len(rows)), pick([], [""] * table.width))
+    rows.insert(rng.integers(len(rows)), [])
+    rows += pick([], [[""] * table.width])
     wide_title = ["Survey", *[""] * (table.width - 1)]
     titles = pick([], [["Survey of 2024"], []], [wide_title, ["Made by:", "a script"]])
     header = table.columns + pick([], trailing)
@@ -213,7 +214,7 @@ def test_layouts(read, content, options, expected):
         ),
         ('a,b,c\n1,"x\ny",3\n1,2\n4,5,6\n', "line 4 has 2 cells, but the header has 3; mend"),
         ("a,b\n1,2\n1,2,3\n4,5\n", "line 3 has 3 cells"),
-        ('"a" "y"\n"1" 1 "u"\n"2" 3 "v"\n', "line 2 has 3 cells, but the header has 2"),
+        ("a,y\n1,5,u\n1,7,v\n", "line 2 has 3 cells, but the header has 2"),
         (
             "v\n" + "".join(f"{i}\n" for i in range(60)) + "<1\n<2\n>5\nn.d.\n",
             "line 62: column 'v' holds numbers",
@@ -228,7 +229,7 @@ def test_layouts(read, content, options, expected):
             "5.1,3.5,setosa\n4.9,3.0,setosa\n",
             "line 1 looks like data, not column names; give",
         ),
-        ("a,b\néé,1\n".encode() + b"\xff,2\n", "line 3: this is not utf-8 text"),
+        (b"a,b\nx,1\n\x81\x00,2\n", "line 3: this is not"),
         (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-9], "damaged gzip"),
         ("", "is empty"),
         (",".join(f"c{i}" for i in range(50_001)), "50,001 columns, and the limit"),

@@ -1,12 +1,15 @@
 """Finding the row of column names, below any titles."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice, starmap
 
 from jaxnb.core.spelling import spelt
 
 MOST_TITLE_ROWS = 60
-_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,:/ -]*")
+_COLUMNS_LOOKED_AT = 200
+NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,:/ -]*")
 
 Rows = Sequence[list[str]]
 
@@ -45,6 +48,25 @@ def header_row(
     return line
 
 
+def n_banner_rows(rows: Rows) -> int:
+    """In a file without a header: the first rows, that are narrow and unlike those below."""
+    ((width, _),) = Counter(map(len, reversed(rows))).most_common(1)
+    for index, cells in enumerate(rows[:MOST_TITLE_ROWS]):
+        is_narrow = len(cells) <= width / 2 or (_n_filled(cells) == 1 and width > 2)
+        is_lone_text = len(cells) == 1 < width
+        if not (is_lone_text or (is_narrow and not _data_share(rows, index))):
+            return index
+    return 0
+
+
+def lacks_row_names(names: list[str], rows: Rows) -> bool:
+    """Whether every row starts with a name of its own, for which the header has none, as in R."""
+    if not rows or any(len(cells) != len(names) + 1 for cells in rows):
+        return False
+    row_names = {cells[0] for cells in rows} - {""}
+    return len(row_names) == len(rows) and any(cells[-1] for cells in rows)
+
+
 def _n_filled(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
@@ -66,9 +88,10 @@ def _data_share(rows: Rows, index: int) -> float:
 
     def is_data(column: int, cell: str) -> bool:
         repeats = (cells[column : column + 1] == [cell] for cells in below)
-        return bool(_NUMBER.fullmatch(cell)) or any(repeats)
+        return bool(NUMBER.fullmatch(cell)) or any(repeats)
 
-    marks = [is_data(column, cell) for column, cell in enumerate(rows[index]) if cell]
+    filled = ((column, cell) for column, cell in enumerate(rows[index]) if cell)
+    marks = list(starmap(is_data, islice(filled, _COLUMNS_LOOKED_AT)))
     return sum(marks) / len(marks)
 
 
@@ -77,7 +100,7 @@ def _below_wide_title(rows: Rows, title: int, complete: list[int]) -> int:
     for index in complete:
         is_near = title < index <= title + 5 and index + 1 < len(rows)
         if is_near and not _data_share(rows, index):
-            has_numbers_below = any(map(_NUMBER.fullmatch, rows[index + 1]))
+            has_numbers_below = any(map(NUMBER.fullmatch, rows[index + 1]))
             if has_numbers_below:
                 return index
     return title

@@ -1,0 +1,177 @@
+"""How delimited text is written: where the table lies, and how cells are separated and quoted."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
+
+from jaxnb.formats.guesses.header import MOST_TITLE_ROWS, lacks_row_names
+from jaxnb.formats.reading import Reading
+from jaxnb.formats.text import LONGEST_LINE, taken
+
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_QUOTES = {
+    "double": "",
+    "single": ", single quotes",
+    "backslash": ', \\" for a quote',
+    "none": ", no quoting",
+}
+_FENCE = re.compile(r"\s*(```+|~~~+)\s*[\w-]*\s*")
+_SPACE_AFTER_QUOTE = re.compile(r'((?:^|[,;|\t]) *"(?:[^"]|"")*+") +(?=[,;|\t]|$)')
+_LONE_BACKSLASH = re.compile(r'\\[\\"]?')
+_LINES_SAMPLED = 300
+_CHARACTERS_SAMPLED = 2**21
+
+Lines = Callable[[], Iterator[str]]  # from the start of the file, as often as it is called
+
+
+class Dialect(NamedTuple):
+    """`quotes` is as in Reading."""
+
+    separator: str
+    quotes: str = "double"
+
+    def __str__(self) -> str:
+        return _SEPARATORS.get(self.separator, repr(self.separator)) + _QUOTES[self.quotes]
+
+    @property
+    def quote(self) -> str:
+        return "'" if self.quotes == "single" else '"'
+
+    def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
+        """Strictly, since a quote that is left open would swallow the rows after it in silence."""
+        return csv.reader(
+            map(self._tidied, lines),
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar="\\" if self.quotes == "backslash" else None,
+            quoting=csv.QUOTE_NONE if self.quotes == "none" else csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+    def _tidied(self, line: str) -> str:
+        if self.separator == " ":
+            return line.strip(" \n") + "\n"
+        if self.quotes == "backslash":  # one before any other letter is just a backslash
+            return _LONE_BACKSLASH.sub(lambda found: found[0].ljust(2, "\\"), line)
+        has_space = self.quotes == "double" and '" ' in line
+        return _SPACE_AFTER_QUOTE.sub(r"\1", line) if has_space else line
+
+    def cells_of(self, line: str) -> list[str]:
+        """None at all, unless the line is a whole record."""
+        try:
+            return next(self.reader([line]))
+        except csv.Error:
+            return []
+
+
+def fence_line(lines: Iterator[str]) -> int:
+    """The line that opens a Markdown fence around the table, or 0."""
+    n_quotes = 0
+    for number, line in enumerate(islice(lines, MOST_TITLE_ROWS), 1):
+        if _FENCE.fullmatch(line) and n_quotes % 2 == 0:
+            return number
+        n_quotes += line.count('"')
+    return 0
+
+
+def inside_fence(lines: Iterator[str], opening: int, source: str) -> Iterator[str]:
+    """Those before it are blank, so that all keep their numbers."""
+    for _ in islice(lines, opening):
+        yield "\n"
+    yield from takewhile(lambda line: not _FENCE.fullmatch(line), lines)
+    if any(map(_FENCE.fullmatch, lines)):
+        raise ValueError(f"{source} has more than one fenced block; keep only that of the table")
+
+
+def dialect_of(lines: Lines, reading: Reading, expected: Sequence[str]) -> tuple[Dialect, bool]:
+    """And whether the first line only declares the separator."""
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    n_titles = max((reading.header or 0) - 1, 0)
+    sample = taken(islice(lines(), n_titles, None), _LINES_SAMPLED, _CHARACTERS_SAMPLED)
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', next(lines(), ""))
+    is_single = reading.quotes == "single" or (not reading.quotes and _has_single_quotes(sample))
+    quotes = "single" if is_single else reading.quotes
+    separator = reading.separator or (declared and declared[1])
+    dialect = Dialect(separator or _separator_of(sample, expected, quotes), quotes or "double")
+    if quotes is None:
+        dialect = dialect._replace(
+            quotes=_quotes_of(dialect, sample, islice(lines(), n_titles, None))
+        )
+    return dialect, bool(declared)
+
+
+def _has_single_quotes(sample: list[str]) -> bool:
+    """Whether every cell that starts with one ends with one, and none has double quotes."""
+    text = "".join(sample)
+    start = r"(?m)(?:^|[,;|\t])[ ]*"
+    n_opened = len(re.findall(start + "'(?:[^'\n]|'')*+", text))
+    n_closed = len(re.findall(start + r"'(?:[^'\n]|'')*+'(?=[,;|\t\n]| '|$)", text))
+    return n_opened == n_closed > 0 and not re.search(start + '"', re.sub("'[^'\n]*'", "", text))
+
+
+def _quotes_of(usual: Dialect, sample: list[str], lines: Iterator[str]) -> str:
+    """The usual way, unless it breaks a line, and another way mends all."""
+    widths = Counter(len(usual.cells_of(line)) for line in sample if line.strip())
+    width = max(widths.keys() - {0}, key=widths.__getitem__, default=0)
+    quoted: list[str] = []
+    escaped: list[str] = []
+    for line in (line for line in lines if '"' in line):
+        witnesses = escaped if '\\"' in line else quoted
+        if len(witnesses) < _LINES_SAMPLED and sum(map(len, witnesses)) < _CHARACTERS_SAMPLED:
+            witnesses.append(line)
+
+    def fits(quotes: str, some: list[str]) -> bool:
+        dialect = usual._replace(quotes=quotes)
+        return all(len(dialect.cells_of(line)) == width for line in some)
+
+    if not fits("double", escaped) and fits("backslash", escaped):
+        return "backslash"
+    # Tab-separated text often has no quoting at all, so a quote in it is just a letter.
+    may_be_plain = usual.separator == "\t" and '"' not in sample[0]
+    if may_be_plain and not fits("double", quoted) and fits("none", quoted + escaped):
+        return "none"
+    return "double"
+
+
+def _separator_of(lines: list[str], expected: Sequence[str], quotes: str | None) -> str:
+    """The one that gives most rows one length; on a tie, the least likely to be part of a cell."""
+    merits = {
+        separator: _merit(lines, Dialect(separator, quotes or "double"), expected)
+        for separator in _SEPARATORS
+    }
+    best = max(merits, key=merits.__getitem__)
+    _, n_even = merits[best]
+    if n_even:
+        return best
+    # The table has one column, so any separator serves that does not occur.
+    text = "".join(lines)
+    return next((separator for separator in ",\t" if separator not in text), ",")
+
+
+def _merit(lines: list[str], dialect: Dialect, expected: Sequence[str]) -> tuple[bool, int]:
+    """Whether the separator sets an expected name apart, and how many rows it gives one length."""
+    try:
+        rows = [cells for cells in dialect.reader(lines, strict=False) if cells]
+    except csv.Error:
+        return False, 0
+    wanted = set(expected)
+    has_names = any(cell.strip() in wanted for cells in rows[:MOST_TITLE_ROWS] for cell in cells)
+    lengths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    n_even = max(lengths.values(), default=0)
+    is_chance = n_even <= 1 and len(rows) >= 3
+    is_prose = dialect.separator == " " and not _spaces_separate(lines, rows, n_even)
+    return has_names, 0 if is_chance or is_prose else n_even
+
+
+def _spaces_separate(lines: list[str], rows: list[list[str]], n_even: int) -> bool:
+    """Spaces are common in cells, so all rows must be even, but for R's short header."""
+    first_line = next(filter(str.strip, lines), "")
+    if not rows or any(other in first_line for other in "\t;|,"):
+        return False
+    header, *below = rows
+    has_short_header = '" "' in first_line or (len(header) > 1 and lacks_row_names(header, below))
+    return len(rows) - n_even <= has_short_header

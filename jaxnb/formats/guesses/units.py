@@ -1,0 +1,54 @@
+"""Units of measurement, after a number or in a row of their own."""
+
+import re
+
+import polars as pl
+
+_PREFIXED = r"[nµμumcdhkKMGT]?(?:m|g|l|L|s|Hz|W|Wh|V|Pa|J|mol|cal|bar|B|bps|Ah|N|IU)"
+_OTHERS = (
+    r"°\s?[CFK]?|℃|deg(?:rees?)?\s?[CF]?|mA|dB|mmHg|ppm|ppb|psi|rpm|bpm|mph|kph|mpg|hp|px|cc|ha|oz"
+    r"|in|ft|yd|mi|gal|h|(?:lb|sec|min|hr|yr|mo|wk|year|month|week|day|hour|minute|second)s?"
+    r"|(?:meter|metre|gram|mile|liter|litre|kilo)s?|inch(?:es)?|feet|sq\.?\s?(?:ft|m)|USD|EUR|GBP"
+)
+_ONE = rf"(?:{_PREFIXED}|{_OTHERS})(?:\^?-?[23²³])?"
+_UNIT = re.compile(rf"{_ONE}(?:[/·*]{_ONE})*\.?")
+_UNIT_IN_A_ROW = re.compile(rf"[\[(].*[\])]|{_UNIT.pattern}|[%$€£¥₹KCFA]|count|number|n|pcs")
+_WITH_UNIT = r"^(?<number>[^\p{L}°℃]*\d[.,]?)(?<space>\s*)(?<unit>[\p{L}°℃][\p{L}°℃/·*^²³\d. ]*)$"
+
+
+def is_unit(cell: str) -> bool:
+    """In a row under the header."""
+    return bool(_UNIT_IN_A_ROW.fullmatch(cell))
+
+
+def split_off(cells: pl.Series) -> tuple[pl.Series, list[str]]:
+    """The cells without the words after their numbers, and those words, if they are units.
+
+    Any word is taken for one if a space sets it apart, and it is the same in all the cells.
+    """
+    parts = cells.str.extract_groups(_WITH_UNIT).struct.unnest()
+    is_exponent = parts["unit"].str.contains(r"^[eE]\d+$")
+    parts = parts.select(pl.when(~is_exponent).then(pl.all()))
+    words = parts["unit"].drop_nulls().unique(maintain_order=True).head(20).to_list()
+    units = list({_singular(word): word for word in words}.values())
+    are_known = all(map(_is_known, words))
+    is_in_all = len(units) == 1 and parts["unit"].count() == cells.count()
+    is_a_word = (
+        is_in_all and units[0].isalpha() and len(units[0]) > 2 and (parts["space"] != "").all()
+    )
+    if not (are_known or is_a_word):
+        return cells, []
+    return parts["number"].fill_null(cells).alias(cells.name), units
+
+
+def are_alike(first: str, second: str) -> bool:
+    return _singular(first) == _singular(second)
+
+
+def _singular(word: str) -> str:
+    """MB is not mB, but "Years" is "year"."""
+    return word.lower().removesuffix("s") if len(word) > 2 else word
+
+
+def _is_known(word: str) -> bool:
+    return bool(_UNIT.fullmatch(word) or (len(word) > 1 and _UNIT.fullmatch(word.lower())))

@@ -1,0 +1,55 @@
+"""The user's options for reading a table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from jaxnb.core.checks import check_choice, check_integer
+from jaxnb.core.spelling import spelt
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file; `read_table` describes the options. What is None is guessed."""
+
+    sheet: str | int | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    header: int | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    na: Sequence[str] = ()
+    not_na: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    fold_case: bool = False
+    quotes: str | None = None
+    below_header: int | None = None
+    footer: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("decimal", self.decimal, (None, ".", ","))
+        check_choice("quotes", self.quotes, (None, "double", "single", "backslash", "none"))
+        for name in ("header", "below_header", "footer"):
+            check_integer(name, getattr(self, name), 0, also=(None,))
+        if self.separator is not None:
+            object.__setattr__(self, "separator", _as_character(self.separator))
+        for name in ("na", "not_na", "categorical"):
+            object.__setattr__(self, name, _as_words(getattr(self, name)))
+
+
+def _as_character(separator: str) -> str:
+    character = _SEPARATOR_NAMES.get(separator, separator)
+    if len(character) != 1 or character in '"\r\n':
+        raise ValueError(
+            f"{spelt('separator')} must be one character, tab or space, not {separator!r}"
+        )
+    return character
+
+
+def _as_words(given: object) -> tuple[str, ...]:
+    if not given:
+        return ()
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return (str(given),)

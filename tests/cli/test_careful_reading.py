@@ -1,0 +1,94 @@
+"""What the commands make of counters, empty records, weights, and networks."""
+
+import io
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import jaxnb
+from tests.networks import SPRINKLER
+
+ROWS = [f"{['ash', 'elm'][i % 2]},{i % 5},{'ab'[i >= 15]}" for i in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "is_used"),
+    [
+        ("Lfd. Nr.", range(1, 31), False),
+        ("_c0", range(100, 190, 3), False),
+        ("year", range(1990, 2020), True),
+    ],
+)
+def test_a_row_counter_is_left_out_whatever_its_name(run, name, numbers, is_used):
+    rows = [f"{number},{row}" for number, row in zip(numbers, ROWS, strict=True)]
+    Path("t.csv").write_text("\n".join([f"{name},wood,size,y", *rows]))
+    done = run("fit t.csv --target y")
+    assert (name in done.out, "row counter" in done.err) == (is_used, not is_used)
+
+
+def test_empty_records_and_units_in_prediction(run):
+    rows = [f"{size} cm,{'ab'[size > 9]}" for size in range(20)]
+    Path("t.csv").write_text("\n".join(["size,y", *rows[:9], ",", *rows[9:]]))
+    assert "Read 'size' as numbers in 'cm'" in run("fit t.csv --target y --out m").err
+    Path("new.csv").write_text("size,id\n19cm,1\n,\n\n2,3\n,\n")
+    assert run("predict m new.csv --id id").out.split()[1::2] == ["1,b", "3,a"]
+    Path("new.csv").write_text("size\n19 mm\n")
+    assert "in 'cm' and in 'mm'" in run("predict m new.csv", status=1).err
+
+
+def test_what_a_file_declares_reaches_the_model(run):
+    rows = [f"{i % 3}\t{i % 7}\t{'ab'[i % 3 == 1]}" for i in range(30)]
+    Path("t.tab").write_text("\n".join(["code\tnote\ty", "d\tc\td", "\tmeta\tclass", *rows]))
+    run("fit t.tab --target y --out m")
+    schema = jaxnb.load("m").schema_
+    assert (schema.names, schema.n_levels) == (("code",), (3,))
+
+    header = "@relation r\n@attribute x {u}\n@attribute y {a,b}\n@data\n"
+    Path("t.arff").write_text(header + "u,a\n" * 6 + "u,b,{10}\n" * 3)
+    run("fit t.arff --target y --out m")
+    assert jaxnb.load("m").predict_proba({"x": ["u"]})[0, 1] == pytest.approx(30 / 36)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a killed process leaves its draft")
+def test_a_killed_write_leaves_nothing(tmp_path):
+    script = f"""from jaxnb.runtime.files import replacing
+import os
+with replacing("out") as file:
+    file.write(b"half")
+    os.kill(os.getpid(), {int(signal.SIGKILL)})"""
+    assert (
+        subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -signal.SIGKILL
+    )
+    assert not any(tmp_path.iterdir())
+
+
+def test_what_if_queries(run):
+    Path("n.bif").write_text(SPRINKLER)
+    net = jaxnb.BayesNet.read("n.bif")
+    net.write("n.net")
+    forced = run("query n.net --do sprinkler=off --likelihood lawn=1,2,4 --variable rain").out
+    expected = net.do({"sprinkler": "off"}).query(likelihoods={"lawn": [1, 2, 4]})["rain"]
+    assert forced.split() == [
+        "rain",
+        "<5",
+        f"{expected['<5']:.4f}",
+        ">=5",
+        f"{expected['>=5']:.4f}",
+    ]
+    assert (
+        "effective number of samples is 2,000"
+        in run("query n.net --method sample --n-samples 2000").err
+    )
+    assert run("show n.net --variable sprinkler").out.splitlines()[0] == "P(sprinkler | rain)"
+
+    Path("rows.csv").write_text(
+        "id,sprinkler,lawn=Asy/Patch,lawn=5-12,lawn=table\n007,off,1,2,4\nb,,,,\n"
+    )
+    out = run("query n.net --table rows.csv --do sprinkler --variable rain").out
+    answers = pd.read_csv(io.StringIO(out), dtype={"id": str})
+    assert answers["id"].tolist() == ["007", "b"]
+    assert answers["P(rain=<5)"].tolist() == pytest.approx([expected["<5"], 0.8], abs=1e-5)

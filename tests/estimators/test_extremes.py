@@ -1,0 +1,95 @@
+"""Valid data that is rare, tiny, huge, ordered or very long."""
+
+import jax
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import jaxnb
+from jaxnb import BayesNetClassifier, MLPClassifier, NaiveBayesClassifier, TreeClassifier
+from jaxnb.core.binning import bounds_of_bins, quantile_bins
+
+FAMILIES = [TreeClassifier, NaiveBayesClassifier, BayesNetClassifier, MLPClassifier]
+WINDS = ["calm", "light", "fresh", "gale", "storm"]
+
+
+def with_rare_rows(n_rows):
+    """They lie above all others, below, between two clusters, and in a column of two values."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(n_rows, 4))
+    x[:, 2] += 100 * (rng.random(n_rows) < 0.3)
+    x[:, 3] = 2 * (x[:, 3] > 0)
+    x[7, 0] = 1e6
+    rare = 11 + 97 * np.arange(6)
+    x[rare] = np.array([30, -30, 50, 1]) + np.arange(6)[:, None] * [1, 1, 1, 0]
+    return x.astype(np.float32), rare
+
+
+@pytest.mark.parametrize("n_rows", [3000, 150_000])
+def test_rare_rows_far_from_the_rest_share_no_bin_with_it(n_rows):
+    x, rare = with_rare_rows(n_rows)
+    index, low, _ = map(np.asarray, jax.jit(quantile_bins, static_argnums=1)(x, 256))
+    for column in index.T:
+        assert not np.isin(np.delete(column, rare), column[rare]).any()
+    if n_rows == 3000:
+        padded, _ = jax.jit(bounds_of_bins, static_argnums=(1, 2))(x[:, 0], 256, 256)
+        np.testing.assert_array_equal(padded, np.minimum.accumulate(low[::-1, 0])[::-1])
+
+
+@pytest.mark.parametrize("family", FAMILIES[1:3])
+def test_rare_rows_get_their_class(family):
+    x, rare = with_rare_rows(8000)
+    y = np.isin(np.arange(len(x)), rare)
+    assert family().fit(x[:, :1], y).predict([[32], [3]]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1e25])
+@pytest.mark.parametrize("as_table", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize("model", [NaiveBayesClassifier(numeric="gaussian"), MLPClassifier()])
+def test_the_unit_of_a_float32_column_does_not_matter(model, as_table, unit):
+    x = np.random.default_rng(0).normal(size=(100, 2)).astype(np.float32)
+    y = x[:, 0] > 0.3
+    expected = model.fit(x, y).predict_proba(x)
+    scaled = as_table(x * np.float32([unit, 1]))
+    np.testing.assert_allclose(model.fit(scaled, y).predict_proba(scaled), expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_ordered_category_keeps_its_order(family, tmp_path):
+    winds = pd.Categorical(WINDS[:4] * 20, WINDS, ordered=True)
+    model = family().fit(pd.DataFrame({"wind": winds}), np.where(winds >= "gale", "stay", "sail"))
+    jaxnb.save(model, tmp_path / "m")
+    for new in ({"wind": ["storm", "light"]}, pl.DataFrame({"wind": ["storm", "light"]})):
+        assert jaxnb.load(tmp_path / "m").predict(new).tolist() == ["stay", "sail"]
+    if family is TreeClassifier:
+        assert "wind ≤ fresh" in model.to_text()
+        assert model.rules()[1].conditions[0].levels == ("gale", "storm")
+    if family is BayesNetClassifier:
+        assert model.network_.states["wind"] == ("calm | light | fresh", "gale | storm")
+        assert model.network_.query({"wind": "storm"})["class"]["stay"] > 0.9
+
+
+def test_an_ordered_category_can_be_declared_nominal():
+    winds = pd.DataFrame({"wind": pd.Categorical(WINDS, WINDS, ordered=True)})
+    assert jaxnb.encode(winds, [0, 1, 0, 1, 0], categorical="wind")[0].n_levels == (5,)
+
+
+def test_labels_from_pandas_cut_are_saved(tmp_path):
+    x = np.arange(30.0)[:, None]
+    model = TreeClassifier(prune=None).fit(x, pd.cut(x[:, 0], [-np.inf, 9.5, 20, 40]))
+    jaxnb.save(model, tmp_path / "m")
+    assert jaxnb.load(tmp_path / "m").predict(x).tolist() == model.predict(x).tolist()
+
+
+@pytest.mark.parametrize("numeric", ["discretize", "multinomial"])
+def test_small_chunks_still_count_after_a_huge_one(numeric, tmp_path):
+    x = np.array([[1.0, 0], [0, 1]])
+    model = NaiveBayesClassifier(selection=None, numeric=numeric)
+    model.partial_fit(x, [0, 1], sample_weight=[2**25, 2**25])
+    for _ in range(9):
+        model.partial_fit(x[:1], [0])
+    jaxnb.save(model, tmp_path / "m")
+    fitted = jaxnb.load(tmp_path / "m").partial_fit(x, [0, 1]).model_
+    classes = fitted.classes if numeric == "multinomial" else fitted.statistics.classes
+    assert classes.tolist() == [2**25 + 10, 2**25 + 1]

@@ -1,0 +1,304 @@
+"""Tables as other programs and people really save them: each gives the clean file's rows."""
+
+import datetime as dt
+import gzip
+import io
+import logging
+import re
+import zipfile
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+from polars.testing import assert_frame_equal
+
+import jaxnb
+
+NAMES = ["fruit", "mass", "ripe"]
+ROWS = [(["fig", "key lime", "plum"][i % 3], 10.5 + i % 5, ["no", "yes"][i % 2]) for i in range(12)]
+TOTAL = sum(mass for _, mass, _ in ROWS)
+
+
+def lines(rows, mark=",", form="{}"):
+    return "".join(mark.join(map(form.format, row)) + "\n" for row in rows)
+
+
+HEADER = lines([NAMES])
+BODY = lines(ROWS)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        (tmp_path / "t").write_bytes(content.encode() if isinstance(content, str) else content)
+        return jaxnb.read_table(tmp_path / "t", **options)
+
+    return read
+
+
+def workbook(fill):
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content) as book:
+        fill(book, book.add_worksheet())
+    return content.getvalue()
+
+
+def with_rows(sheet, rows, first=0):
+    for number, row in enumerate(rows, first):
+        sheet.write_row(number, 0, row)
+
+
+FORMS = {
+    "short types and roles": lines([NAMES, "dcd", ["", "", "class"], *ROWS], "\t"),
+    "long types, blank roles": lines(
+        [NAMES, ["discrete", "continuous", "no yes"], [""] * 3, *ROWS], "\t"
+    ),
+    "types alone": HEADER + "<chr>,<dbl>,<fct>\n" + BODY,
+    "units row": HEADER + ",g,\n" + BODY,
+    "bracketed units row": HEADER + "(name),[stone],-\n" + BODY,
+    "units in cells": HEADER + "".join(f"{a},{b} kg,{c}\n" for a, b, c in ROWS),
+    "units without a space": HEADER + "".join(f"{a},{b}°C,{c}\n" for a, b, c in ROWS),
+    "single quotes": lines([NAMES, *ROWS], ", ", "'{}'"),
+    "single quotes where needed": (HEADER + BODY).replace("key lime", "'key lime'"),
+    "totals": HEADER + BODY + f"Total,{TOTAL},\n",
+    "totals and means after a gap": HEADER
+    + BODY
+    + f",,\nGrand total:,{TOTAL},all\nAverage,12.2,\n",
+    "unlabelled totals": HEADER + BODY + f",{TOTAL},\n",
+    "row names": HEADER + lines((f"r{i}", *row) for i, row in enumerate(ROWS)),
+    "row names and spaces": lines([NAMES, *((i, *row) for i, row in enumerate(ROWS))], " ", '"{}"'),
+    "fence": f"Here it is, as asked:\n\n```csv\n{HEADER}{BODY}```\nAnything else?\n",
+    "Markdown table": "```\n"
+    + lines(
+        [["", *NAMES, ""], ["", ":--", "--:", "---", ""], *(["", *row, ""] for row in ROWS)], "|"
+    )
+    + "```",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_rows_are_the_clean_files(read, form, tmp_path):
+    table = read(FORMS[form])
+    assert table.select(NAMES).rows() == ROWS
+    assert table.width == 3 + ("row names" in form)
+    if "total" not in form or form == "totals":
+        chunks = pl.concat(jaxnb.read_chunks(tmp_path / "t", rows=5))
+        assert chunks.select(NAMES).rows() == ROWS
+
+
+def test_each_guess_is_reported_and_can_be_overruled(read, caplog):
+    with caplog.at_level(logging.INFO, "jaxnb"):
+        read(HEADER + "-,g,-\n" + BODY + f"Total,{TOTAL},\n")
+    assert "1 line of units" in caplog.text and "totals from line 15 on (footer=0" in caplog.text
+    assert len(read(FORMS["totals"], footer=0)) == 13
+    assert read(HEADER + "a,b,c\n" + BODY + "the end,,\n", below_header=1, footer=1).rows() == ROWS
+    assert read(FORMS["units row"], below_header=0, categorical="mass")["mass"][0] == "g"
+    assert read(FORMS["units in cells"], categorical="mass")["mass"][0] == "10.5 kg"
+    assert read(FORMS["single quotes where needed"], quotes="none")["fruit"][1] == "'key lime'"
+
+
+@pytest.mark.parametrize(
+    ("content", "first", "last"),
+    [
+        (HEADER + BODY + "Total,11.5,no\n", ROWS[0], ("Total", 11.5, "no")),
+        ("a,b\nc,d\ns,c\nd,t\nx,y\n", ("c", "d"), ("x", "y")),
+        ("a,b\nm,3\nk,4\ng,7\n", ("m", 3), ("g", 7)),
+        ("a,b\n4WD,1st\n2WD,2nd\n", ("4WD", "1st"), ("2WD", "2nd")),
+        ("a,b\n's-Gravenhage,1\nd'Arc,2\n", ("'s-Gravenhage", 1), ("d'Arc", 2)),
+        ('a,b\n"C:\\dir\\",1\nx,2\n', ("C:\\dir\\", 1), ("x", 2)),
+        ('a,b\n"see\n```\ncode\n```",1\nx,2\n', ("see\n```\ncode\n```", 1), ("x", 2)),
+        ('a\tb\n1\t"two\nlines"\n2\tx\n', (1, "two\nlines"), (2, "x")),
+    ],
+)
+def test_data_that_only_looks_like_such_forms_is_kept(read, content, first, last):
+    rows = read(content).rows()
+    assert (rows[0], rows[-1]) == (first, last)
+
+
+@pytest.mark.parametrize("n_before", [0, 2000])
+@pytest.mark.parametrize(
+    ("mark", "written", "meant"),
+    [
+        (",", r'"3\" nail, C:\x"', '3" nail, C:\\x'),
+        ("\t", '"Help" she said', '"Help" she said'),
+        ("\t", '"unfinished', '"unfinished'),
+    ],
+)
+def test_odd_quotes_anywhere_in_a_file(read, n_before, mark, written, meant):
+    before = [("plain", 1)] * n_before
+    after = [("bolt", 2), ("nut", 3), ('5" rod', 4)]
+    table = read(lines([("part", "n"), *before, (written, 1), *after], mark))
+    assert table.rows() == [*before, (meant, 1), *after]
+
+
+@pytest.mark.parametrize("banner", ["|the test set\n", "Harvest 2020,,\n\n"])
+def test_a_banner_above_rows_without_names(read, banner):
+    assert read(banner + BODY, header=0).rows() == ROWS
+
+
+def test_mixed_units_are_an_error(read):
+    with pytest.raises(ValueError, match="line 22: column 'a' has numbers in 'kg' and in 'lb'"):
+        read("a,b\n" + "".join(f"{n} kg,p\n" for n in range(20)) + "3 lb,q\n")
+
+
+def test_an_empty_record_between_others_is_a_row(read, tmp_path):
+    content = "a,b\n" + ("1,x\n" + ",\n" * 3 + "\n") * 200 + "2,y\n,\n,\n"
+    expected = [(1, "x"), *[(None, None)] * 3] * 200 + [(2, "y")]
+    assert read(content).rows() == expected
+    assert (
+        pl.concat(jaxnb.read_chunks(tmp_path / "t", rows=7), how="vertical_relaxed").rows()
+        == expected
+    )
+
+
+ARFF = """@relation'r' % made by hand
+@attribute a real%cm
+@attribute b {x y 'p, q'} % was {u,v}
+@attribute c integer [0,9]
+@data % at last
+1.5 x 3
+2\t'p, q' ,4 % why
+? ? ?
+{0 7 , 1 y}
+"""
+
+
+def test_arff_as_weka_reads_it(read):
+    expected = [(1.5, "x", 3), (2, "p, q", 4), (None, None, None), (7, "y", 0)]
+    assert read(ARFF).rows() == expected
+    weighted = ARFF.replace("x 3", "x 3, {2.5}").replace("1 y}", "1 y} {3}")
+    with pytest.warns(UserWarning, match="gives its rows weights"):
+        assert read(weighted).rows() == expected
+
+
+def test_merged_cells_hold_for_all_that_they_cover(read):
+    def fill(book, sheet):
+        sheet.merge_range(0, 0, 0, 2, "Harvest")
+        with_rows(sheet, [["farm", "spring", "autumn"], ["", 1, 2], ["", 3, 4], ["west"]], 1)
+        sheet.merge_range(2, 0, 3, 0, "east")
+        sheet.merge_range(4, 1, 4, 2, 5)
+
+    assert read(workbook(fill)).rows() == [("east", 1, 2), ("east", 3, 4), ("west", 5, 5)]
+
+
+@pytest.mark.parametrize("form", ["[h]:mm:ss", "h:mm"])
+def test_durations_past_a_day(read, form):
+    def fill(book, sheet):
+        sheet.write_row(0, 0, ["took", "y"])
+        sheet.write_column(1, 0, [0.5, 1.25, 3], book.add_format({"num_format": form}))
+        sheet.write_column(1, 1, list("aba"))
+
+    expected = [dt.timedelta(hours=hours) for hours in (12, 30, 72)]
+    assert read(workbook(fill))["took"].to_list() == expected
+    assert read("took,y\n12:00,a\n30:00:00,b\n3 days 00:00:00,a\n")["took"].to_list() == expected
+
+
+@pytest.mark.parametrize("stored", ["", 0])
+def test_a_formula_without_a_stored_value_is_named(read, stored):
+    def fill(book, sheet):
+        with_rows(sheet, [NAMES, *ROWS])
+        sheet.write_formula(2, 1, "=B2+1", None, stored)
+
+    with pytest.raises(ValueError, match="row 3: column 'mass' has a formula without a stored"):
+        read(workbook(fill))
+
+
+def test_calculated_formulas_and_uncalculated_totals_are_fine(read):
+    def fill(book, sheet):
+        with_rows(sheet, [NAMES, *ROWS, ["Total"]])
+        sheet.write_formula(2, 1, "=B2+1", None, 11.5)
+        sheet.write_formula(13, 1, "=SUM(B2:B13)", None, "")
+
+    assert read(workbook(fill)).rows() == ROWS
+
+
+def test_a_stray_cell_far_away_is_refused_before_it_fills_the_memory(read):
+    def fill(book, sheet):
+        with_rows(sheet, [NAMES, *ROWS])
+        sheet.write(900_000, 9000, "x")
+
+    with pytest.raises(ValueError, match="reaches to row 900,001 and column 9,001"):
+        read(workbook(fill))
+
+
+def test_a_workbook_that_lacks_a_part_is_damaged(read):
+    whole = zipfile.ZipFile(io.BytesIO(workbook(lambda _, sheet: with_rows(sheet, [NAMES, *ROWS]))))
+    for part in ("xl/workbook.xml", "xl/worksheets/sheet1.xml", "xl/_rels/workbook.xml.rels"):
+        for kept in (None, 0, 200):
+            content = io.BytesIO()
+            with zipfile.ZipFile(content, "w") as archive:
+                for name in whole.namelist():
+                    if name != part or kept is not None:
+                        archive.writestr(name, whole.read(name)[: kept if name == part else None])
+            with pytest.raises(ValueError, match=r"cannot be read as a spreadsheet|is empty"):
+                read(content.getvalue())
+
+
+def test_parquet_keeps_what_pandas_declared(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "code": pd.Categorical([30, 10, 30]),
+            "size": pd.Categorical(["S", "L", "S"], ["S", "M", "L"], ordered=True),
+            "at": pd.date_range("2024-01-01", periods=3, tz="+05:30"),
+            "part": ["p", "q", "p"],
+        }
+    )
+    frame.to_parquet(tmp_path / "one")
+    frame.to_parquet(tmp_path / "many", partition_cols=["part"])
+    (tmp_path / "many" / "_SUCCESS").write_text("done")
+    for name in ("one", "many"):
+        table = jaxnb.read_table(tmp_path / name).sort("at")
+        assert table["code"].dtype == pl.Categorical
+        assert table["size"].dtype == pl.Enum(["S", "M", "L"])
+        assert table["at"][0] == dt.datetime(2023, 12, 31, 18, 30, tzinfo=dt.UTC)
+        assert table["part"].to_list() == ["p", "q", "p"]
+
+
+def test_a_wide_table_is_typed_as_a_narrow_one(read, monkeypatch):
+    rng = np.random.default_rng(0)
+    choices = [
+        ["1", "-2", "", "30"],
+        ["1.5", "2", "NA", "1e-3"],
+        ["1.234", "5"],
+        ["007", "1"],
+        ["a b", "c"],
+        ["true", "false"],
+        ["-"],
+        ["1e3", "2"],
+        ["2024-01-02"],
+        ["inf", "nan", "x"],
+    ]
+    cells = np.array([rng.choice(choices[column % 10], 20) for column in range(80)]).T
+    content = lines([[f"c{column}" for column in range(80)], *cells])
+    wide = read(content)
+    monkeypatch.setattr("jaxnb.formats.wide._FEWEST_COLUMNS", 1000)
+    assert_frame_equal(wide, read(content), check_exact=True)
+
+
+def test_an_endless_line_is_refused(read):
+    with pytest.raises(ValueError, match="line 1 is past the limit of 16,777,216 characters"):
+        read(gzip.compress(b"," * 2**25, 1))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "texts",
+    [list(FORMS.values()), [ARFF, ARFF.replace("real", "date 'yy-MM'")]],
+    ids=["delimited", "arff"],
+)
+def test_random_damage_gives_our_own_errors_only(read, texts, tmp_path):
+    rng = np.random.default_rng(0)
+    n_refused = 0
+    for _ in range(400):
+        text = texts[rng.integers(len(texts))]
+        for start in rng.integers(len(text), size=3):
+            inserted = rng.choice([*"\"'\\,;\t\n {}%?-.:e9²٣", "```\n", "Total", "1e999", ""])
+            text = text[:start] + inserted + text[start + rng.choice([0, 0, 1, 9]) :]
+        try:
+            read(text)
+        except ValueError as error:
+            assert re.match(re.escape(str(tmp_path / "t")) + "[ ,]", str(error)), text
+            n_refused += 1
+    assert 40 < n_refused < 400
