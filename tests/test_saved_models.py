@@ -91,8 +91,10 @@ def test_a_saved_model_opens_whole(path):
     assert as_json(schema.reading) == expected["reading"]
     for name in ("penalty_", "cv_results_", "loss_curve_"):
         assert as_json(getattr(model, name, None)) == expected.get(name)
-    for name in expected.keys() & {"to_text", "to_dict", "to_sql"}:
+    for name in expected.keys() & {"to_text", "to_dict"}:
         assert as_json(getattr(model, name)()) == expected[name]
+    if "to_sql" in expected:  # 7.3e0 is the same number as 7.3, but is never rounded to a REAL
+        assert model.to_sql().replace("e0 ", " ") == expected["to_sql"].replace("e0 ", " ")
     if "after_partial_fit" in expected:
         model.partial_fit(VISITS.drop("outcome"), VISITS["outcome"])
         np.testing.assert_allclose(model.predict_proba(X), expected["after_partial_fit"], atol=1e-4)

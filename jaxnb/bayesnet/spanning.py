@@ -107,8 +107,12 @@ def _no_edges(variables: Variables, penalty: Real[ArrayLike, ""]) -> _Prim:
 def _join_best(variables: Variables, penalty: Real[ArrayLike, ""], state: _Prim) -> _Prim:
     newest = lax.argmax(jnp.where(state.is_waiting, state.worth, -jnp.inf), 0, np.int32)
     is_waiting = state.is_waiting & (np.arange(len(state.worth), dtype=np.int32) != newest)
-    worth = _worth_of_edges(variables, newest, is_waiting, penalty)
-    is_better = is_waiting & (worth > state.worth)
+    varies = (
+        variables.n_states > 1
+    )  # most columns of noise have one interval, and are worth nothing
+    is_wanted = is_waiting & varies & at(varies, newest)
+    worth = _worth_of_edges(variables, newest, is_wanted, penalty)
+    is_better = is_wanted & (worth > state.worth)
     tree = Tree(
         parent=jnp.where(is_better, newest, state.tree.parent),
         order=put(state.tree.order, state.n_joined, newest),
@@ -121,7 +125,7 @@ def _join_best(variables: Variables, penalty: Real[ArrayLike, ""], state: _Prim)
     work_of_a_pair = float(len(data.y) + data.n_classes * variables.width**2)
     progress = Progress(
         is_done=n_waiting == 0,
-        work=state.progress.work + n_waiting * work_of_a_pair,
+        work=state.progress.work + as_real(is_wanted.sum()) * work_of_a_pair + n_variables,
         share=1 - (n_waiting / n_variables) ** 2,
     )
     return _Prim(tree, jnp.where(is_better, worth, state.worth), is_waiting, n_joined, progress)

@@ -18,9 +18,11 @@ T = TypeVar("T")
 
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 DROP: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
+ROWS_OF_A_PART = 2**21  # more are counted in parts, since float32 cannot count past 2^24
 _MOST_UNROLLED = 32
 _BLOCK = 16
 _FEW = 256
+_ROWS_SUMMED_IN_A_ROW = 2**16
 
 
 def take(array: Shaped[ArrayLike, "..."], *index: Any) -> Shaped[Array, "..."]:
@@ -299,11 +301,16 @@ def sum_chunks(
         is_new = start + jnp.arange(chunk) >= number * chunk
         weights = jnp.where(is_new, lax.dynamic_slice_in_dim(weight, start, chunk), 0)
         parts = (lax.dynamic_slice_in_dim(array, start, chunk) for array in arrays)
-        return jax.tree.map(jnp.add, sums, function(weights, *parts))
+        return jax.tree.map(jnp.add, sums, apart(function(weights, *parts), len(weight)))
 
     shapes = jax.eval_shape(function, *(array[:chunk] for array in (weight, *arrays)))
     n_chunks = _n_chunks(len(weight) if n_used is None else n_used, chunk)
     return lax.fori_loop(0, n_chunks, step, zeros_like(shapes))
+
+
+def apart(sums: T, n_rows: int) -> T:
+    """A chunk's sums, which XLA would otherwise scatter straight into the running total."""
+    return lax.optimization_barrier(sums) if n_rows > _ROWS_SUMMED_IN_A_ROW else sums
 
 
 def _n_chunks(length: Any, chunk: int) -> Any:

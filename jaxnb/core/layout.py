@@ -4,16 +4,17 @@ So memory follows the levels that exist, and not the columns times the most leve
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Real, Shaped, UInt
 
-from jaxnb.core.arrays import IN_BOUNDS, map_chunks, select_columns, sum_chunks
+from jaxnb.core.arrays import IN_BOUNDS, map_chunks, select_columns, sum_chunks, take
 from jaxnb.core.binning import count_below, quantile_bins
 from jaxnb.core.columns import Count
 from jaxnb.core.dataset import Dataset, level_codes
@@ -73,14 +74,14 @@ class Layout:
 
     @property
     def column_of_cell(self) -> Int[np.ndarray, " cells"]:
-        is_nominal = np.not_equal(self.n_levels, 0)
-        numeric_first = np.argsort(is_nominal, kind="stable").astype(np.int32)
-        return np.repeat(numeric_first, self.widths[numeric_first])
+        return np.repeat(self._numeric_first, self.widths[self._numeric_first])
 
     @property
     def first_cell(self) -> Int[np.ndarray, " columns"]:
-        _, first = np.unique(self.column_of_cell, return_index=True)
-        return first.astype(np.int32)
+        widths = self.widths[self._numeric_first]
+        first = np.empty_like(widths)
+        first[self._numeric_first] = np.cumsum(widths) - widths
+        return first
 
     @property
     def n_cells(self) -> int:
@@ -91,6 +92,17 @@ class Layout:
     def within_column(self) -> Int[np.ndarray, " cells"]:
         """The number of each cell's level or bin."""
         return np.arange(self.n_cells, dtype=np.int32) - self.first_cell[self.column_of_cell]
+
+    def traced_within_column(self) -> Int[Array, " cells"]:
+        """`within_column`, which as a constant of a wide table's program would take minutes."""
+        widths = self.widths[self._numeric_first]
+        n_alike = int((widths == widths[0]).cumprod().sum())
+        alike = lax.broadcasted_iota(jnp.int32, (n_alike, int(widths[0])), 1).ravel()
+        return jnp.concatenate([alike, self.within_column[len(alike) :]])
+
+    @property
+    def _numeric_first(self) -> Int[np.ndarray, " columns"]:
+        return np.argsort(np.not_equal(self.n_levels, 0), kind="stable").astype(np.int32)
 
     @property
     def n_columns(self) -> Count:
@@ -137,7 +149,7 @@ class Layout:
     ) -> Int[Array, " cells"]:
         """The number of each cell's interval in its column. A level is one of its own."""
         if self.grid is None:
-            return jnp.asarray(self.within_column)
+            return self.traced_within_column()
         n_binned = len(self.numeric) * self.n_bins
         histograms = counts[:, :n_binned].T.reshape(-1, self.n_bins, len(counts))
         of_bins = intervals_of_columns(histograms, self.grid, price)
@@ -151,20 +163,37 @@ class Layout:
         A part may be padded with zeros. The function returns an array whose first axis is the
         part's cells, and anything about the column. Both are joined; a missing value gets 0.
         """
-        arrays = tuple(jnp.insert(array, self.n_cells, 0, axis=-1) for array in arrays)
-        size = np.ceil(np.log2(self.widths) / np.log2(_WIDTHS_TOGETHER)).clip(1)
-        blocks = [np.flatnonzero(size == one).astype(np.int32) for one in np.unique(size)]
+        numeric = self.numeric.astype(np.int32)
+        nominal = np.flatnonzero(self.n_levels).astype(np.int32)
+        n_binned = len(numeric) * self.n_bins
+
+        def of_block(columns: Int[np.ndarray, " some"], part_of: Callable[[Array], Array]) -> Any:
+            parts = (jnp.moveaxis(part_of(array), -2, 0) for array in arrays)
+            of_cells, of_columns = jax.vmap(function)(columns, *parts)
+            return lax.collapse(of_cells, 0, 2), of_columns
+
+        def of_numeric(array: Array) -> Array:
+            return array[..., :n_binned].reshape(*array.shape[:-1], len(numeric), self.n_bins)
+
+        size = np.ceil(np.log2(self.widths[nominal]) / np.log2(_WIDTHS_TOGETHER)).clip(1)
+        blocks = [nominal[size == one] for one in np.unique(size)]
         cells = [self._cells_of(columns) for columns in blocks]
         results = [
-            jax.vmap(function)(columns, *(jnp.moveaxis(array[..., own], -2, 0) for array in arrays))
+            of_block(columns, partial(jnp.take, indices=own, axis=-1, fill_value=0))
             for columns, own in zip(blocks, cells, strict=True)
         ]
-        of_cells = jnp.concatenate([jax.lax.collapse(result[0], 0, 2) for result in results])
-        _, place = np.unique(np.concatenate(cells, axis=None), return_index=True)
-        of_cells = jnp.insert(of_cells[place[: self.n_cells]], self.n_cells, 0, axis=0)
-        order = np.argsort(np.concatenate(blocks))
+        of_cells = []
+        if blocks:
+            _, place = np.unique(np.concatenate(cells, axis=None), return_index=True)
+            of_levels = jnp.concatenate([result[0] for result in results])
+            of_cells.append(take(of_levels, place[: self.n_cells - n_binned]))
+        if len(numeric):
+            results.insert(0, of_block(numeric, of_numeric))
+            of_cells.insert(0, results[0][0])
+        order = np.argsort(np.concatenate([numeric, *blocks]))
         of_blocks = (result[1] for result in results)
-        return of_cells, jax.tree.map(lambda *parts: jnp.concatenate(parts)[order], *of_blocks)
+        of_columns = jax.tree.map(lambda *parts: take(jnp.concatenate(parts), order), *of_blocks)
+        return jnp.concatenate([*of_cells, jnp.zeros_like(of_cells[0][:1])]), of_columns
 
     def with_gaussian(
         self, of_all: Float[Array, " columns"], of_gaussian: Float[Array, " gaussian_columns"]

@@ -5,6 +5,7 @@ They then overlap, and so form a list, in which the first rule that a row meets 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Schema
 
 MISSING = -1
+_LEAST_WEIGHT = 1e-9
 _CONFIDENCE = 0.75
 
 
@@ -167,11 +169,18 @@ def _dropping(
 def pessimistic_error(
     errors: Float[np.ndarray, "*rules"] | float, weight: Float[np.ndarray, "*rules"] | float
 ) -> Float[np.ndarray, "*rules"]:
-    """The error rate under which so few errors would come up only one time in four."""
-    from scipy.special import betaincinv
+    """The error rate under which so few errors would come up only one time in four.
 
-    hits = np.subtract(weight, errors)
-    return np.where(hits > 0, betaincinv(errors + 1, np.where(hits > 0, hits, 1), _CONFIDENCE), 1)
+    As in C4.5, it is exact for no errors, and from one error on it is Wilson's bound.
+    """
+    n = np.maximum(weight, _LEAST_WEIGHT)
+    rate = np.minimum((np.maximum(errors, 1) + 0.5) / n, 1)
+    z2 = NormalDist().inv_cdf(_CONFIDENCE) ** 2
+    wilson = (rate + z2 / (2 * n) + np.sqrt(z2 * (rate * (1 - rate) + z2 / (4 * n)) / n)) / (
+        1 + z2 / n
+    )
+    flawless = 1 - (1 - _CONFIDENCE) ** (1 / n)
+    return flawless + np.minimum(errors, 1) * np.maximum(wilson - flawless, 0)
 
 
 def _counted(

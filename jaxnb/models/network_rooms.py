@@ -21,6 +21,8 @@ from jaxnb.runtime.padding import SizeClass, pad, pad_to, power_of_two
 Result = TypeVar("Result", bayesnet.Model, tuning.Search)
 
 _WIDTHS = (16, 64)  # in a size class, TAN's tables have room for so many states
+_COLUMNS_WITH_FULL_ROOM = 256
+_LEAST_WIDTH = 4
 _LEAST_ROOM = 128  # for all the states of AODE
 
 
@@ -38,7 +40,7 @@ def run(
     plan = layouts.shared_plan(training, config.max_bins)
     if plan is None:
         plan = Plan(level_for(data.x.size * len(data.n_levels)))
-        if not is_averaged:
+        if not is_averaged and len(data.n_levels) <= _COLUMNS_WITH_FULL_ROOM:
             return training.run(procedure, config, plan, folds, None, **options)
 
     def unpadded(model: bayesnet.Model) -> bayesnet.Model:
@@ -54,7 +56,13 @@ def run(
     # Only cutting tells how many intervals a column has. If too many, it runs again with room.
     n_states = np.clip(data.n_levels, 2, MOST_LEVELS)
     while room < room_for(config, n_states):
-        room = _rounded_up(room_for(config, n_states), is_averaged)
+        room = room_for(config, n_states)
+        is_wide_tan = (
+            plan.size is None and not is_averaged
+        )  # each pair of columns pays for the room
+        room = (
+            max(_LEAST_WIDTH, power_of_two(room)) if is_wide_tan else _rounded_up(room, is_averaged)
+        )
         result = training.run(
             procedure, config, plan, folds, prepare_to_predict, room=room, **options
         )

@@ -27,6 +27,7 @@ from jaxnb.naive_bayes.scoring import Columns, column_term, included_term
 
 _SCORES_AT_ONCE = 2**15
 _LEAST_CHUNK = 16
+_COLUMNS_COMPARED = 2**9  # with every penalty, which makes a smaller program than sorting
 
 
 class HeldOut(NamedTuple):
@@ -95,8 +96,17 @@ def scores_by_penalty(
     if models.averaged or models.weighted:
         # The penalty changes every column's term, so each takes a pass of its own.
         return lax.map(of_all_columns, penalties)
-    return of_prefixes(
-        models, (models.merit[None] > penalties[:, None, None]).sum(2, dtype=jnp.int32)
+    return of_prefixes(models, jax.vmap(n_above, (0, None), 1)(models.merit, penalties))
+
+
+def n_above(
+    merit: Float[Array, " columns"], penalties: Float[Array, " grid"]
+) -> Int[Array, " grid"]:
+    """How many columns each penalty keeps."""
+    if len(merit) <= _COLUMNS_COMPARED:
+        return (merit > penalties[:, None]).sum(1, dtype=jnp.int32)
+    return (len(merit) - jnp.searchsorted(jnp.sort(merit), penalties, side="right")).astype(
+        jnp.int32
     )
 
 
@@ -109,6 +119,7 @@ def _scores_by_prefix(
 ) -> Scores:
     """Of one fold, with the best 0, 1, 2, ... columns. Only the `wanted` prefixes are scored."""
     order = ranking(model.merit)
+    is_wanted = jnp.zeros(len(order) + 1, bool).at[wanted].set(True)
     rows = Dataset(ABSENT, held_out.y, held_out.weight, data.n_classes, (), data.sharding)
 
     def score_and_add(
@@ -122,7 +133,7 @@ def _scores_by_prefix(
             return jax.tree.map(lambda all, one: put(all, n_joined, one), found, own)
 
         term = _term_of(model)(model, at(order, n_joined), held_out.columns)
-        return scores + term, lax.cond((wanted == n_joined).any(), with_its_score, lambda: found)
+        return scores + term, lax.cond(at(is_wanted, n_joined), with_its_score, lambda: found)
 
     scores = lax.broadcast_in_dim(model.log_prior, (data.n_classes, len(held_out.y)), [0])
     nothing = Scores.of_hits(jnp.zeros(len(order) + 1, real()))

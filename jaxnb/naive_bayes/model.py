@@ -173,7 +173,7 @@ def estimate(
         statistics=statistics,
         log_prior=log_probability(smoothed(classes, classes.sum(), len(classes), 0.0)),
         log_ratio=log_ratio,
-        starts=(intervals != previous) | (layout.within_column == 0),
+        starts=(intervals != previous) | (layout.traced_within_column() == 0),
         mean=gaussians.mean,
         variance=gaussians.variance,
         mutual_information=ratio(gain, worth.total),

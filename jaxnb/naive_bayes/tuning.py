@@ -24,12 +24,13 @@ from jaxnb.core.scores import Curve, Scores, Tuned, curve_of
 from jaxnb.core.scoring import ACCURACY, NAMES
 from jaxnb.naive_bayes.config import Config
 from jaxnb.naive_bayes.fitting import binned_on, fit_binned
-from jaxnb.naive_bayes.held_out import scores_by_penalty
+from jaxnb.naive_bayes.held_out import n_above, scores_by_penalty
 from jaxnb.naive_bayes.model import Factors, Model, Rule, estimate, select
 from jaxnb.naive_bayes.multinomial import multinomial_scores, tuned_multinomial
 from jaxnb.naive_bayes.scoring import AnyModel
 from jaxnb.naive_bayes.statistics import Statistics, count_folds
 
+_COUNTS_TOGETHER = 2**23
 _AVERAGED_PENALTIES = 16  # each takes a pass over the rows
 _NATS_TO_EXCLUDE = 20  # with averaging, a column this far short of the penalty is as good as out
 
@@ -161,8 +162,12 @@ def search_on(
         return tuned_multinomial(schedule, Rule.of(config), data, masks, is_choosing, scoring)
     penalty = None if is_choosing else config.penalty
     least = replace(config, penalty=0.0) if is_choosing else config
-    whole, folds, rows = fold_models(schedule, least, data, masks, key)
     room = -(-len(data.y) // len(masks)) if are_even else len(data.y)
+    n_bins = config.max_bins if config.numeric == "discretize" else 1
+    n_cells = sum(levels or n_bins for levels in data.n_levels)
+    if not isinstance(data, Padded) and len(masks) * data.n_classes * n_cells > _COUNTS_TOGETHER:
+        return _fold_by_fold(schedule, least, penalty, data, masks, key, scoring, room)
+    whole, folds, rows = fold_models(schedule, least, data, masks, key)
     arguments = (Factors.of(whole), folds, penalty, rows, data, masks)
     inclusion, curve = schedule.call(_best, *arguments, scoring=scoring, room=room)
     return Tuned(replace(whole, inclusion=inclusion), curve)
@@ -213,6 +218,64 @@ def _counted_once(
     return of_whole, jax.vmap(Factors.of)(of_folds)
 
 
+def _fold_by_fold(
+    schedule: Schedule,
+    config: Config,
+    penalty: Real[ArrayLike, ""] | None,
+    data: Dataset,
+    masks: Masks,
+    key: Array | None,
+    scoring: str,
+    room: int,
+) -> Tuned:
+    """`search_on` where a model is large: each fold's is scored at once, and then let go."""
+    table = binned_on(schedule, config, data)
+    inner = masks if are_given(masks) else None
+    whole = fit_binned(schedule, config, table, data, key, inner)
+    of_whole = Factors.of(whole)
+
+    def of_fold(fold: ArrayLike) -> tuple[Float[Array, ""], Scores]:
+        training, _ = split_fold(schedule, data, masks, fold)
+        own = Factors.of(fit_binned(schedule, config, table, training, key, inner))
+        arguments = (of_whole, own, penalty, table.rows, data, masks, fold)
+        return schedule.call(_of_one_fold, *arguments, scoring=scoring, room=room)
+
+    merits, scores = schedule.map(of_fold, len(masks))
+    inclusion, curve = schedule.call(_best_of_folds, of_whole, merits, scores, penalty, data, masks)
+    return Tuned(replace(whole, inclusion=inclusion), curve)
+
+
+def _of_one_fold(
+    whole: Factors,
+    own: Factors,
+    penalty: Real[ArrayLike, ""] | None,
+    rows: Rows,
+    data: Dataset,
+    masks: Masks,
+    fold: Int[ArrayLike, ""],
+    *,
+    scoring: str,
+    room: int,
+) -> tuple[Float[Array, ""], Scores]:
+    """Its greatest merit, and its scores. The last penalty keeps no column, whatever it is."""
+    penalties = _penalties(whole, own.merit.max(), penalty, data)
+    alone = jax.tree.map(lambda array: array[None], own)
+    scores = scores_by_penalty(alone, penalties, rows, data, at(masks, fold)[None], scoring, room)
+    return own.merit.max(), jax.tree.map(jnp.ravel, scores)
+
+
+def _best_of_folds(
+    whole: Factors,
+    merits: Float[Array, " folds"],
+    scores: Scores,
+    penalty: Real[ArrayLike, ""] | None,
+    data: Dataset,
+    masks: Masks,
+) -> tuple[Float[Array, " columns"], Curve]:
+    penalties = _penalties(whole, merits.max(), penalty, data)
+    return _chosen(whole, penalties, jax.tree.map(jnp.transpose, scores), data, masks)
+
+
 def _best(
     whole: Factors,
     folds: Annotated[Factors, "folds"],
@@ -224,15 +287,29 @@ def _best(
     scoring: str,
     room: int,
 ) -> tuple[Float[Array, " columns"], Curve]:
-    if penalty is None:
-        penalties = _grid(whole, folds.merit.max(), extent_of(data).n_columns)
-    else:
-        penalties = as_real(penalty)[None]
+    penalties = _penalties(whole, folds.merit.max(), penalty, data)
     scores = scores_by_penalty(folds, penalties, rows, data, masks, scoring, room)
-    inclusion = jax.vmap(lambda penalty: select(whole, penalty).inclusion)(penalties)
-    sizes = (jnp.sign(inclusion) if whole.weighted else inclusion).sum(1)
+    return _chosen(whole, penalties, scores, data, masks)
+
+
+def _penalties(
+    whole: Factors, most_merit: Float[Array, ""], given: Real[ArrayLike, ""] | None, data: Dataset
+) -> Float[Array, " grid"]:
+    if given is not None:
+        return as_real(given)[None]
+    return _grid(whole, most_merit, extent_of(data).n_columns)
+
+
+def _chosen(
+    whole: Factors, penalties: Float[Array, " grid"], scores: Scores, data: Dataset, masks: Masks
+) -> tuple[Float[Array, " columns"], Curve]:
+    if whole.averaged or whole.weighted:
+        inclusion = jax.vmap(lambda penalty: select(whole, penalty).inclusion)(penalties)
+        sizes = (jnp.sign(inclusion) if whole.weighted else inclusion).sum(1)
+    else:
+        sizes = as_real(n_above(whole.merit, penalties))
     curve = curve_of(penalties, scores, sizes, data, masks)
-    return at(inclusion, curve.best), curve
+    return select(whole, at(penalties, curve.best)).inclusion, curve
 
 
 def _grid(model: Factors, most_merit: Float[Array, ""], n_columns: Count) -> Float[Array, " grid"]:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, Self, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -16,6 +17,8 @@ from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.arrays import (
     DROP,
+    ROWS_OF_A_PART,
+    apart,
     count_reached,
     own_kernel,
     repeat,
@@ -106,6 +109,20 @@ class Batch:
             function(nonnegative) if self.strides.is_shared else own_kernel(function, nonnegative)
         )
 
+    def add_up(self, add: Callable[[T, Chunk], T], zeros: T) -> T:
+        """`stream`, for sums. Those of very many rows are made in parts."""
+        if self.n_rows <= ROWS_OF_A_PART:
+            return self.stream(add, zeros)
+
+        def with_part(number: Array, sums: T) -> T:
+            before = number * ROWS_OF_A_PART
+            size = jnp.clip(self.size - before, 0, ROWS_OF_A_PART)
+            part = replace(self, start=self.start + jnp.minimum(before, self.size), size=size)
+            return jax.tree.map(jnp.add, sums, part.stream(add, zeros))
+
+        n_parts = (self.size.max() + ROWS_OF_A_PART - 1) // ROWS_OF_A_PART
+        return lax.fori_loop(0, n_parts, with_part, zeros)
+
     def stream(self, step: Callable[[T, Chunk], T], state: T) -> T:
         """Fold `step` over the batch's rows, each node's in their order.
 
@@ -183,7 +200,7 @@ def route(
             row = jnp.where(chunk.valid, row, -1)
         return _FlatRoutes(
             branch=routes.branch.at[row].set(branch.astype(routes.branch.dtype), **DROP),
-            statistics=routes.statistics + sums,
+            statistics=routes.statistics + apart(sums, batch.n_rows),
             sizes=routes.sizes.at[child].add(1, **DROP),
         )
 

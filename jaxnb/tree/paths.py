@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int, Real, Shaped
 
-from jaxnb.core.arrays import DROP, IN_BOUNDS, take, when
+from jaxnb.core.arrays import DROP, IN_BOUNDS, ROWS_OF_A_PART, repeat, take, when
 from jaxnb.core.conventions import formula
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.folds import listed_rows
@@ -118,7 +118,14 @@ def _counts_at_leaves(model: Model, data: Dataset) -> Float[Array, "nodes classe
         return counts.at[leaf * n_classes + take(data.y, row)].add(weight, **IN_BOUNDS)
 
     nothing = jnp.zeros(n_nodes * n_classes, data.weight.dtype)
-    counts = lax.fori_loop(0, (n_present + size - 1) // size, add_chunk, nothing)
+    n_chunks = (n_present + size - 1) // size
+    in_a_part = max(ROWS_OF_A_PART // size, 1)
+
+    def add_part(number: Array, counts: Array) -> Array:
+        end = jnp.minimum((number + 1) * in_a_part, n_chunks)
+        return counts + lax.fori_loop(number * in_a_part, end, add_chunk, nothing)
+
+    counts = repeat(-(-len(data.y) // (in_a_part * size)), add_part, nothing)
     return counts.reshape(n_nodes, n_classes)
 
 

@@ -6,6 +6,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
+from scipy.special import betaincinv
 
 import jaxnb
 from jaxnb import TreeClassifier
@@ -42,6 +43,9 @@ def test_the_pessimistic_error_is_quinlans():
     np.testing.assert_allclose(
         pessimistic_error(0, np.array([6.0, 9, 1])), [0.206, 0.143, 0.75], 0.01
     )
+    errors = np.array([1.0, 3, 20, 90])
+    exact = betaincinv(errors + 1, 100 - errors, 0.75)
+    np.testing.assert_allclose(pessimistic_error(errors, 100.0), exact, atol=2e-3)
 
 
 def test_simplified_rules_drop_what_the_path_only_happened_to_ask(loans):

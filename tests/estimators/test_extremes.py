@@ -1,5 +1,7 @@
 """Valid data that is rare, tiny, huge, ordered or very long."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 
 import jaxnb
 from jaxnb import BayesNetClassifier, MLPClassifier, NaiveBayesClassifier, TreeClassifier
+from jaxnb.core.arrays import sum_chunks
 from jaxnb.core.binning import bounds_of_bins, quantile_bins
 
 FAMILIES = [TreeClassifier, NaiveBayesClassifier, BayesNetClassifier, MLPClassifier]
@@ -93,3 +96,37 @@ def test_small_chunks_still_count_after_a_huge_one(numeric, tmp_path):
     fitted = jaxnb.load(tmp_path / "m").partial_fit(x, [0, 1]).model_
     classes = fitted.classes if numeric == "multinomial" else fitted.statistics.classes
     assert classes.tolist() == [2**25 + 10, 2**25 + 1]
+
+
+def test_chunks_are_summed_apart_so_that_small_weights_still_count():
+    weight = np.r_[2.0**24, np.ones(2**17)].astype(np.float32)
+
+    def count(weight):
+        return jax.numpy.zeros(2).at[(weight > 0).astype(int)].add(weight)
+
+    counts = jax.jit(lambda weight: sum_chunks(count, weight, chunk=256))(weight)
+    assert counts[1] == pytest.approx(2**24 + 2**17, abs=256)
+
+
+def test_a_tree_that_counts_in_parts_is_the_same(monkeypatch):
+    x, _ = with_rare_rows(3000)
+    data = jaxnb.Dataset.from_arrays(x, (x[:, 0] > x[:, 1] ** 2).astype(int), n_classes=2)
+    config = jaxnb.tree.Config(max_depth=3, max_bins=16, max_surrogates=0)
+    whole = jaxnb.tree.fit(config, data)
+    monkeypatch.setattr("jaxnb.tree.batch.ROWS_OF_A_PART", 700)
+    wider = replace(data, x=np.c_[x, 0 * x[:, :1]], n_levels=(0,) * 5)  # so that it is traced anew
+    in_parts = jaxnb.tree.fit(config, wider)
+    np.testing.assert_array_equal(in_parts.nodes.counts[:15], whole.nodes.counts[:15])
+
+
+@pytest.mark.parametrize("options", [{}, {"scoring": "log-loss", "selection": "average"}])
+def test_a_wide_table_is_tuned_fold_by_fold_to_the_same_model(options, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 600))
+    y = x[:, :3].sum(1) > 0
+    together = NaiveBayesClassifier(cv=3, max_bins=8, **options).fit(x, y)
+    monkeypatch.setattr("jaxnb.naive_bayes.tuning._COUNTS_TOGETHER", 0)
+    apart = NaiveBayesClassifier(cv=3, max_bins=8, **options).fit(x, y)
+    for name in ("penalty", "mean_test_score"):
+        np.testing.assert_allclose(apart.cv_results_[name], together.cv_results_[name], rtol=1e-3)
+    assert apart.penalty_ == pytest.approx(together.penalty_)

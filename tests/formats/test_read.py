@@ -229,7 +229,7 @@ def test_layouts(read, content, options, expected):
             "5.1,3.5,setosa\n4.9,3.0,setosa\n",
             "line 1 looks like data, not column names; give",
         ),
-        (b"a,b\nx,1\n\x81\x00,2\n", "line 3: this is not"),
+        (b"name,size\n" + b"something,1\n" * 9 + b"\x00,2\n", "line 11: this is not"),
         (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-9], "damaged gzip"),
         ("", "is empty"),
         (",".join(f"c{i}" for i in range(50_001)), "50,001 columns, and the limit"),

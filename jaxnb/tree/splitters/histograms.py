@@ -62,7 +62,7 @@ def count(
         return list(map(add_to_group, histograms, by_group))
 
     empty = [jnp.zeros(math.prod(shape), real()) for shape in shapes]
-    return list(map(jnp.reshape, batch.stream(add, empty), shapes))
+    return list(map(jnp.reshape, batch.add_up(add, empty), shapes))
 
 
 class Parents(NamedTuple):

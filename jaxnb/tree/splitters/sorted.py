@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxnb.core.arrays import IN_BOUNDS, sum_before_in_segment, take
+from jaxnb.core.arrays import IN_BOUNDS, apart, sum_before_in_segment, take
 from jaxnb.core.precision import real
 from jaxnb.tree.batch import Chunk
 from jaxnb.tree.splitters.columns import SortedColumns
@@ -113,9 +113,9 @@ def _present_statistics(
         for which, amount in search.criterion.terms(chunk.slot, row, take(search.data.weight, row)):
             amounts = jnp.where(is_present, amount[:, None], 0)
             sums = sums.at[chunk.slot, which].add(amounts, **IN_BOUNDS)
-        return statistics + sums
+        return statistics + apart(sums, batch.n_rows)
 
-    return jnp.where(columns.has_missing, batch.stream(add, empty), search.statistics[..., None])
+    return jnp.where(columns.has_missing, batch.add_up(add, empty), search.statistics[..., None])
 
 
 def _improved(
