@@ -24,7 +24,7 @@ from jaxnb.mlp.run import Run, Setup
 Decays = Float[Array, " decays"]
 Runs = Any  # a Run, with a leading axis on the fields that _AXES names
 
-_FACTORS = np.array([1 / 4, 1 / 2, 1, 2, 4, 8], np.float32)  # on the default
+_FACTORS = np.array([1 / 3, 1, 2, 3], np.float32)  # on the default; more would cost accuracy
 # The networks see the same rows in the same order, so only these differ between them.
 _AXES: Any = Run(*[None] * len(Run._fields))._replace(learner=0, record=0, weight_decay=0)  # type: ignore[arg-type]
 
@@ -39,7 +39,7 @@ def search(
     setup: Setup | None = None,
     scoring: str = ACCURACY,
 ) -> Tuned:
-    """The network of all rows, with the best of six decays around the default."""
+    """The network of all rows, with the best of four decays around the default."""
     decays = schedule.call(_around_the_default, data)
 
     def trained_on(rows: Dataset) -> Annotated[Model, "decays"]:

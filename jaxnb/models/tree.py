@@ -161,7 +161,7 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
             config = replace(config, prune=None)
         if self.options["devices"] is None:
             return config
-        return replace(config, max_bins=bins_for(config, n_rows=0, is_sharded=True))
+        return replace(config, max_bins=bins_for(config, n_rows=0, n_classes=0, is_sharded=True))
 
     def apply(self, X: Any) -> Int32[np.ndarray, " rows"]:
         """The node number of each row's leaf."""

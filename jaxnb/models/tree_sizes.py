@@ -58,7 +58,8 @@ def run(
     """Run a procedure on the programs of a size class; or on its own, if the table is in none."""
     if branches_for(config, training.host.n_levels) == 2:
         config = replace(config, splits="binary")
-    n_bins = bins_for(config, training.rows, is_sharded=training.devices.mesh is not None)
+    is_sharded = training.devices.mesh is not None
+    n_bins = bins_for(config, training.rows, training.host.n_classes, is_sharded)
     # A user's function must not see classes that are only padding.
     can_share = n_bins is None and config.search == "greedy" and isinstance(config.criterion, str)
     size = training.size_class(SIZE_CLASSES) if can_share else None

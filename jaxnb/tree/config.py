@@ -24,6 +24,7 @@ from jaxnb.core.spelling import spelt
 from jaxnb.tree.criterion import IMPURITIES, Impurity
 
 EXACT_ROWS = 50_000
+EXACT_CLASSES = 40  # with more, fewer rows: an exact sweep pays for every class at every row
 AUTO_BINS = 256
 WITH_PENALTY = ("cost-complexity", "mdl")
 
@@ -155,7 +156,8 @@ class Config(Options):
         "auto",
         Integer(2, MOST_BINS, also=("auto", None)),
         'Quantile bins for each numeric column. None tries every threshold; "auto" does so up to '
-        f"{EXACT_ROWS:,} rows, and takes {AUTO_BINS} bins above.",
+        f"{EXACT_ROWS:,} rows, or fewer with over {EXACT_CLASSES} classes, and takes {AUTO_BINS} "
+        "bins above.",
         static=True,
     )
     max_nodes: int | None = option(

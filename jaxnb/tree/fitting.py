@@ -17,7 +17,7 @@ from jaxnb.core.precision import real
 from jaxnb.core.schedule import TRACED, Schedule
 from jaxnb.core.spelling import spelt
 from jaxnb.tree.budget import within_budget
-from jaxnb.tree.config import AUTO_BINS, EXACT_ROWS, WITH_PENALTY, Config
+from jaxnb.tree.config import AUTO_BINS, EXACT_CLASSES, EXACT_ROWS, WITH_PENALTY, Config
 from jaxnb.tree.criterion import ClassCounts, Target
 from jaxnb.tree.grow import grow
 from jaxnb.tree.job import Job, Limits
@@ -115,7 +115,7 @@ def job_with(
     least_errors: ArrayLike,
     key: Array | None,
 ) -> Job:
-    n_bins = bins_for(config, data.n_rows, is_sharded=data.sharding is not None)
+    n_bins = bins_for(config, data.n_rows, data.n_classes, is_sharded=data.sharding is not None)
     limits = limits_for(config, data, least_errors)
     if config.search == "lookahead":
         lookahead.check_lookahead(config, data, depth_for(config), n_bins)
@@ -228,7 +228,7 @@ def branches_for(config: Config, n_levels: tuple[int, ...]) -> int:
     return max(2, *n_levels) if config.splits == "multiway" else 2
 
 
-def bins_for(config: Config, n_rows: int, is_sharded: bool = False) -> int | None:
+def bins_for(config: Config, n_rows: int, n_classes: int, is_sharded: bool = False) -> int | None:
     """`max_bins` with "auto" resolved."""
     if is_sharded and config.max_bins is None:
         option = spelt("max_bins", None)
@@ -236,7 +236,8 @@ def bins_for(config: Config, n_rows: int, is_sharded: bool = False) -> int | Non
     if isinstance(config.max_bins, str) and config.search == "lookahead":
         return min(lookahead.BINS, max(n_rows, 2))
     if isinstance(config.max_bins, str):
-        return None if n_rows <= EXACT_ROWS and not is_sharded else AUTO_BINS
+        most_rows = EXACT_ROWS * EXACT_CLASSES // max(n_classes, EXACT_CLASSES)
+        return None if n_rows <= most_rows and not is_sharded else AUTO_BINS
     return config.max_bins
 
 

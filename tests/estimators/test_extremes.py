@@ -130,3 +130,15 @@ def test_a_wide_table_is_tuned_fold_by_fold_to_the_same_model(options, monkeypat
     for name in ("penalty", "mean_test_score"):
         np.testing.assert_allclose(apart.cv_results_[name], together.cv_results_[name], rtol=1e-3)
     assert apart.penalty_ == pytest.approx(together.penalty_)
+
+
+def test_nodes_that_count_only_their_own_classes_split_as_the_exact_sweep_does():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 80
+    x = rng.integers(14, size=(80, 3))[y] + rng.integers(2, size=(400, 3))
+    data = jaxnb.Dataset.from_arrays(x, y, n_classes=80)
+    configs = (
+        jaxnb.tree.Config(max_bins=bins, max_depth=5, max_surrogates=0) for bins in (16, None)
+    )
+    binned, exact = (jaxnb.tree.fit(config, data) for config in configs)
+    np.testing.assert_array_equal(binned.nodes.counts, exact.nodes.counts)

@@ -114,8 +114,9 @@ def test_class_weights_multiply_row_weights():
 
 
 def test_auto_bins_start_above_50000_rows():
-    assert [bins_for(tree.Config(), rows) for rows in (50_000, 50_001)] == [None, 256]
-    assert bins_for(tree.Config(max_bins=None), 10**6) is None
+    assert [bins_for(tree.Config(), rows, 2) for rows in (50_000, 50_001)] == [None, 256]
+    assert [bins_for(tree.Config(), rows, 500) for rows in (4000, 4001)] == [None, 256]
+    assert bins_for(tree.Config(max_bins=None), 10**6, 2) is None
     X = np.arange(50_000.0)[:, None]  # padding takes it past 50,000
     assert grown(max_depth=1).fit(X, X[:, 0] > 1234).score(X, X[:, 0] > 1234) == 1
 

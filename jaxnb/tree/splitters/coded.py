@@ -9,13 +9,14 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Int
 
-from jaxnb.core.arrays import DROP, take
+from jaxnb.core.arrays import DROP, small_cumsum, take
 from jaxnb.core.packing import Packed
 from jaxnb.core.platform import power_within
 from jaxnb.tree.model import Splits
@@ -26,7 +27,8 @@ from jaxnb.tree.splitters.search import Histogram, Search, Words, as_splits
 from jaxnb.tree.splitters.subsets import FEW_LEVELS, best_subsets
 
 _CELLS_AT_ONCE = 2**16
-_FEW_CLASSES = 4
+_CELLS_OF_A_LONE_NODE = 2**19
+_FEW_CLASSES = (4, 32, 256)  # a node counts in the least of these that has room for its classes
 
 
 def best_of_block(
@@ -63,13 +65,15 @@ def best_in_turns(
     n_statistics = search.criterion.n_statistics
     precedence = _precedence(search, coded)
 
-    def take_turn(is_narrow: bool, turns: _Turns) -> _Turns:
+    def take_turn(width: int, turns: _Turns) -> _Turns:
+        is_narrow = width < n_statistics
         n_cells = coded.n_cells * n_lanes // coded.codes.shape[1]
-        n_cells *= _FEW_CLASSES if is_narrow else n_statistics
-        n_slots = power_within(_CELLS_AT_ONCE // n_cells, 4, min(32, search.n_slots))
+        n_cells *= width
+        least = 1 if n_cells > _CELLS_OF_A_LONE_NODE else 4
+        n_slots = power_within(_CELLS_AT_ONCE // n_cells, least, min(32, search.n_slots))
         slots, are_used = _first(turns.is_waiting, precedence, n_slots)
         part = search.of_slots(slots, are_used)
-        part = _narrowed(part) if is_narrow else part
+        part = _narrowed(part, width) if is_narrow else part
         weight = search.data.weight
         parents = turns.parents
         drawn = _drawn(part, take(turns.first_place, slots)) if draws else None
@@ -94,8 +98,8 @@ def best_in_turns(
             parents=parents,
         )
 
-    def serve(turns: _Turns, nodes: Bool[Array, " slots"], is_narrow: bool) -> _Turns:
-        turn = partial(take_turn, is_narrow)
+    def serve(turns: _Turns, nodes: Bool[Array, " slots"], width: int) -> _Turns:
+        turn = partial(take_turn, width)
         return lax.while_loop(
             lambda turns: turns.is_waiting.any(), turn, turns._replace(is_waiting=nodes)
         )
@@ -108,13 +112,15 @@ def best_in_turns(
         first_place=jnp.zeros(search.n_slots, jnp.int32),
         parents=family and family.parents,
     )
-    if search.criterion.can_narrow and n_statistics > 2 * _FEW_CLASSES:
-        has_few = (search.statistics > 0).sum(1) <= _FEW_CLASSES
+    for width in _FEW_CLASSES:
+        if not search.criterion.can_narrow or n_statistics <= 2 * width:
+            break
+        has_few = (search.statistics > 0).sum(1) <= width
         if family is not None:
             has_few &= search.data.summed(family.is_large(coded, search.batch).astype(int)) == 0
-        turns = serve(turns, is_wanted & has_few, is_narrow=True)
+        turns = serve(turns, is_wanted & has_few, width)
         is_wanted &= ~has_few
-    turns = serve(turns, is_wanted, is_narrow=False)
+    turns = serve(turns, is_wanted, n_statistics)
     return turns.words, turns.parents
 
 
@@ -141,16 +147,14 @@ def _first(
     return jnp.maximum(first, 0), first >= 0
 
 
-def _narrowed(search: Search) -> Search:
+def _narrowed(search: Search, width: int) -> Search:
     """With only the statistics that each node has."""
     has = search.statistics > 0
-    statistic = jnp.arange(has.shape[1])
-    is_before = has[:, :, None] & (statistic[:, None] < statistic[None])[None]
-    place = jnp.minimum(is_before.sum(1, dtype=jnp.int32), _FEW_CLASSES - 1)
-    goes_to = place[..., None] == jnp.arange(_FEW_CLASSES)[None, None]
+    place = jnp.minimum(jax.vmap(small_cumsum)(has) - has, width - 1)
+    goes_to = place[..., None] == jnp.arange(width)[None, None]
     return replace(
         search,
-        criterion=search.criterion.narrowed(place, _FEW_CLASSES),
+        criterion=search.criterion.narrowed(place, width),
         statistics=jnp.where(goes_to, search.statistics[..., None], 0).sum(1),
     )
 
