@@ -13,7 +13,7 @@ test: .venv/.installed-dev
 	XLA_FLAGS= $(BIN)/pytest -n 2 --dist worksteal -m optimised
 
 experiments: .venv/.installed
-	for name in xor protocols votes missing_values cart independence bootstrap forest boosting smoothing many_hosts; do \
+	for name in xor protocols votes missing_values cart independence bootstrap forest boosting smoothing mislabelled many_hosts; do \
 		$(BIN)/python experiments/$$name.py || exit 1; \
 	done
 

@@ -25,6 +25,9 @@ MODELS: dict[str, Callable[[], Any]] = {
     "bayes-net": jaxnb.BayesNetClassifier,
     "aode": partial(jaxnb.BayesNetClassifier, structure="aode"),
     "mlp": jaxnb.MLPClassifier,
+    "mlp-for-log-loss": partial(jaxnb.MLPClassifier, scoring="log-loss"),
+    "greedy-depth-3": partial(jaxnb.TreeClassifier, max_depth=3, prune=None),
+    "lookahead-depth-3": partial(jaxnb.TreeClassifier, max_depth=3, prune=None, search="lookahead"),
 }
 
 

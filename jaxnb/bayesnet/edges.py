@@ -8,6 +8,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Real
 
 ROUNDING_ERROR = 1e-3  # in nats
+_MOST_IN_A_SEARCH = 1_000  # variables; each move takes time in proportion to their cube
+_MOST_IN_A_TREE = 10_000  # which scores every pair
 
 
 class Rows(NamedTuple):
@@ -41,3 +43,17 @@ class Worth(NamedTuple):
 
     def net(self, penalty: Real[ArrayLike, ""]) -> Float[Array, "*edges"]:
         return (self.gain - self.cost * penalty).astype(self.gain.dtype)
+
+
+def check_variables(method: object, n_variables: int) -> None:
+    """Refuse to learn edges where that would take hours."""
+    if method in ("hill-climb", "tabu") and n_variables > _MOST_IN_A_SEARCH:
+        raise ValueError(
+            f"a search for edges takes at most {_MOST_IN_A_SEARCH:,} variables, not "
+            f"{n_variables:,}; use fewer columns, or a tree"
+        )
+    if method in ("tan", "chow-liu") and n_variables > _MOST_IN_A_TREE:
+        raise ValueError(
+            f"a tree of edges takes at most {_MOST_IN_A_TREE:,} variables, not {n_variables:,}; "
+            "use fewer columns, or naive Bayes"
+        )

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Integer
 
+from jaxnb.bayesnet.edges import check_variables
 from jaxnb.core.checks import check_integer
 from jaxnb.core.precision import real
 from jaxnb.core.spelling import spelt
@@ -16,7 +17,6 @@ from jaxnb.core.spelling import spelt
 ADD = 0
 REMOVE = 1
 REVERSE = 2
-MOST_VARIABLES = 1000  # each move takes time in proportion to their cube
 
 
 class Limits(NamedTuple):
@@ -35,11 +35,7 @@ class Limits(NamedTuple):
         max_parents: int | None,
     ) -> "Limits":
         """From pairs (parent, child), in NumPy arrays."""
-        if n_variables > MOST_VARIABLES:
-            raise ValueError(
-                f"a search for edges takes at most {MOST_VARIABLES:,} variables, not "
-                f"{n_variables:,}; use fewer columns, or a tree"
-            )
+        check_variables("hill-climb", n_variables)
         if max_parents is None:
             max_parents = n_variables
         check_integer("max_parents", max_parents, 0)

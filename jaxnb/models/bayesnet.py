@@ -16,6 +16,7 @@ from jaxnb.bayesnet import tuning
 from jaxnb.bayesnet.augmented import Augmented
 from jaxnb.bayesnet.classify import as_network, states_of
 from jaxnb.bayesnet.config import TRACEABLE, penalty_for
+from jaxnb.bayesnet.edges import check_variables
 from jaxnb.bayesnet.graph import ancestral_order, parents_from
 from jaxnb.bayesnet.one_dependence import OneDependence
 from jaxnb.core.checks import suggestion
@@ -62,6 +63,8 @@ class FittedBayesNet(layouts.SharesPrograms[bayesnet.Config, bayesnet.Model]):
     def _fit(
         cls, training: Training, config: bayesnet.Config, options: Values, validate: int
     ) -> Self:
+        is_in_the_graph = config.structure != "tan"  # the class
+        check_variables(config.structure, len(training.schema.columns) + is_in_the_graph)
         training.warn_of_dominant_rows()
         training = training.without_ids()
         if not isinstance(config.structure, str):

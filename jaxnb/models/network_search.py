@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int32
 from numpy.typing import ArrayLike
 
-from jaxnb.bayesnet.edges import Rows
+from jaxnb.bayesnet.edges import Rows, check_variables
 from jaxnb.bayesnet.graph import parents_from
 from jaxnb.bayesnet.moves import Limits
 from jaxnb.bayesnet.search import METHODS, SEARCH, Search, on_a_resample
@@ -67,6 +67,7 @@ def learnt_parents(
     named: NamedNetwork, table: Table, sample_weight: ArrayLike | None, wanted: Wanted
 ) -> tuple[tuple[int, ...], ...]:
     check_choice("method", wanted.method, (*METHODS, "chow-liu"))
+    check_variables(wanted.method, len(named.names))
     n_states = named.graph.n_states
     if wanted.method in METHODS:
         limits = wanted.limits(named)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from jaxnb import BayesNet, bayesnet
+from jaxnb import BayesNet, BayesNetClassifier, bayesnet
 from tests.networks import joint, marginal, random_named, random_network
 
 KEY = jax.random.key(0)
@@ -107,3 +107,5 @@ def test_the_bootstrap_tells_a_sure_edge_from_a_doubtful_one():
 def test_too_many_variables_are_refused_at_once():
     with pytest.raises(ValueError, match="at most 1,000 variables, not 1,001"):
         BayesNet.learn({f"v{one}": [0, 1] for one in range(1001)})
+    with pytest.raises(ValueError, match="at most 10,000 variables, not 10,001"):
+        BayesNetClassifier().fit(np.eye(2, 10_001), [0, 1])
