@@ -5,7 +5,8 @@ of it, which `vmap` can batch. All but `joint_posterior` also take a matrix of r
 memory, and faster: the rows then lie along the last axis of every factor, where `vmap` would put
 them first.
 
-Soft evidence is `likelihoods`: for some variables, how likely what was seen is in each state.
+Soft evidence is `likelihoods`: for some variables, how likely what was seen is in each state. A
+row in which one is negative or not finite is impossible.
 """
 
 import math
@@ -236,7 +237,10 @@ def soft_evidence(likelihoods: Likelihoods, graph: Graph, batch_shape: tuple[int
                 f"variable {variable} has {n_states} states, so with evidence for {batch_shape} "
                 f"rows its likelihoods cannot have shape {given.shape}"
             )
-        logs = logs.at[..., starts[variable] : starts[variable + 1]].set(log_probability(given))
+        # The values may be traced, so a wrong one shows in the answers, as impossible evidence.
+        is_sound = (jnp.isfinite(given) & (given >= 0)).all(-1, keepdims=True)
+        own = jnp.where(is_sound, log_probability(given), -jnp.inf)
+        logs = logs.at[..., starts[variable] : starts[variable + 1]].set(own)
     return logs.reshape(-1, starts[-1])
 
 

@@ -75,6 +75,6 @@ def check_size(n_cells: int, limit: int = MOST_CELLS) -> None:
         raise ValueError(
             "the network is too dense for exact inference: "
             f"it would need at least {n_cells:,} numbers at once ({4 * n_cells / 1e9:,.1f} GB), "
-            f"and the limit is {limit:,}; query only the variables that you need, or estimate the "
-            f"posteriors with {spelt('method', 'sample')}. To fit it, use fewer edges or states"
+            f"and the limit is {limit:,}; a query can ask for fewer variables, or estimate with "
+            f"{spelt('method', 'sample')}; anything else needs fewer edges or states"
         )

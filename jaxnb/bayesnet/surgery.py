@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import jax
 import numpy as np
-from jax.typing import ArrayLike
-from jaxtyping import Integer
 
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.network import Network
@@ -14,7 +13,7 @@ from jaxnb.core.conventions import formula
 
 
 @formula
-def do(network: Network, interventions: Mapping[int, Integer[ArrayLike, ""]]) -> Network:
+def do(network: Network, interventions: Mapping[int, Any]) -> Network:
     """Pearl's do(X = x): cut the edges into X, and fix its state.
 
     Args:
@@ -37,8 +36,9 @@ def do(network: Network, interventions: Mapping[int, Integer[ArrayLike, ""]]) ->
     tables = {}
     for variable, state in interventions.items():
         check_integer("a variable", variable, 0, len(n_states) - 1)
-        if isinstance(state, int | float | np.generic):
-            check_integer(f"the state of variable {variable}", state, 0, n_states[variable] - 1)
+        if np.ndim(state) or not isinstance(state, jax.core.Tracer):
+            number = np.asarray(state).tolist() if not np.ndim(state) else state
+            check_integer(f"the state of variable {variable}", number, 0, n_states[variable] - 1)
         is_forced: Any = state == np.arange(n_states[variable], dtype=np.int32)
         tables[variable] = is_forced.astype(network.tables[variable].dtype)
     return with_roots(network, tables)

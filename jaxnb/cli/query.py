@@ -1,6 +1,7 @@
 """`jaxnb query`"""
 
 import json
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -80,13 +81,16 @@ def query(
         raise ValueError("--table writes CSV, so it takes no --most-probable, --json or --plot")
     if most_probable and method == "sample":
         raise ValueError("--most-probable is always exact, so it takes no --method sample")
+    if more and (do or likelihood):
+        raise ValueError(f"beside --do or --likelihood, {more[0]!r} needs a flag of its own")
     if n_samples and method != "sample":
         raise ValueError("--n-samples is for --method sample; give that too")
     if plot:
         check_writable(plot, inputs=[network])
     net = BayesNet.read(network)
     forced_columns = [name for name in do or () if table and name in net.states]
-    net = net.do(_pairs("--do", [one for one in do or () if one not in forced_columns], net.states))
+    forced = _pairs("--do", [one for one in do or () if one not in forced_columns], net.states)
+    net = net.do(forced)
     evidence = _pairs("evidence", [*(given or ()), *(more or ())], net.states)
     soft = _pairs("--likelihood", likelihood or [], net.states, "NUMBERS")
     likelihoods = {name: _likelihoods(name, text) for name, text in soft.items()}
@@ -116,7 +120,9 @@ def query(
     if plot:
         from jaxnb.report.plots import Figure, save_figure
 
-        save_figure(net.plot(evidence, Figure(), likelihoods=likelihoods, method=method), plot)
+        save_figure(
+            net.plot(forced | evidence, Figure(), likelihoods=likelihoods, method=method), plot
+        )
         notice(f"Drawn to {plot}")
 
 
@@ -137,12 +143,17 @@ def _pairs(
 
 
 def _likelihoods(name: str, text: str) -> dict[str, float] | list[float]:
-    parts = [part.rpartition(":") for part in text.split(",")]
-    states = [state.strip() for state, _, _ in parts]
+    """A state may itself hold commas and colons, so a pair ends at a number before a comma."""
     try:
-        numbers = [float(number) for _, _, number in parts]
+        if ":" not in text:
+            return list(map(float, text.split(",")))
+        *pairs, rest = re.split(r":\s*([-+\d.eE]+)\s*(?:,|$)", text)
+        numbers = list(map(float, pairs[1::2]))
     except ValueError:
-        raise ValueError(
-            f"--likelihood needs a number for each state of {name}, not {text!r}"
-        ) from None
-    return dict(zip(states, numbers, strict=True)) if any(states) else numbers
+        rest = text
+    if rest:
+        raise ValueError(f"--likelihood needs a number for each state of {name}, not {text!r}")
+    by_state = dict(zip(map(str.strip, pairs[::2]), numbers, strict=True))
+    if len(by_state) < len(numbers):
+        raise ValueError(f"--likelihood gives a state of {name} twice")
+    return by_state

@@ -284,6 +284,8 @@ class BayesNet(Exports):
             0.25
         """
         named = self._named
+        if not isinstance(interventions, Mapping):
+            raise TypeError(f"do takes a dict from variable to state, not {interventions!r}")
         row = named.encode_evidence(interventions)
         for name in interventions:
             if row[named.number(name)] < 0:

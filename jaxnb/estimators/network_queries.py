@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from jaxnb.models.network_questions import Question
 from jaxnb.runtime.warning import warn
 from jaxnb.table.inputs import as_table
 from jaxnb.table.nominal import Level
-from jaxnb.table.variables import NamedNetwork
+from jaxnb.table.variables import NamedNetwork, labelled
 
 if TYPE_CHECKING:
     import polars
@@ -177,8 +177,8 @@ class Queries:
         """Infer the posterior of each variable in each row of a table.
 
         Args:
-            table: The evidence. A missing value, or a variable without a column, is unobserved. It
-                may be None if `likelihoods` has the rows.
+            table: The evidence, as a table or a list of dicts. A missing value, or a variable
+                without a column, is unobserved. It may be None if `likelihoods` has the rows.
             likelihoods: As for `query`, and then for all rows; or an array [rows, states] for each
                 variable, or a column for each state. A row of missing values is no evidence.
             do: The columns whose values were forced, and not observed.
@@ -202,7 +202,12 @@ class Queries:
         """
         named = self._named
         asked = self._asked(variables)
+        if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
+            names = dict.fromkeys(chain(*table))
+            table = {name: [row.get(name) for row in table] for name in names}
         rows = as_table({} if table is None else table)
+        if isinstance(do, Mapping):
+            raise TypeError("do lists columns of the table; to force all rows, ask net.do({...})")
         forced = named.numbers(do)
         if absent := [named.names[one] for one in forced if named.names[one] not in rows.names]:
             raise ValueError(
@@ -345,6 +350,7 @@ class Queries:
         from jaxnb.models.training import key_for
 
         check_integer("n_samples", n_samples, 1, MOST_SAMPLES)
+        check_integer("seed", seed, 0, 2**32 - 1, also=(None,))
         return replace(question, sampling=Sampling(int(n_samples), key_for(seed)))
 
     def _row(self, evidence: Evidence) -> Int32[np.ndarray, "1 variables"]:
@@ -353,7 +359,7 @@ class Queries:
 
 def _n_rows_of(likelihoods: Likelihoods) -> int:
     lengths = [0]
-    for given in (likelihoods or {}).values():
+    for given in map(labelled, (likelihoods or {}).values()):
         columns = given.values() if isinstance(given, Mapping) else np.asarray(given, object).T
         lengths += map(np.size, columns)
     return max(lengths)
@@ -386,7 +392,8 @@ def _warn_of_few_samples(effective: Float[np.ndarray, " rows"]) -> None:
     n_doubtful = (effective < _FEWEST_EFFECTIVE_SAMPLES).sum()
     if n_doubtful:
         where = f"in {n_doubtful:,} of {len(effective):,} rows, " if len(effective) > 1 else ""
+        maybe = "" if effective.all() else ". Where it is 0, the evidence may be impossible"
         warn(
             f"{where}the effective number of samples is as low as {effective.min():.0f}, so the "
-            f"answer may be far off; raise {spelt('n_samples')}"
+            f"answer may be far off; raise {spelt('n_samples')}{maybe}"
         )

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import zip_longest
 from typing import NamedTuple
 
-from jaxnb.formats.sheet import WEIGHT, Origin, Record, Sheet, sheets_of
+from jaxnb.formats.sheet import WEIGHT, Origin, Record, Sheet, sheets_of, without_last
 from jaxnb.table.limits import check_columns
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
@@ -64,7 +64,7 @@ def is_arff(lines: Iterator[str]) -> bool:
     return bool(re.match(r"@relation\b", first, re.IGNORECASE))
 
 
-def arff_sheets(lines: Iterator[str], source: str) -> Iterator[Sheet]:
+def arff_sheets(lines: Iterator[str], source: str, footer: int | None) -> Iterator[Sheet]:
     numbered = _without_comments(lines)
     attributes = []
     for number, line in numbered:
@@ -84,7 +84,7 @@ def arff_sheets(lines: Iterator[str], source: str) -> Iterator[Sheet]:
     kinds = {attribute.name: attribute.kind for attribute in attributes} | {WEIGHT: "number"}
     names = [*(attribute.name for attribute in attributes), WEIGHT]
     records = (record(number, line) for number, line in numbered)
-    return sheets_of(Origin(source, "ARFF", kinds=kinds), names, records, [])
+    return sheets_of(Origin(source, "ARFF", kinds=kinds), names, without_last(records, footer), [])
 
 
 def _without_comments(lines: Iterator[str]) -> Iterator[tuple[int, str]]:

@@ -23,6 +23,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _PROPERTY = re.compile(r"""(?:"[^"\n]*"|[^;])*+;""")
+_LONGEST_HEAD = 256  # tokens
 _BLOCKS = ("network", "variable", "probability")
 
 
@@ -57,6 +58,22 @@ def _property_at(text: str, position: int) -> re.Match[str] | None:
 
 def _as_one(words: list[Token]) -> Token:
     return words[0] if len(words) == 1 else words[0]._replace(text=joined(words))
+
+
+def _start_of_block(head: list[Token]) -> int | None:
+    """Among the tokens before a brace."""
+
+    def could_start(place: int) -> bool:
+        keyword, *rest = head[place:]
+        if keyword.kind != "word" or keyword.text.lower() not in _BLOCKS:
+            return False
+        if keyword.text.lower() == "probability":
+            return bool(rest) and rest[0].text == "("
+        return len(rest) == 1 or head[-1].line == keyword.line
+
+    starts = list(filter(could_start, range(len(head))))
+    opening_a_line = [one for one in starts if one == 0 or head[one - 1].line < head[one].line]
+    return max(opening_a_line or starts, default=None)
 
 
 class _Parser(Tokens):
@@ -113,17 +130,17 @@ class _Parser(Tokens):
 
     def skip_to_block(self) -> bool:
         """Past any text between blocks. A block starts at the last keyword that opens a line."""
-        head = []
-        while not self.is_at("{"):
-            if self.next.kind == "end":
-                return False
-            head.append(self.take())
-        keywords = [
-            n for n, one in enumerate(head) if one.kind == "word" and one.text.lower() in _BLOCKS
-        ]
-        opening_a_line = [n for n in keywords if n == 0 or head[n - 1].line < head[n].line]
-        self.put_back(head[max(opening_a_line or keywords, default=0) :])
-        return True
+        head: list[Token] = []
+        while self.next.kind != "end":
+            if self.is_at("{") and (start := _start_of_block(head)) is not None:
+                self.put_back(head[start:])
+                return True
+            if self.is_at("type", "table", "default") and head and head[-1].text == "{":
+                self.put_back(head)  # a block with a misspelt keyword
+                return True
+            token = self.take()
+            head = [] if token.text == "}" else [*head[-_LONGEST_HEAD:], token]
+        return False
 
     def property(self, wanted: str) -> str:
         if self.next.kind != "property":

@@ -87,7 +87,7 @@ def _plain_cells(lines: list[str], dialect: Dialect) -> pl.DataFrame | None:
     if dialect.quotes != "none":
         quote = dialect.quote
         mark = pl.escape_regex(separator)
-        letters = f"[^{quote}{mark}" + (r"\\]*" if dialect.quotes == "backslash" else "]*")
+        letters = f"[^{quote}{mark}" + ("]*" if dialect.quotes == "double" else r'\\"]*')
         cell = f"(?:{quote}{letters}{quote}|{letters})"
         if not text.str.contains(f"^{cell}(?:{mark}{cell})*$").all():
             return None

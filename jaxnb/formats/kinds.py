@@ -282,6 +282,7 @@ class _Misfits(NamedTuple):
     cells: pl.Series
     best: pl.Series
     is_mixed: bool
+    is_at_the_top: bool
 
     def error(self, could_be_text: bool) -> str:
         name = self.cells.name
@@ -290,6 +291,8 @@ class _Misfits(NamedTuple):
         if self.is_mixed:
             return f"{problem}, written in another way than the rest; write them all alike"
         way_out = f"correct it, or give {spelt('na', [example])} if it is a missing value"
+        if self.is_at_the_top:
+            way_out += f", or {spelt('below_header')} if its row is not data"
         if could_be_text:
             way_out += f", or {spelt('categorical', [name])} to read the column as text"
         return f"{problem}; {way_out}"
@@ -304,7 +307,7 @@ def _misfits(sheet: Sheet, values: pl.Series, readings: Readings, kind: str) -> 
         fits_neither = first.is_null() & others[0].is_null()
         is_mixed = fits_neither.sum() == values.null_count()
     place = sheet.place(_first_row(is_misfit))
-    return _Misfits(kind, place, values.filter(is_misfit), best, is_mixed)
+    return _Misfits(kind, place, values.filter(is_misfit), best, is_mixed, is_misfit[0])
 
 
 def _check_is_text(misfits: _Misfits) -> None:

@@ -2,18 +2,21 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
 
 from jaxnb.core.spelling import spelt
+from jaxnb.formats.dates import utc_offsets
 from jaxnb.formats.reading import Reading
 from jaxnb.table.limits import check_columns
 
-_HIDDEN = (".", "_")  # Spark leaves _SUCCESS and checksums beside the parts
 _LENIENT_ZONES = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"  # polars' own way to take one like +05:30
 
 
@@ -23,62 +26,97 @@ def parquet_frames(
     reading: Reading,
     selected: Callable[[pl.DataFrame], pl.DataFrame],
     rows: int | None,
+    offsets: dict[str, list[int]],
 ) -> Iterator[pl.DataFrame]:
-    content = file if isinstance(file, Path) or hasattr(file, "raw") else file.read()
-    first_part = _first_part(content) if isinstance(content, Path) else content
+    """Timestamps with a fixed offset come in UTC, and that offset is noted in `offsets`."""
     with _errors_named(source):
-        scan = pl.scan_parquet(content, glob=False, hidden_file_prefix=_HIDDEN)
+        scan, first_part = _scan_of(file)
         check_columns(len(scan.collect_schema()), source)
         wanted = selected(scan.clear().collect()).columns
         scan = scan.select(pl.selectors.by_name(wanted))
         n_rows = scan.select(pl.len()).collect().item()
         categories = _categories(first_part, wanted, source, reading)
+        offsets |= _fixed_offsets(scan.collect_schema())
     end = max(n_rows, 1)  # a table without rows is still one chunk
     for start in range(0, end, rows or end):
         with _errors_named(source):
             frame = scan.slice(start, rows).collect()
-            columns = [_plain(column, reading) for column in frame]
+            columns = [
+                _in_utc(one) if one.name in offsets else _plain(one, reading) for one in frame
+            ]
             frame = pl.DataFrame([_declared(one, categories.get(one.name)) for one in columns])
         yield frame
 
 
-def _first_part(folder: Path) -> Path:
-    for path in sorted(folder.rglob("*")):
-        is_hidden = any(name.startswith(_HIDDEN) for name in path.relative_to(folder).parts)
-        if path.is_file() and not is_hidden:
-            with path.open("rb") as file:
-                if file.read(4) == b"PAR1":
-                    return path
-            break
-    raise ValueError(f"{folder} is a directory, and not one of Parquet parts; name a file in it")
+def _scan_of(file: IO[bytes] | Path) -> tuple[pl.LazyFrame, Any]:
+    """And the first part."""
+    if not isinstance(file, Path):
+        content = file if hasattr(file, "raw") else file.read()
+        return pl.scan_parquet(content), content
+    parts = sorted(filter(partial(_is_part, file), file.rglob("*")), key=_in_natural_order)
+    if not parts:
+        raise ValueError(f"{file} is a directory, and not one of Parquet parts; name a file in it")
+    wider = pl.ScanCastOptions(integer_cast="upcast", float_cast="upcast")
+    scan = pl.scan_parquet(parts, glob=False, hive_partitioning=True, cast_options=wider)
+    of_the_path = {name.partition("=")[0] for name in file.parts if "=" in name}
+    return scan.drop(of_the_path - set(pl.read_parquet_schema(parts[0]))), parts[0]
+
+
+def _is_part(folder: Path, path: Path) -> bool:
+    """Spark leaves _SUCCESS and checksums beside the parts, and people their notes."""
+    if any(name.startswith((".", "_")) for name in path.relative_to(folder).parts) or path.is_dir():
+        return False
+    with path.open("rb") as file:
+        return path.suffix == ".parquet" or file.read(4) == b"PAR1"
+
+
+def _in_natural_order(path: Path) -> str:
+    """So that part 2 comes before part 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
+
+
+def _fixed_offsets(schema: pl.Schema) -> dict[str, list[int]]:
+    zones = {name: getattr(dtype, "time_zone", None) or "" for name, dtype in schema.items()}
+    fixed = {name: zone for name, zone in zones.items() if zone.startswith(("+", "-"))}
+    return {name: utc_offsets(pl.Series([f"00:00{zone}"])) for name, zone in fixed.items()}
+
+
+def _in_utc(column: pl.Series) -> pl.Series:
+    assert isinstance(column.dtype, pl.Datetime)
+    return column.to_physical().cast(pl.Datetime(column.dtype.time_unit, "UTC"))
 
 
 def _categories(part: Any, wanted: list[str], source: str, reading: Reading) -> dict[str, Any]:
-    """The type of each column that pandas notes as a category. Polars does not read that note."""
-    notes = json.loads(pl.read_parquet_metadata(part).get("pandas", "{}"))
+    """Polars reads neither a category of numbers, which only pandas' note tells, nor an order."""
+    notes = json.loads(pl.read_parquet_metadata(part).get("pandas", "{}")).get("columns", ())
+    noted = {
+        one["field_name"]: one["metadata"]["ordered"]
+        for one in notes
+        if one["pandas_type"] == "categorical"
+    }
+    types: dict[str, Any] = {
+        name: pl.Categorical for name, is_ordered in noted.items() if not is_ordered
+    }
     schema = pl.read_parquet_schema(part)
-    types: dict[str, Any] = {}
-    for column in notes.get("columns", ()):
-        name = column["field_name"]
-        if column["pandas_type"] != "categorical" or name not in wanted or name not in schema:
-            continue
-        if not column["metadata"]["ordered"] or name in reading.categorical:
-            types[name] = pl.Categorical
-        elif schema[name] == pl.Categorical:  # numbers have an order of their own
-            types[name] = pl.Enum(_order_of(part, name, source))
+    of_text = [name for name in wanted if schema.get(name) == pl.Categorical]
+    undecided = [name for name in of_text if name not in (*types, *reading.categorical)]
+    if undecided and find_spec("pyarrow"):
+        return types | _ordered_among(undecided, part)
+    if ordered := [name for name in undecided if name in noted]:
+        raise ValueError(
+            f"{source}: the order of the category {ordered[0]!r} can be read only with pyarrow; "
+            f"install that, or give {spelt('categorical', ordered)} to do without the order"
+        )
     return types
 
 
-def _order_of(part: Any, name: str, source: str) -> list[str]:
-    try:
-        from pyarrow import BufferReader, parquet
-    except ImportError:
-        raise ValueError(
-            f"{source}: the order of the category {name!r} can be read only with pyarrow; install "
-            f"that, or give {spelt('categorical', [name])} to do without the order"
-        ) from None
+def _ordered_among(names: list[str], part: Any) -> dict[str, pl.Enum]:
+    from pyarrow import BufferReader, parquet
+
     file = parquet.ParquetFile(BufferReader(part) if isinstance(part, bytes) else part)
-    return file.read([name])[name].combine_chunks().dictionary.to_pylist()
+    ordered = [name for name in names if file.schema_arrow.field(name).type.ordered]
+    table = file.read(ordered)
+    return {name: pl.Enum(table[name].combine_chunks().dictionary.to_pylist()) for name in ordered}
 
 
 def _declared(column: pl.Series, dtype: Any) -> pl.Series:
@@ -90,8 +128,6 @@ def _declared(column: pl.Series, dtype: Any) -> pl.Series:
 def _plain(column: pl.Series, reading: Reading) -> pl.Series:
     if isinstance(column.dtype, pl.Decimal) and column.dtype.scale:
         column = column.cast(pl.Float64)
-    if isinstance(column.dtype, pl.Datetime) and (column.dtype.time_zone or "x")[0] in "+-":
-        column = column.to_physical().cast(pl.Datetime(column.dtype.time_unit, "UTC"))
     is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
     if not reading.na or not (is_text or column.dtype.is_numeric()):
         return column

@@ -18,7 +18,7 @@ from jaxnb.formats.delimited import delimited_sheets
 from jaxnb.formats.kinds import Findings, typed
 from jaxnb.formats.parquet import parquet_frames
 from jaxnb.formats.reading import Reading
-from jaxnb.formats.sheet import WEIGHT, Sheet, joined, without_footer
+from jaxnb.formats.sheet import WEIGHT, Sheet, joined, without_totals
 from jaxnb.formats.text import encoding_of, lines_of, opened, source_name, start_of
 from jaxnb.runtime.warning import warn
 
@@ -185,7 +185,7 @@ def chunks_of(
         raise ValueError(f"{source} is not a spreadsheet, so it has no sheet {reading.sheet!r}")
     selected = partial(_selected, source=source, reading=reading, expected=expected, only=only)
     if isinstance(file, Path) or start == _PARQUET_START:
-        for frame in parquet_frames(file, source, reading, selected, rows):
+        for frame in parquet_frames(file, source, reading, selected, rows, findings.offsets):
             yield Loaded(frame, "Parquet")
         return
     for sheet in _in_chunks(_sheets(file, source, reading, expected), rows, reading.footer):
@@ -218,22 +218,24 @@ def _sheets(
         return workbook_sheets(file, source, reading, expected)
     encoding = reading.encoding or encoding_of(file)
     if is_arff(lines_of(file, source, encoding)):
-        return arff_sheets(lines_of(file, source, encoding), source)
+        return arff_sheets(lines_of(file, source, encoding), source, reading.footer)
     return delimited_sheets(file, source, encoding, reading, expected)
 
 
 def _in_chunks(sheets: Iterator[Sheet], rows: int | None, footer: int | None) -> Iterator[Sheet]:
-    """Enough rows wait for the last chunk that a footer can be told, and cut off."""
+    """Enough rows wait for the last chunk that totals can be told, and cut off."""
     waiting: list[Sheet] = []
     is_whole = True
     for sheet in sheets:
         waiting.append(sheet)
-        while rows and sum(len(one.lines) for one in waiting) > rows + (footer or _ROWS_HELD_BACK):
+        while rows and sum(len(one.lines) for one in waiting) > rows + _ROWS_HELD_BACK:
             whole = joined(waiting)
             yield whole.part(0, rows)
             waiting = [whole.part(rows)]
             is_whole = False
-    last = without_footer(joined(waiting), footer, is_whole)
+    last = joined(waiting)
+    if footer is None:
+        last = without_totals(last, is_whole)
     end = max(len(last.lines), is_whole)  # a table without rows is still one chunk
     for start in range(0, end, rows or end):
         yield last.part(start, start + (rows or end))

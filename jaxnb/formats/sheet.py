@@ -1,9 +1,9 @@
 """From the records of any reader to rows of text under a header."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, groupby, islice
+from itertools import chain, dropwhile, groupby, islice
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -14,7 +14,8 @@ from jaxnb.core.checks import listed
 from jaxnb.core.spelling import spelt
 from jaxnb.explain.wording import counted
 from jaxnb.formats.guesses import header as headers
-from jaxnb.formats.guesses import margins
+from jaxnb.formats.guesses.notes import notes_below
+from jaxnb.formats.guesses.totals import TOTAL, n_summary_rows
 from jaxnb.formats.reading import Reading
 from jaxnb.table.limits import check_columns
 
@@ -96,14 +97,16 @@ def sheets_below_header(
         if headers.lacks_row_names(names, [cells for _, cells in below if any(cells)]):
             remarks.append("The header is one short, so the first column holds the rows' names.")
             names = ["", *names]
-        notes = margins.notes_below([cells for _, cells in below], reading.below_header)
+        notes = notes_below([cells for _, cells in below], reading.below_header)
         if notes.n_rows:
             skipped = f"{counted(notes.n_rows, origin.unit)} of {notes.what} below the header"
             remarks.append(f"Skipped {skipped} ({spelt('below_header', 0)} reads all as data).")
         roles = dict(zip(_column_names(names, origin.source), notes.roles, strict=False))
         origin = origin._replace(roles={name: role for name, role in roles.items() if role})
         below = below[notes.n_rows :]
-    return sheets_of(origin, names, chain(below, records), remarks)
+    if origin.unit == "row":  # a sheet may have spacing under its header
+        below = list(dropwhile(lambda record: not any(record[1]), below))
+    return sheets_of(origin, names, without_last(chain(below, records), reading.footer), remarks)
 
 
 def _header_in(
@@ -120,13 +123,17 @@ def _header_in(
         line, first_cells = records[n_titles]
         if n_titles:
             remarks.append(f"The rows start at {unit} {line}; skipped {counted(n_titles, unit)}.")
-        return line - 1, [""] * len(first_cells)
+        return line - 1 if n_titles else 0, [""] * len(first_cells)
     if header is None:
         header = headers.header_row(records, expected, origin.source, unit)
         if n_titles := sum(line < header for line, _ in records):
             titles = counted(n_titles, unit)
             remarks.append(f"The header is {unit} {header}; skipped {titles} above it.")
     for record in records:
+        if record[0] == header and NOT_CALCULATED in record[1]:
+            raise ValueError(
+                f"{origin.source}, {unit} {header}: a name is a formula without a stored value"
+            )
         if record[0] == header:
             return record
     raise ValueError(
@@ -164,18 +171,37 @@ def sheets_of(
     remarks += [f"Skipped {counted(number, what)}." for what, number in skipped.items() if number]
 
 
-def without_footer(sheet: Sheet, footer: int | None, is_whole: bool) -> Sheet:
+def without_totals(sheet: Sheet, is_whole: bool) -> Sheet:
     """Of the last sheet of a file. `is_whole` says whether it has all the rows."""
-    n_rows = len(sheet.lines)
-    if footer is None:
-        footer = margins.n_summary_rows(sheet.cells, is_whole)
-        if footer:
-            where = f"from {sheet.origin.unit} {sheet.lines[-footer]} on"
-            sheet.remarks.append(f"Skipped the totals {where} ({spelt('footer', 0)} keeps them).")
-    end = max(n_rows - footer, 0)
-    while footer and end and not any(sheet.cells.row(end - 1)):
+    n_totals = 0 if sheet.origin.kinds else n_summary_rows(sheet.cells, is_whole)
+    if not n_totals:
+        return sheet
+    end = len(sheet.lines) - n_totals
+    where = f"from {sheet.origin.unit} {sheet.lines[end]} on"
+    sheet.remarks.append(f"Skipped the totals {where} ({spelt('footer', 0)} keeps them).")
+    while end and not any(sheet.cells.row(end - 1)):
         end -= 1
     return sheet.part(0, end)
+
+
+def without_last(records: Iterator[Record | Block], n_rows: int | None) -> Iterator[Record | Block]:
+    """Whatever their length. Blank ones do not count."""
+    if not n_rows:
+        yield from records
+        return
+    waiting: deque[Record] = deque()
+    n_filled = 0
+    for item in records:
+        for record in _records_of(item) if isinstance(item, Block) else [item]:
+            waiting.append(record)
+            n_filled += any(map(str.strip, record[1]))
+            while n_filled > n_rows:
+                n_filled -= any(map(str.strip, waiting[0][1]))
+                yield waiting.popleft()
+
+
+def _records_of(block: Block) -> Iterator[Record]:
+    return enumerate(map(list, block.cells.iter_rows()), block.first_line)
 
 
 def _column_names(header: list[str], source: str) -> list[str]:
@@ -212,8 +238,7 @@ def _tables(
 
     def table_of_block(block: Block) -> tuple[Int[np.ndarray, " rows"], pl.DataFrame]:
         if block.cells.width != width:
-            rows = map(list, block.cells.iter_rows())
-            return table(enumerate(rows, block.first_line))
+            return table(_records_of(block))
         lines = block.first_line + np.arange(len(block.cells))
         renaming = dict(zip(block.cells.columns, names, strict=True))
         return lines, block.cells.rename(renaming)
@@ -241,11 +266,13 @@ def _all_equal(cells: pl.DataFrame, texts: list[str]) -> Bool[np.ndarray, " rows
 def _resized(origin: Origin, line: int, cells: list[str], fewest: int, width: int) -> list[str]:
     """A row with the header's length, from which it may differ only by trailing separators."""
     is_blank = not any(map(str.strip, cells))
-    if not is_blank and (len(cells) < fewest or any(map(str.strip, cells[width:]))):
+    is_short = len(cells) < fewest and not TOTAL.fullmatch(cells[0].strip())
+    if not is_blank and (is_short or any(map(str.strip, cells[width:]))):
         raise ValueError(
             f"{origin.source}, {origin.unit} {line} has {counted(len(cells), 'cell')}, "
             f"but the header has {fewest}; mend or remove that {origin.unit}, or correct the "
-            f"guess ({origin.form}) with {spelt('separator')} or {spelt('header')}"
+            f"guess ({origin.form}) with {spelt('separator')}, {spelt('header')} or "
+            f"{spelt('footer')}"
         )
     padding = [""] * (width - len(cells))
     return cells[:width] + padding

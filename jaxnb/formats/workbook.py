@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import filterfalse
 from typing import IO, Any
 
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
@@ -11,13 +12,23 @@ from jaxnb.core.checks import listed, suggestion
 from jaxnb.core.spelling import spelt
 from jaxnb.formats import xlsx
 from jaxnb.formats.guesses.header import header_row
+from jaxnb.formats.guesses.units import is_unit
 from jaxnb.formats.reading import Reading
-from jaxnb.formats.sheet import NOT_CALCULATED, SAMPLE_ROWS, Origin, Sheet, sheets_below_header
+from jaxnb.formats.sheet import (
+    NOT_CALCULATED,
+    SAMPLE_ROWS,
+    Origin,
+    Record,
+    Sheet,
+    sheets_below_header,
+)
 from jaxnb.formats.text import start_of
 
 _Range = tuple[xlsx.Place, xlsx.Place]  # its first cell and its last
 
 _DAY_ZERO = dt.datetime(1899, 12, 31)
+_FALSE_LEAP_DAY = 60  # spreadsheets count a 29 February 1900
+_LONGEST_TIME = dt.timedelta(1000)
 
 
 def workbook_sheets(
@@ -92,23 +103,52 @@ def _with_merged_cells_filled(
     filled = [(row, cells) for row, cells in enumerate(texts[:SAMPLE_ROWS], 1) if any(cells)]
     header = reading.header
     if header is None:
-        header = header_row(filled, expected, origin.source, origin.unit) if filled else 0
+        header = _header_among(filled, merged, origin, expected)
+    tall = [(top, bottom) for (top, _), (bottom, _) in merged if top < header <= bottom + 1]
+    first = min([header - 1, *(top for top, _ in tall)])
+    last = max([header - 1, *(bottom for _, bottom in tall)])
     for (top, left), (bottom, right) in merged:
-        for cells in texts[max(top, header) : bottom + 1]:
-            covered = cells[left : right + 1]
-            if len(covered) < len(cells):  # or else it is a remark, across the whole table
-                cells[left : right + 1] = covered[:1] * len(covered)
+        for cells in texts[max(top, first if first < last else header) : bottom + 1]:
+            if sum(map(bool, cells)) > 1 or left > 1:  # or else it is a title, or a remark
+                cells[left : right + 1] = cells[left : left + 1] * len(cells[left : right + 1])
+    if first < last and reading.header is None:
+        columns = zip(*texts[first : last + 1], strict=True)
+        names = list(map(_joined_name, columns))
+        texts[first : last + 1] = [[""] * len(names)] * (last - first) + [names]
     return texts
+
+
+def _header_among(
+    rows: list[Record], merged: list[_Range], origin: Origin, expected: Sequence[str]
+) -> int:
+    """A name that is merged downwards must not look like a value that comes again."""
+    lower = {
+        row + 1
+        for (top, _), (bottom, _) in merged
+        for row in range(top + 1, min(bottom + 1, SAMPLE_ROWS))
+    }
+    tops = [record for record in rows if record[0] not in lower]
+    return header_row(tops, expected, origin.source, origin.unit) if tops else 0
+
+
+def _joined_name(parts: Sequence[str]) -> str:
+    """Of a header of several rows, without any unit."""
+    first, *others = dict.fromkeys(filter(None, parts)) or [""]
+    return " ".join([first, *filterfalse(is_unit, others)])
 
 
 def _mend_long_times(rows: list[list[Any]]) -> None:
     """In the format h:mm, 30 hours come as a morning in January 1900."""
     types = [set(map(type, column)) for column in zip(*rows, strict=True)]
     for column, found in enumerate(types):
-        if found & {dt.time, dt.timedelta} and found & {dt.date, dt.datetime}:
-            for cells in rows:
-                if isinstance(cells[column], dt.date) and cells[column].year == 1900:
-                    cells[column] = dt.datetime.fromisoformat(str(cells[column])) - _DAY_ZERO
+        if not found & {dt.date, dt.datetime}:
+            continue
+        dated = [cells for cells in rows if isinstance(cells[column], dt.date)]
+        spans = [dt.datetime.fromisoformat(str(cells[column])) - _DAY_ZERO for cells in dated]
+        has_times = found & {dt.time, dt.timedelta} or dt.datetime in found
+        if has_times and max(spans) < _LONGEST_TIME:
+            for cells, span in zip(dated, spans, strict=True):
+                cells[column] = span + dt.timedelta(span.days >= _FALSE_LEAP_DAY)
 
 
 def _sheet_name(names: list[str], wanted: str | int, source: str) -> str:

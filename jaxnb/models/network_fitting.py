@@ -26,7 +26,7 @@ from jaxnb.runtime.padding import pad
 from jaxnb.runtime.programs import Compiler, on_device
 from jaxnb.runtime.running import run
 from jaxnb.table.inputs import Table
-from jaxnb.table.targets import encode_weights
+from jaxnb.table.targets import encode_weights, with_mean_one
 from jaxnb.table.variables import NamedNetwork
 
 Tables = tuple[Float[np.ndarray, "*parent_states states"], ...]
@@ -134,4 +134,7 @@ def rows_of(
 ) -> tuple[_States, _Weights]:
     if not table.n_rows:
         raise ValueError("the table is empty: it has no rows")
-    return named.encode(table, others_allowed=True), encode_weights(sample_weight, table.n_rows)
+    weight = encode_weights(sample_weight, table.n_rows)
+    if weight.max() < 1:  # they are shares, as for a classifier
+        weight = with_mean_one(weight)
+    return named.encode(table, others_allowed=True), weight

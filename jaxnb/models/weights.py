@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 from jaxnb.core.dataset import DOMINANCE
 from jaxnb.core.host import HostDataset, as_jax
 from jaxnb.runtime.devices import Devices
-from jaxnb.table.targets import encode_weights
+from jaxnb.table.targets import encode_weights, with_mean_one
 
 _ROWS_PER_DOMINANT_ROW = 10
 
@@ -19,9 +19,7 @@ def in_copies(host: HostDataset, devices: Devices) -> HostDataset:
     if max(devices.from_each_host(float(host.weight.max()))) >= 1:
         return host
     total, n_rows = devices.total([host.weight.sum(dtype=float), np.count_nonzero(host.weight)])
-    scaled = host.weight * (n_rows / total)
-    copies = np.where(np.isclose(scaled, 1, rtol=1e-6, atol=0), 1, scaled)
-    return replace(host, weight=as_jax(copies.astype(np.float32)))
+    return replace(host, weight=as_jax(with_mean_one(host.weight, n_rows / total)))
 
 
 def weighted(host: HostDataset, factors: Float[np.ndarray, " classes"]) -> HostDataset:

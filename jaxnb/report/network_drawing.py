@@ -89,7 +89,7 @@ def draw_network(
     if common_parent is not None:
         caption = f"{literal(named.names[common_parent])} is also a parent of every one of these"
     elif strengths is not None:
-        caption = "Edges are as wide as their share of the resamples; dashed below a half"
+        caption = "Width: share of resamples. Dashed: under half"
     if caption:
         top += 2 * _LINE
 

@@ -200,7 +200,7 @@ def _check_counts(size: int, record: Record) -> Record:
 
 def _encoded(value: Any, arrays: list[AnyArray]) -> Json:
     """JSON for `value`, with its arrays set aside in `arrays`."""
-    if isinstance(value, np.generic) and value.dtype.kind != "M":
+    if isinstance(value, np.generic) and value.dtype.kind not in "Mm":
         value = value.item()
     if isinstance(value, float) and not np.isfinite(value):
         return {"float": str(value)}
@@ -221,9 +221,11 @@ def _encoded(value: Any, arrays: list[AnyArray]) -> Json:
     if isinstance(value, list | set | frozenset | range) or hasattr(value, "to_list"):
         return [_encoded(item, arrays) for item in value]
     if type(value).__name__ == "Interval":  # a label from pandas.cut
-        if isinstance(value.left, Real):
-            return {"interval": _encoded([value.left, value.right, value.closed], arrays)}
-        return str(value)
+        ends = [
+            end if isinstance(end, Real) else end.to_numpy() for end in (value.left, value.right)
+        ]
+        zone = getattr(value.left, "tz", None)
+        return {"interval": _encoded([*ends, value.closed, zone and str(zone)], arrays)}
     if callable(value):
         raise ValueError(f"{value!r} is a function, and a model file holds no code")
     raise ValueError(
@@ -239,8 +241,8 @@ def _decoded(value: Any, array: Callable[[int], Any]) -> Any:
             return Record(name, {field: _decoded(item, array) for field, item in fields.items()})
         case {"array": number}:
             return array(number)
-        case {"interval": [left, right, closed]}:
-            return _interval(_decoded(left, array), _decoded(right, array), closed)
+        case {"interval": [left, right, closed, zone]}:
+            return _interval(_decoded(left, array), _decoded(right, array), closed, zone)
         case {"objects": items}:
             return np.fromiter(_decoded(items, array), object, len(items))
         case {"pairs": pairs}:
@@ -254,12 +256,15 @@ def _decoded(value: Any, array: Callable[[int], Any]) -> Any:
     return value
 
 
-def _interval(left: float, right: float, closed: str) -> object:
+def _interval(left: Any, right: Any, closed: str, zone: str | None) -> object:
     """Without pandas, its text."""
     try:
-        from pandas import Interval
+        from pandas import Index, Interval
     except ImportError:
         opening = "[" if closed in ("left", "both") else "("
         closing = "]" if closed in ("right", "both") else ")"
         return f"{opening}{left}, {right}{closing}"
-    return Interval(left, right, closed)
+    ends = Index([left, right])
+    if zone:
+        ends = ends.tz_localize("UTC").tz_convert(zone)
+    return Interval(*ends.tolist(), closed)

@@ -163,3 +163,11 @@ def class_factors(
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"{option} must be finite and not negative, not {class_weight!r}")
     return factors
+
+
+def with_mean_one(
+    weight: Float32[np.ndarray, " rows"], factor: float | None = None
+) -> Float32[np.ndarray, " rows"]:
+    """Among the rows that have weight. `factor` does that if some rows are elsewhere."""
+    scaled = weight * (factor or np.count_nonzero(weight) / weight.sum(dtype=float))
+    return np.where(np.isclose(scaled, 1, rtol=1e-6, atol=0), 1, scaled).astype(np.float32)

@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 from jax import Array
 from jaxtyping import Float, Float64, Int32
+from narwhals.dependencies import is_pandas_series
 
 from jaxnb.bayesnet.graph import Graph, ancestral_order
 from jaxnb.bayesnet.network import Network
@@ -69,7 +70,7 @@ class NamedNetwork:
         return [self.number(name) for name in names]
 
     def encode_evidence(
-        self, evidence: Mapping[str, object] | None
+        self, evidence: Mapping[str, Any] | None
     ) -> Int32[np.ndarray, " variables"]:
         """Each variable's state number, or −1 if it is unobserved."""
         if not isinstance(evidence, Mapping | None):
@@ -79,6 +80,8 @@ class NamedNetwork:
         row = np.full(len(self.names), -1, np.int32)
         for name, state in (evidence or {}).items():
             variable = self.number(name)
+            if np.ndim(state) or isinstance(state, Mapping):
+                raise ValueError(f"{name} takes one state; give soft evidence as likelihoods=")
             cells = as_cells(str(name), [state])
             row[variable] = self._codes(variable, cells, by_row=False)[0]
         return row
@@ -98,6 +101,7 @@ class NamedNetwork:
     ) -> Float64[np.ndarray, "rows states"]:
         name = self.names[variable]
         states = self.states[variable]
+        given = labelled(given)
         by_state = isinstance(given, Mapping)
         if by_state:
             codes = self._codes(variable, as_cells(name, list(given)), by_row=False).tolist()
@@ -118,6 +122,8 @@ class NamedNetwork:
                 f"likelihoods cannot have the shape {values.shape}"
             )
         values[np.isnan(values).all(-1)] = 1
+        if n_rows == 1 and not values.any():
+            raise ValueError(f"the likelihoods of {name} are all 0, which is impossible")
         if not (np.isfinite(values) & (values >= 0)).all():
             raise ValueError(f"the likelihoods of {name} must be finite numbers of at least 0")
         return np.broadcast_to(values, (n_rows, len(states)))
@@ -187,12 +193,22 @@ def states_in(table: Table, name: str) -> tuple[Level, ...]:
     else:
         declared = as_levels(cells.categories)
         states = tuple(declared if cells.is_ordered else sorted(set(declared)))
-    if not 0 < len(states) <= MOST_STATES:
+    if not states:
+        raise ValueError(f"column {name!r} has no values, so its states are not known")
+    if len(states) > MOST_STATES:
         raise ValueError(
             f"column {name!r} has {len(states):,} different values, and a variable takes from 1 to "
             f"{MOST_STATES:,} states; cut it into ranges, or leave it out"
         )
     return states
+
+
+def labelled(likelihoods: Any) -> Any:
+    """A dataframe, or a pandas series with an index of its own, as a dict by state."""
+    if hasattr(likelihoods, "columns"):
+        return {state: likelihoods[state].to_numpy() for state in likelihoods.columns}
+    has_labels = is_pandas_series(likelihoods) and type(likelihoods.index).__name__ != "RangeIndex"
+    return likelihoods.to_dict() if has_labels else likelihoods
 
 
 def interval_states(cuts: Sequence[str]) -> tuple[str, ...]:

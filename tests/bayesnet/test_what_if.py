@@ -47,6 +47,12 @@ def test_interventions_under_vmap_follow_the_truncated_product():
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("state", ["on", np.array(5), -1, np.array([0, 1])])
+def test_an_intervention_needs_one_of_the_states(state):
+    with pytest.raises(ValueError, match="the state of variable 1"):
+        bayesnet.do(random_network(1), {1: state})
+
+
 def test_sampling_under_vmap_is_within_its_own_error():
     network = random_network(2)
     rows = np.where(np.arange(7) % 3, -1, bayesnet.sample(network, KEY, 3))

@@ -83,6 +83,12 @@ def test_what_if_queries(run):
         "effective number of samples is 2,000"
         in run("query n.net --method sample --n-samples 2000").err
     )
+    by_name = run(
+        "query n.net --do sprinkler=off --variable rain "
+        "--likelihood lawn=table:4,5-12:2,Asy/Patch:1"
+    )
+    assert by_name.out == forced
+    assert "a flag of its own" in run("query n.net --do sprinkler=off lawn=table", status=1).err
     assert run("show n.net --variable sprinkler").out.splitlines()[0] == "P(sprinkler | rain)"
 
     Path("rows.csv").write_text(

@@ -78,9 +78,17 @@ def test_an_ordered_category_can_be_declared_nominal():
     assert jaxnb.encode(winds, [0, 1, 0, 1, 0], categorical="wind")[0].n_levels == (5,)
 
 
-def test_labels_from_pandas_cut_are_saved(tmp_path):
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.cut(np.arange(30), [-np.inf, 9.5, 20, 40]),
+        pd.cut(pd.date_range("2024", periods=30, tz="Asia/Tokyo"), 3),
+        pd.cut(pd.to_timedelta(np.arange(30), "h"), 3),
+    ],
+)
+def test_labels_from_pandas_cut_are_saved(labels, tmp_path):
     x = np.arange(30.0)[:, None]
-    model = TreeClassifier(prune=None).fit(x, pd.cut(x[:, 0], [-np.inf, 9.5, 20, 40]))
+    model = TreeClassifier(prune=None).fit(x, labels)
     jaxnb.save(model, tmp_path / "m")
     assert jaxnb.load(tmp_path / "m").predict(x).tolist() == model.predict(x).tolist()
 

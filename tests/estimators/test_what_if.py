@@ -196,3 +196,18 @@ def test_a_declared_category_without_rows_is_a_state(wind, states):
     wind = pd.Series(wind) if isinstance(wind, pd.Categorical) else wind
     net = BayesNet.from_edges([("wind", "sail")]).fit({"wind": wind, "sail": [0, 1]})
     assert net.states["wind"] == states
+
+
+def test_labelled_likelihoods_go_by_their_labels():
+    net = BayesNet.from_dict(LAWN)
+    expected = shares_of(net.query(likelihoods={"lawn": [1, 4]}), "season")
+    by_series = net.query(likelihoods={"lawn": pd.Series({"green": 4, "brown": 1})})
+    assert shares_of(by_series, "season") == expected
+    for frame in (pd.DataFrame, pl.DataFrame):
+        rows = net.query_many(
+            None, likelihoods={"lawn": frame({"green": [4] * 3, "brown": [1] * 3})}
+        )
+        np.testing.assert_allclose(rows["season"], [expected] * 3, atol=1e-6)
+    assert net.query_many([{"hose": "on"}, {}])["season"][:, 0] == pytest.approx([1, 0.6])
+    with pytest.raises(TypeError, match="lists columns"):
+        net.query_many({"hose": ["on"]}, do={"hose": "off"})

@@ -41,8 +41,8 @@ ERRORS = {
     "long row": (
         "a,y\n1,2\n1,2,3\n4,5\n",
         {},
-        "with separator or header",
-        "with --separator or --header",
+        "with separator, header or footer",
+        "with --separator, --header or --footer",
     ),
     "encoding": ("a,y\né,p\n", {"encoding": "ascii"}, "give encoding", "give --encoding"),
     "separator": ("a,y\n", {"separator": "ab"}, "separator must be", "--separator must be"),

@@ -118,6 +118,7 @@ def test_states_that_are_intervals(states, mark):
 
 def test_text_between_blocks_is_skipped():
     prose = '\nThis network has a variable (or two) of 5" each;\nprobability is belief.\n'
+    prose += "see {this} note\n"
     wordy = prose + SPRINKLER.replace("\nprobability", prose + "probability") + prose
     assert write_bif(parsed(wordy)) == write_bif(parsed(SPRINKLER))
     with pytest.raises(ValueError, match="line 4: expected 'network', 'variable' or 'probability'"):

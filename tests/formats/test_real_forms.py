@@ -66,10 +66,16 @@ FORMS = {
     "totals and means after a gap": HEADER
     + BODY
     + f",,\nGrand total:,{TOTAL},all\nAverage,12.2,\n",
+    "totals in any language": HEADER + BODY + f"合計,{TOTAL},NA\n",
+    "short totals and a source": HEADER + BODY + f"**Total**,{TOTAL}\nSource: a farm,,\n",
+    "capital types, then units": HEADER + "D,C,D\n,,class\n,kg,\n" + BODY,
+    "roles alone": HEADER + ",,class\n" + BODY,
+    "single quotes and blanks": lines([NAMES, *ROWS], " , ", "'{}'"),
+    "single quotes and spaces": lines([NAMES, *ROWS], " ", "'{}'"),
     "unlabelled totals": HEADER + BODY + f",{TOTAL},\n",
     "row names": HEADER + lines((f"r{i}", *row) for i, row in enumerate(ROWS)),
     "row names and spaces": lines([NAMES, *((i, *row) for i, row in enumerate(ROWS))], " ", '"{}"'),
-    "fence": f"Here it is, as asked:\n\n```csv\n{HEADER}{BODY}```\nAnything else?\n",
+    "fence": f"Here it is, as asked:\n\n```csv title=x\n{HEADER}{BODY}```\nAnything else?\n",
     "Markdown table": "```\n"
     + lines(
         [["", *NAMES, ""], ["", ":--", "--:", "---", ""], *(["", *row, ""] for row in ROWS)], "|"
@@ -93,7 +99,7 @@ def test_each_guess_is_reported_and_can_be_overruled(read, caplog):
         read(HEADER + "-,g,-\n" + BODY + f"Total,{TOTAL},\n")
     assert "1 line of units" in caplog.text and "totals from line 15 on (footer=0" in caplog.text
     assert len(read(FORMS["totals"], footer=0)) == 13
-    assert read(HEADER + "a,b,c\n" + BODY + "the end,,\n", below_header=1, footer=1).rows() == ROWS
+    assert read(HEADER + "a,b,c\n" + BODY + "the end\n\n", below_header=1, footer=1).rows() == ROWS
     assert read(FORMS["units row"], below_header=0, categorical="mass")["mass"][0] == "g"
     assert read(FORMS["units in cells"], categorical="mass")["mass"][0] == "10.5 kg"
     assert read(FORMS["single quotes where needed"], quotes="none")["fruit"][1] == "'key lime'"
@@ -104,6 +110,18 @@ def test_each_guess_is_reported_and_can_be_overruled(read, caplog):
     [
         (HEADER + BODY + "Total,11.5,no\n", ROWS[0], ("Total", 11.5, "no")),
         ("a,b\nc,d\ns,c\nd,t\nx,y\n", ("c", "d"), ("x", "y")),
+        ("n,q,y\n1,good,\n3,poor,\n2,average,\n", (1, "good", None), (2, "average", None)),
+        (
+            "t,n,y\nUp,1,a\nIt,2,b\nTotal Recall,1990,\n",
+            ("Up", 1, "a"),
+            ("Total Recall", 1990, None),
+        ),
+        ("x,c\n1,y\n0,n\n1,y\n0,n\n2,\n", (1, "y"), (2, None)),
+        ("full name\nAnn B Lee\nBob C Day\n", ("Ann B Lee",), ("Bob C Day",)),
+        ("a,b\n007B,12 Main\n012B,14 Main\n", ("007B", "12 Main"), ("012B", "14 Main")),
+        ("a,b\nc,d\n,\nx,y\nc,d\n", ("c", "d"), ("c", "d")),
+        ("field,type\ndate,datetime\nage,int\nname,str\n", ("date", "datetime"), ("name", "str")),
+        ("a,b\n'x',1\n\"p, q\",2\n", ("'x'", 1), ("p, q", 2)),
         ("a,b\nm,3\nk,4\ng,7\n", ("m", 3), ("g", 7)),
         ("a,b\n4WD,1st\n2WD,2nd\n", ("4WD", "1st"), ("2WD", "2nd")),
         ("a,b\n's-Gravenhage,1\nd'Arc,2\n", ("'s-Gravenhage", 1), ("d'Arc", 2)),
@@ -138,9 +156,41 @@ def test_a_banner_above_rows_without_names(read, banner):
     assert read(banner + BODY, header=0).rows() == ROWS
 
 
-def test_mixed_units_are_an_error(read):
-    with pytest.raises(ValueError, match="line 22: column 'a' has numbers in 'kg' and in 'lb'"):
-        read("a,b\n" + "".join(f"{n} kg,p\n" for n in range(20)) + "3 lb,q\n")
+def test_mixed_units_are_an_error_but_not_their_spellings(read):
+    def with_units(usual, last):
+        return read("a,b\n" + "".join(f"{n} {usual},p\n" for n in range(20)) + f"3 {last},q\n")
+
+    for usual, last in [("kg", "lb"), ("mPa", "MPa")]:
+        with pytest.raises(ValueError, match=f"line 22: column 'a' has numbers in '{usual}' and"):
+            with_units(usual, last)
+    for usual, last in [("kg", "KG"), ("min", "Minutes")]:
+        assert with_units(usual, last)["a"][-1] == 3
+
+
+def test_an_apostrophe_inside_single_quotes(read):
+    table = read("'a','b'\n'O\\'Neil',1\n\"O'Hara\",2\n'd''Arc',3\n")
+    assert table["a"].to_list() == ["O'Neil", "O'Hara", "d'Arc"]
+
+
+def test_a_header_of_two_merged_rows_becomes_one(read):
+    def fill(book, sheet):
+        with_rows(
+            sheet, [["", "first", "last", "cm"], ["a", "Ann", "Lee", 1], ["b", "Bo", "Day", 2]], 1
+        )
+        sheet.merge_range(0, 0, 1, 0, "team")
+        sheet.merge_range(0, 1, 0, 2, "name")
+        sheet.write(0, 3, "height")
+
+    table = read(workbook(fill))
+    assert (table.columns, len(table)) == (["team", "name first", "name last", "height"], 2)
+
+
+def test_parts_are_read_in_the_order_of_their_numbers(tmp_path):
+    (folder := tmp_path / "run=3").mkdir()
+    (folder / "README.md").write_text("twelve parts")
+    for number in range(12):
+        pl.DataFrame({"n": [number]}).write_parquet(folder / f"part.{number}.parquet")
+    assert jaxnb.read_table(folder).rows() == [(number,) for number in range(12)]
 
 
 def test_an_empty_record_between_others_is_a_row(read, tmp_path):

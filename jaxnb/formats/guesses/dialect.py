@@ -4,10 +4,10 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import chain, islice, pairwise, takewhile
 from typing import Any, NamedTuple
 
-from jaxnb.formats.guesses.header import MOST_TITLE_ROWS, lacks_row_names
+from jaxnb.formats.guesses.header import MOST_TITLE_ROWS, NUMBER, lacks_row_names
 from jaxnb.formats.reading import Reading
 from jaxnb.formats.text import LONGEST_LINE, taken
 
@@ -18,8 +18,15 @@ _QUOTES = {
     "backslash": ', \\" for a quote',
     "none": ", no quoting",
 }
-_FENCE = re.compile(r"\s*(```+|~~~+)\s*[\w-]*\s*")
+_FENCE = re.compile(r"\s*(```+[^`]*|~~~ ?[a-z]*\s*)")
 _SPACE_AFTER_QUOTE = re.compile(r'((?:^|[,;|\t]) *"(?:[^"]|"")*+") +(?=[,;|\t]|$)')
+_START = r"(?:^|(?<=[,;|\t ]))"  # of a cell, whatever the separator
+_END = r"(?=[,;|\t \n]|$)"
+_SINGLE_QUOTED = rf"{_START}'(?:\\'|''|[^'\n])*+'{_END}"
+_EITHER_QUOTED = re.compile(
+    rf"""({_SINGLE_QUOTED})(?: +(?=[,;|\t]|$))?|{_START}"([^"\n]*)"{_END}"""
+)
+_BROKEN_BETWEEN_TABS = re.compile(r'(?:^|\t)"(?:[^"\t]|"")*+(?!" *(?:\t|$))')
 _LONE_BACKSLASH = re.compile(r'\\[\\"]?')
 _LINES_SAMPLED = 300
 _CHARACTERS_SAMPLED = 2**21
@@ -54,7 +61,9 @@ class Dialect(NamedTuple):
 
     def _tidied(self, line: str) -> str:
         if self.separator == " ":
-            return line.strip(" \n") + "\n"
+            line = line.strip(" \n") + "\n"
+        if self.quotes == "single":
+            return _EITHER_QUOTED.sub(_in_single_quotes, line)
         if self.quotes == "backslash":  # one before any other letter is just a backslash
             return _LONE_BACKSLASH.sub(lambda found: found[0].ljust(2, "\\"), line)
         has_space = self.quotes == "double" and '" ' in line
@@ -104,37 +113,58 @@ def dialect_of(lines: Lines, reading: Reading, expected: Sequence[str]) -> tuple
     return dialect, bool(declared)
 
 
+def _in_single_quotes(cell: re.Match[str]) -> str:
+    """Writers escape an apostrophe by a backslash, or put that one cell in double quotes."""
+    if cell[1] is not None:
+        return cell[1].replace("\\'", "''")
+    return "'{}'".format(cell[2].replace("'", "''"))
+
+
 def _has_single_quotes(sample: list[str]) -> bool:
-    """Whether every cell that starts with one ends with one, and none has double quotes."""
-    text = "".join(sample)
-    start = r"(?m)(?:^|[,;|\t])[ ]*"
-    n_opened = len(re.findall(start + "'(?:[^'\n]|'')*+", text))
-    n_closed = len(re.findall(start + r"'(?:[^'\n]|'')*+'(?=[,;|\t\n]| '|$)", text))
-    return n_opened == n_closed > 0 and not re.search(start + '"', re.sub("'[^'\n]*'", "", text))
+    """Whether they enclose cells on several lines, and more often than double quotes do."""
+    cells = [[found[1] for found in _EITHER_QUOTED.finditer(line)] for line in sample]
+    n_double = sum(found.count(None) for found in cells)
+    n_single = sum(map(len, cells)) - n_double
+    n_opened = sum(len(re.findall(r"(?:^|[,;|\t]) *'", line)) for line in sample)
+    n_lines = sum(map(any, cells))
+    is_at_a_cell = n_opened > 0 or not re.search(r"[,;|\t]", "".join(sample))
+    return n_lines > 1 and is_at_a_cell and n_single > max(n_double, 0.8 * n_opened)
 
 
 def _quotes_of(usual: Dialect, sample: list[str], lines: Iterator[str]) -> str:
     """The usual way, unless it breaks a line, and another way mends all."""
-    widths = Counter(len(usual.cells_of(line)) for line in sample if line.strip())
-    width = max(widths.keys() - {0}, key=widths.__getitem__, default=0)
-    quoted: list[str] = []
+    with_backslash = usual._replace(quotes="backslash")
+    widths = Counter(
+        len(usual.cells_of(line) or with_backslash.cells_of(line)) for line in reversed(sample)
+    )
+    width = max([one for one in widths if one], key=widths.__getitem__, default=0)
     escaped: list[str] = []
-    for line in (line for line in lines if '"' in line):
-        witnesses = escaped if '\\"' in line else quoted
-        if len(witnesses) < _LINES_SAMPLED and sum(map(len, witnesses)) < _CHARACTERS_SAMPLED:
-            witnesses.append(line)
+    broken: list[str] = []  # each with the next, which a cell of two lines would go on in
+    for line, following in pairwise(chain(lines, [""])):
+        if '"' not in line:
+            continue
+        if '\\"' in line:
+            _note(escaped, line)
+        if usual.separator == "\t" and _BROKEN_BETWEEN_TABS.search(line):
+            _note(broken, line, following)
 
     def fits(quotes: str, some: list[str]) -> bool:
         dialect = usual._replace(quotes=quotes)
-        return all(len(dialect.cells_of(line)) == width for line in some)
+        return all(len(dialect.cells_of(line)) == width for line in some if line.strip())
 
     if not fits("double", escaped) and fits("backslash", escaped):
         return "backslash"
     # Tab-separated text often has no quoting at all, so a quote in it is just a letter.
-    may_be_plain = usual.separator == "\t" and '"' not in sample[0]
-    if may_be_plain and not fits("double", quoted) and fits("none", quoted + escaped):
-        return "none"
-    return "double"
+    n_quoted = sum(bool(re.search(r'(^|\t)"[^"\t]*"(\t|$)', line)) for line in sample)
+    may_be_plain = 2 * n_quoted < len(sample)
+    return (
+        "none" if may_be_plain and not fits("double", broken) and fits("none", broken) else "double"
+    )
+
+
+def _note(witnesses: list[str], *lines: str) -> None:
+    if len(witnesses) < _LINES_SAMPLED and sum(map(len, witnesses)) < _CHARACTERS_SAMPLED:
+        witnesses += lines
 
 
 def _separator_of(lines: list[str], expected: Sequence[str], quotes: str | None) -> str:
@@ -173,5 +203,6 @@ def _spaces_separate(lines: list[str], rows: list[list[str]], n_even: int) -> bo
     if not rows or any(other in first_line for other in "\t;|,"):
         return False
     header, *below = rows
-    has_short_header = '" "' in first_line or (len(header) > 1 and lacks_row_names(header, below))
+    has_numbers = any(NUMBER.fullmatch(cell) for cells in below for cell in cells[1:])
+    has_short_header = '" "' in first_line or (has_numbers and lacks_row_names(header, below))
     return len(rows) - n_even <= has_short_header

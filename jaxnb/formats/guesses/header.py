@@ -52,16 +52,22 @@ def n_banner_rows(rows: Rows) -> int:
     """In a file without a header: the first rows, that are narrow and unlike those below."""
     ((width, _),) = Counter(map(len, reversed(rows))).most_common(1)
     for index, cells in enumerate(rows[:MOST_TITLE_ROWS]):
-        is_narrow = len(cells) <= width / 2 or (_n_filled(cells) == 1 and width > 2)
-        is_lone_text = len(cells) == 1 < width
-        if not (is_lone_text or (is_narrow and not _data_share(rows, index))):
+        title = cells[0]
+        is_value = NUMBER.fullmatch(title) or any(row[0] == title for row in rows[index + 1 :])
+        is_padded_title = _n_filled(cells) == 1 and width > 2 and not title.isalnum() and title
+        is_short = len(cells) < width
+        if not ((is_short and len(cells) == 1) or ((is_short or is_padded_title) and not is_value)):
             return index
     return 0
 
 
 def lacks_row_names(names: list[str], rows: Rows) -> bool:
     """Whether every row starts with a name of its own, for which the header has none, as in R."""
-    if not rows or any(len(cells) != len(names) + 1 for cells in rows):
+    if (
+        not rows
+        or any(map(NUMBER.fullmatch, names))
+        or any(len(cells) != len(names) + 1 for cells in rows)
+    ):
         return False
     row_names = {cells[0] for cells in rows} - {""}
     return len(row_names) == len(rows) and any(cells[-1] for cells in rows)

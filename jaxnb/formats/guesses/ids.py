@@ -13,7 +13,8 @@ _ID_NAME = re.compile(
     r"|(row|record|case|serial)[\W_]?(no\.?|number|names?)?"
     r"|no\.?|nr\.?|#|"
     r"unnamed: ?[\d._]+|column 1"
-    r"|__index_level_\d+__|level_\d|\.\.\.\d+|row_?(id|num|nr)|_n_)|.*[a-z]I[Dd]"
+    r"|__index_level_\d+__|level_\d|\.\.\.\d+|row_?(id|num|nr)|_n_"
+    r"|s[rl]?\.? ?no\.?)|.*[a-z]I[Dd]"
 )
 _FEWEST_VALUES_OF_AN_ID = 10
 _LEAST_LENGTH_OF_FREE_TEXT = 30
@@ -58,7 +59,12 @@ def is_row_counter(column: pl.Series, place: int) -> bool:
     if numbers.min() < 0 or not (np.isfinite(numbers) & (numbers == np.rint(numbers))).all():
         return False
     steps = np.diff(numbers)
-    if _DEFAULT_NAME.fullmatch(column.name) and (steps > 0).all():  # some rows may have been cut
+    mostly_counts = (steps == 1).mean() >= 0.8  # some rows may have been cut, or two files joined
+    has_id_name = _ID_NAME.fullmatch(column.name)
+    if has_id_name and mostly_counts:
+        return True
+    starts_low = place == 0 and numbers[0] <= 2 and mostly_counts
+    if (steps > 0).all() and (has_id_name or starts_low or _DEFAULT_NAME.fullmatch(column.name)):
         return True
     if place == 0:  # the rows may have been sorted since
         steps = np.diff(np.sort(numbers))

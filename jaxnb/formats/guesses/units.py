@@ -12,13 +12,26 @@ _OTHERS = (
 )
 _ONE = rf"(?:{_PREFIXED}|{_OTHERS})(?:\^?-?[23²³])?"
 _UNIT = re.compile(rf"{_ONE}(?:[/·*]{_ONE})*\.?")
-_UNIT_IN_A_ROW = re.compile(rf"[\[(].*[\])]|{_UNIT.pattern}|[%$€£¥₹KCFA]|count|number|n|pcs")
+_UNIT_IN_A_ROW = re.compile(
+    rf"[\[(].*[\])]|{_UNIT.pattern}|[%$€£¥₹KCFA]|count|number|n|pcs|(?i:percent|celsius)"
+)
+_SHORT_FOR = {
+    "minute": "min",
+    "hour": "h",
+    "hr": "h",
+    "second": "s",
+    "sec": "s",
+    "year": "yr",
+    "month": "mo",
+    "week": "wk",
+}
+_NO_VALUE = re.compile(r"(?i)\W*(null|n/?a|none|nan|missing|unknown|blank|empty)\W*")
 _WITH_UNIT = r"^(?<number>[^\p{L}°℃]*\d[.,]?)(?<space>\s*)(?<unit>[\p{L}°℃][\p{L}°℃/·*^²³\d. ]*)$"
 
 
 def is_unit(cell: str) -> bool:
     """In a row under the header."""
-    return bool(_UNIT_IN_A_ROW.fullmatch(cell))
+    return bool(_UNIT_IN_A_ROW.fullmatch(cell)) and not _NO_VALUE.fullmatch(cell)
 
 
 def split_off(cells: pl.Series) -> tuple[pl.Series, list[str]]:
@@ -34,9 +47,14 @@ def split_off(cells: pl.Series) -> tuple[pl.Series, list[str]]:
     are_known = all(map(_is_known, words))
     is_in_all = len(units) == 1 and parts["unit"].count() == cells.count()
     is_a_word = (
-        is_in_all and units[0].isalpha() and len(units[0]) > 2 and (parts["space"] != "").all()
+        is_in_all
+        and units[0].isalpha()
+        and units[0].islower()
+        and len(units[0]) > 2
+        and (parts["space"] != "").all()
     )
-    if not (are_known or is_a_word):
+    are_codes = parts["number"].str.contains(r"^0\d").any() or words == ["B"]
+    if are_codes or not (are_known or is_a_word):
         return cells, []
     return parts["number"].fill_null(cells).alias(cells.name), units
 
@@ -46,8 +64,13 @@ def are_alike(first: str, second: str) -> bool:
 
 
 def _singular(word: str) -> str:
-    """MB is not mB, but "Years" is "year"."""
-    return word.lower().removesuffix("s") if len(word) > 2 else word
+    """One spelling for "Years" and "yr", and for kg and KG; but mW is not MW, nor Mb MB."""
+    lower = word.lower()
+    bare = lower.removesuffix("s") if len(word) > 2 else lower
+    if bare in _SHORT_FOR or bare in _SHORT_FOR.values():
+        return _SHORT_FOR.get(bare, bare)
+    has_telling_case = _UNIT.fullmatch(word) and (lower[0] == "m" or "b" in lower)
+    return word.replace("L", "l") if has_telling_case and bare != "lb" else bare
 
 
 def _is_known(word: str) -> bool:
