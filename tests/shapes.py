@@ -68,11 +68,15 @@ def checked(function):
     if not annotations:
         return function
     signature = inspect.signature(function)
+    passed = set()
 
     @functools.wraps(function)
     def call(*arguments, **keywords):
         result = function(*arguments, **keywords)
         values = signature.bind(*arguments, **keywords).arguments | {"return": result}
+        forms = tuple(_form_of(values.get(name)) for name in annotations)
+        if forms in passed:
+            return result
         with jaxtyped("context"):
             for name, annotation in annotations.items():
                 where = f"{function.__module__}.{function.__qualname__}: {name}"
@@ -82,9 +86,23 @@ def checked(function):
                 )
                 for value in values.get(name, ()) if is_starred else [values.get(name)]:
                     _check(value, annotation, where)
+        passed.add(forms)
         return result
 
     return call
+
+
+def _form_of(value):
+    """All that a check can see of a value. Looking that up is far quicker than checking again."""
+    kind = type(value)
+    if kind in (int, float, bool, str, types.NoneType):
+        return None
+    if fields := _shaped_fields(kind):
+        return kind, *[_form_of(getattr(value, name, None)) for name, _ in fields]
+    if isinstance(value, tuple | list):
+        return kind, *map(_form_of, value)
+    is_array = isinstance(value, np.ndarray | jax.Array)
+    return (value.shape, value.dtype) if is_array else None
 
 
 def _is_array(annotation):

@@ -81,8 +81,8 @@ def test_our_trees_come_close_to_the_published_cart(output_of):
 @pytest.mark.parametrize(
     ("command", "row"),
     [
-        ("accelerator.py --scale 0.01 naive-bayes-search", "`naive-bayes-search` | CPU"),
-        ("benchmark.py --scale 0.01 naive-bayes-search", "`naive-bayes-search`"),
+        ("accelerator.py --scale 0.01 network-batch", "`network-batch` | CPU"),
+        ("benchmark.py --scale 0.01 network-batch", "`network-batch`"),
         ("accuracy.py --model naive-bayes ../jaxnb/data/votes.csv", "`naive-bayes`"),
         ("starting.py estimator", "`estimator`"),
         ("scaling.py --rows 500 naive-bayes", "`naive-bayes`"),

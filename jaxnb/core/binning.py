@@ -185,21 +185,21 @@ def _missed_by(
 
     Rows are dealt into groups. Each gives its extremes, and what lies nearest the gap's middle.
     """
-    low, high = _widest_gap(sample[:_ROWS_OF_A_GLANCE])
-    middle = low / 2 + high / 2
+    middle = (_widest_gap(sample[:_ROWS_OF_A_GLANCE]) / 2).sum(0)
 
-    def with_rows(
-        found: Float[Array, "4 groups columns"], rows: Float[Array, "some columns"]
-    ) -> Array:
-        rows = rows.reshape(-1, *found.shape[1:])
+    def extremes(rows: Float[Array, "some *groups columns"]) -> Float[Array, "4 *groups columns"]:
         signed = [
             rows,
             -rows,
             jnp.where(rows <= middle, rows, jnp.nan),
             jnp.where(rows > middle, -rows, jnp.nan),
         ]
-        greatest = [jnp.where(jnp.isnan(one), -jnp.inf, one).max(0) for one in signed]
-        return jnp.maximum(found, jnp.stack(greatest))
+        return jnp.stack([jnp.where(jnp.isnan(one), -jnp.inf, one).max(0) for one in signed])
+
+    def with_rows(
+        found: Float[Array, "4 groups columns"], rows: Float[Array, "some columns"]
+    ) -> Array:
+        return jnp.maximum(found, extremes(rows.reshape(-1, *found.shape[1:])))
 
     chunk = at_once(_GROUPS)
     n_chunks = len(x) // chunk
@@ -216,10 +216,7 @@ def _missed_by(
     if sharding is not None:
         first_group = lax.axis_index(sharding.axis) * (len(x) % _GROUPS)
         found = lax.pmax(jnp.roll(found, first_group, axis=1), sharding.axis)
-    known = jnp.stack([jnp.nanmax(sample, 0), -jnp.nanmin(sample, 0), low, -high])
-    known = known.at[:2].set(
-        jnp.nan_to_num(known[:2], nan=-jnp.inf, posinf=jnp.inf, neginf=-jnp.inf)
-    )
+    known = extremes(sample)
     signs = np.array([1, -1, 1, -1], np.float32)[:, None, None]
     return lax.collapse(jnp.where(found > known[:, None], signs * found, jnp.nan), 0, 2)
 

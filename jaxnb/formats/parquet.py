@@ -35,8 +35,9 @@ def parquet_frames(
         wanted = selected(scan.clear().collect()).columns
         scan = scan.select(pl.selectors.by_name(wanted))
         n_rows = scan.select(pl.len()).collect().item()
-        categories = _categories(first_part, wanted, source, reading)
-        offsets |= _fixed_offsets(scan.collect_schema())
+        schema = scan.collect_schema()
+        categories = _categories(first_part, schema, source, reading)
+        offsets |= _fixed_offsets(schema)
     end = max(n_rows, 1)  # a table without rows is still one chunk
     for start in range(0, end, rows or end):
         with _errors_named(source):
@@ -51,15 +52,18 @@ def parquet_frames(
 def _scan_of(file: IO[bytes] | Path) -> tuple[pl.LazyFrame, Any]:
     """And the first part."""
     if not isinstance(file, Path):
-        content = file if hasattr(file, "raw") else file.read()
-        return pl.scan_parquet(content), content
+        # Polars moves an open file's position unseen, so it gets the path, if there is one.
+        is_on_disk = hasattr(file, "raw") and isinstance(file.name, str)
+        content = Path(file.name).absolute() if is_on_disk else file.read()
+        return pl.scan_parquet(content, glob=False), content
     parts = sorted(filter(partial(_is_part, file), file.rglob("*")), key=_in_natural_order)
     if not parts:
         raise ValueError(f"{file} is a directory, and not one of Parquet parts; name a file in it")
     wider = pl.ScanCastOptions(integer_cast="upcast", float_cast="upcast")
     scan = pl.scan_parquet(parts, glob=False, hive_partitioning=True, cast_options=wider)
     of_the_path = {name.partition("=")[0] for name in file.parts if "=" in name}
-    return scan.drop(of_the_path - set(pl.read_parquet_schema(parts[0]))), parts[0]
+    stored = pl.scan_parquet(parts[0], glob=False).collect_schema()
+    return scan.drop(of_the_path - set(stored)), parts[0]
 
 
 def _is_part(folder: Path, path: Path) -> bool:
@@ -86,7 +90,7 @@ def _in_utc(column: pl.Series) -> pl.Series:
     return column.to_physical().cast(pl.Datetime(column.dtype.time_unit, "UTC"))
 
 
-def _categories(part: Any, wanted: list[str], source: str, reading: Reading) -> dict[str, Any]:
+def _categories(part: Any, schema: pl.Schema, source: str, reading: Reading) -> dict[str, Any]:
     """Polars reads neither a category of numbers, which only pandas' note tells, nor an order."""
     notes = json.loads(pl.read_parquet_metadata(part).get("pandas", "{}")).get("columns", ())
     noted = {
@@ -97,8 +101,7 @@ def _categories(part: Any, wanted: list[str], source: str, reading: Reading) -> 
     types: dict[str, Any] = {
         name: pl.Categorical for name, is_ordered in noted.items() if not is_ordered
     }
-    schema = pl.read_parquet_schema(part)
-    of_text = [name for name in wanted if schema.get(name) == pl.Categorical]
+    of_text = [name for name, dtype in schema.items() if dtype == pl.Categorical]
     undecided = [name for name in of_text if name not in (*types, *reading.categorical)]
     if undecided and find_spec("pyarrow"):
         return types | _ordered_among(undecided, part)

@@ -7,16 +7,16 @@ from jaxnb.core.arrays import map_chunks, sum_before_in_segment
 from jaxnb.core.binning import quantile_bins
 from jaxnb.core.counts import weighted_counts
 
-RNG = np.random.default_rng(0)
 bins_of = jax.jit(quantile_bins, static_argnums=1)
 
 
 @pytest.mark.parametrize("rows", [50, 3000])
 def test_sorting_is_stable_with_nan_last(rows):
-    x = RNG.choice(
+    rng = np.random.default_rng(0)
+    x = rng.choice(
         [-np.inf, -3e38, -1.5, -0.0, 0.0, 1e-30, 2, np.inf, np.nan, -np.nan], (rows, 2)
     ).astype(np.float32)
-    x[:, 1] = RNG.normal(size=rows)
+    x[:, 1] = rng.normal(size=rows)
     np.testing.assert_array_equal(
         jax.jit(sorting.argsort_columns)(x), np.argsort(x, axis=0, kind="stable")
     )
@@ -32,7 +32,7 @@ def test_a_running_sum_restarts_with_each_segment():
     lengths = [3, 40, 1, 4, 16]
     within = np.concatenate([np.arange(length) for length in lengths])
     within[:3] += 7
-    values = RNG.random((64, 2)).astype(np.float32)
+    values = np.random.default_rng(0).random((64, 2)).astype(np.float32)
     expected = np.concatenate(
         [part.cumsum(0, float) - part for part in np.split(values, np.cumsum(lengths)[:-1])]
     )
@@ -54,10 +54,12 @@ def test_counts_do_not_drift_and_ignore_indices_out_of_range():
     np.testing.assert_allclose(counts, [100_000, 0], rtol=1e-4)
 
 
-def test_bins_are_quantiles_in_order_and_know_their_extremes():
-    x = RNG.lognormal(size=(100_000, 3)).astype(np.float32)
-    x[:, 1] *= RNG.random(len(x)) < 0.05  # one value in most rows must not take most bins
-    x[:, 2] = np.where(RNG.random(len(x)) < 0.1, np.nan, RNG.integers(16, size=len(x)))
+@pytest.mark.parametrize("seed", range(4))
+def test_bins_are_quantiles_in_order_and_know_their_extremes(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(size=(100_000, 3)).astype(np.float32)
+    x[:, 1] *= rng.random(len(x)) < 0.05  # one value in most rows must not take most bins
+    x[:, 2] = np.where(rng.random(len(x)) < 0.1, np.nan, rng.integers(16, size=len(x)))
     index, low, high = map(np.asarray, bins_of(x, 16))
     np.testing.assert_allclose(np.bincount(index[:, 0]), len(x) / 16, rtol=0.1)
     assert len(np.unique(index[:, 1])) >= 8

@@ -193,6 +193,19 @@ def test_parts_are_read_in_the_order_of_their_numbers(tmp_path):
     assert jaxnb.read_table(folder).rows() == [(number,) for number in range(12)]
 
 
+@pytest.mark.parametrize(
+    "name", ["sales [2024]*.parquet", "year=2024/~sales", "parts [1]/0.parquet"]
+)
+def test_a_parquet_file_is_read_again_and_again_whatever_its_name(name, penguins, tmp_path):
+    table = pl.from_pandas(penguins[0])
+    path = tmp_path / name
+    path.parent.mkdir(exist_ok=True)
+    table.write_parquet(path)
+    path = path.parent if name.startswith("parts") else path
+    assert jaxnb.read_table(path).equals(table)
+    assert pl.concat(jaxnb.read_chunks(path, rows=100)).equals(table)
+
+
 def test_an_empty_record_between_others_is_a_row(read, tmp_path):
     content = "a,b\n" + ("1,x\n" + ",\n" * 3 + "\n") * 200 + "2,y\n,\n,\n"
     expected = [(1, "x"), *[(None, None)] * 3] * 200 + [(2, "y")]
