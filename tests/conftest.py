@@ -22,7 +22,7 @@ def compilation_cache(tmp_path_factory):
     home = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "cache"
     os.environ["XDG_CACHE_HOME"] = str(home)
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(home / "jaxnb" / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", str(home / "jax"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 

@@ -265,7 +265,8 @@ def _shape_of(value: object) -> jax.ShapeDtypeStruct:
 def _compile(
     results: object, lowered: jax.stages.Lowered, signature: _Signature, entry: Path | None
 ) -> jax.stages.Compiled:
-    with signature.setting.in_force():
+    # Under a name that never recurs, a copy in JAX's own disk cache would only take room.
+    with signature.setting.in_force(), jax_config.persistent_cache_min_compile_time_secs(np.inf):
         options = compiler_options(signature.level, signature.setting.device.platform)
         executable = lowered.compile(options)
     if entry is not None:
