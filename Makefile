@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint experiments docs
+# Python compiles only the modules that it imports, and then keeps them.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-all lint experiments docs
 
 demo: .venv/.installed
 	$(BIN)/jaxnb fit jaxnb/data/votes.csv --target party
@@ -9,8 +12,11 @@ demo: .venv/.installed
 	@echo "To compare all four families: $(BIN)/jaxnb compare jaxnb/data/votes.csv --target party --report report.html"
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not long'
 	XLA_FLAGS= $(BIN)/pytest -n 2 --dist worksteal -m optimised
+
+test-all: test
+	$(BIN)/pytest -n 2 --dist worksteal -m long
 
 experiments: .venv/.installed
 	for name in xor protocols votes missing_values cart independence bootstrap forest boosting smoothing mislabelled many_hosts; do \
@@ -34,5 +40,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ .venv/.installed

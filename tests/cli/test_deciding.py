@@ -74,8 +74,14 @@ def test_a_report_shows_no_skill_that_only_the_training_rows_have(run):
     assert 40 < float(accuracy[:4]) < 60
 
 
-def test_compare_ranks_by_the_score_on_whole_groups(run, loans):
-    done = run("compare train.csv --target status --scoring log-loss --groups branch --cv 3 --json")
+@pytest.mark.parametrize(
+    "models",
+    ["", "--model tree --model naive-bayes-weights --model aode"],
+    ids=["every-model", "three"],
+)
+def test_compare_ranks_by_the_score_on_whole_groups(run, loans, models):
+    options = f"--scoring log-loss --groups branch --cv 3 --json {models}"
+    done = run(f"compare train.csv --target status {options}")
     ranking = json.loads(done.out)
     assert {"naive-bayes-weights", "aode", "tree"} < {one["model"] for one in ranking}
     losses = [one["log_loss"] for one in ranking]
