@@ -22,6 +22,7 @@ ROWS_OF_A_PART = 2**21  # more are counted in parts, since float32 cannot count 
 _MOST_UNROLLED = 32
 _BLOCK = 16
 _FEW = 256
+_MOST_ON_ONE_THREAD = 2**11  # rows of a gather; more repay waking the other threads
 _ROWS_SUMMED_IN_A_ROW = 2**16
 
 
@@ -71,6 +72,8 @@ def on_one_thread(
     On a CPU, XLA shares a gather among threads by the size of the array, however little it takes,
     and waking them costs more than the gather. It leaves alone one that writes in place.
     """
+    if len(gathered) > _MOST_ON_ONE_THREAD:
+        return gathered
 
     def in_place(gathered: Array, index: Array) -> Array:
         zero = (index.ravel()[0] < 0).astype(jnp.uint32)  # which XLA cannot know

@@ -23,6 +23,7 @@ _STRETCHES = 16  # a gap is wide beside the sixteenth of the rows on one side of
 _BINS_TO_A_GAP = 8  # at least
 _ROWS_OF_A_GLANCE = 2**10
 _GROUPS = 2**8  # of rows, each of which adds its extremes to the sample
+_SIGNS = (1, -1, 1, -1)
 _EDGES_COMPARED = 32
 _CELLS_AT_ONCE = 2**16
 
@@ -187,38 +188,37 @@ def _missed_by(
     """
     middle = (_widest_gap(sample[:_ROWS_OF_A_GLANCE]) / 2).sum(0)
 
-    def extremes(rows: Float[Array, "some *groups columns"]) -> Float[Array, "4 *groups columns"]:
-        signed = [
-            rows,
-            -rows,
-            jnp.where(rows <= middle, rows, jnp.nan),
-            jnp.where(rows > middle, -rows, jnp.nan),
-        ]
-        return jnp.stack([jnp.where(jnp.isnan(one), -jnp.inf, one).max(0) for one in signed])
+    def signed(rows: Float[Array, "*some columns"]) -> list[Float[Array, "*some columns"]]:
+        """In four ways, each of which makes the value that it looks for the greatest."""
+        is_present = ~jnp.isnan(rows)
+        wanted = (is_present, is_present, rows <= middle, rows > middle)
+        pairs = zip(wanted, _SIGNS, strict=True)
+        return [jnp.where(is_wanted, sign * rows, -jnp.inf) for is_wanted, sign in pairs]
 
-    def with_rows(
-        found: Float[Array, "4 groups columns"], rows: Float[Array, "some columns"]
-    ) -> Array:
-        return jnp.maximum(found, extremes(rows.reshape(-1, *found.shape[1:])))
+    def with_rows(found: list[Array], rows: Float[Array, "some columns"]) -> list[Array]:
+        by_group = signed(rows.reshape(-1, *found[0].shape))
+        pairs = zip(found, by_group, strict=True)
+        return [jnp.where(new.max(0) > old, new.max(0), old) for old, new in pairs]
 
     chunk = at_once(_GROUPS)
     n_chunks = len(x) // chunk
 
-    def with_chunk(number: Int[Array, ""], found: Float[Array, "4 groups columns"]) -> Array:
+    def with_chunk(number: Int[Array, ""], found: list[Array]) -> list[Array]:
         return with_rows(found, lax.dynamic_slice_in_dim(x, number * chunk, chunk))
 
     rest = jnp.pad(
         x[n_chunks * chunk :], ((0, chunk - len(x) % chunk), (0, 0)), constant_values=jnp.nan
     )
-    found = with_rows(jnp.full((4, _GROUPS, x.shape[1]), -jnp.inf, x.dtype), rest)
+    of_groups = with_rows([jnp.full((_GROUPS, x.shape[1]), -jnp.inf, x.dtype)] * 4, rest)
     if n_chunks:
-        found = lax.fori_loop(0, n_chunks, with_chunk, found)
+        of_groups = lax.fori_loop(0, n_chunks, with_chunk, of_groups)
+    found = jnp.stack(of_groups)
     if sharding is not None:
         first_group = lax.axis_index(sharding.axis) * (len(x) % _GROUPS)
         found = lax.pmax(jnp.roll(found, first_group, axis=1), sharding.axis)
-    known = extremes(sample)
-    signs = np.array([1, -1, 1, -1], np.float32)[:, None, None]
-    return lax.collapse(jnp.where(found > known[:, None], signs * found, jnp.nan), 0, 2)
+    known = jnp.stack([one.max(0, keepdims=True) for one in signed(sample)])
+    values = np.array(_SIGNS, np.float32)[:, None, None] * found
+    return lax.collapse(jnp.where(found > known, values, jnp.nan), 0, 2)
 
 
 def _widest_gap(x: Float[Array, "rows columns"]) -> Float[Array, "2 columns"]:

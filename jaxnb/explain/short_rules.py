@@ -5,8 +5,8 @@ They then overlap, and so form a list, in which the first rule that a row meets 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import NormalDist
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -21,17 +21,39 @@ _LEAST_WEIGHT = 1e-9
 _CONFIDENCE = 0.75
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True)
+class Sample:
     """Rows to judge rules on.
 
     Attributes:
-        places: For each column that the tree splits on, each row's level; or how many of the
-            column's thresholds lie below its value; or MISSING.
+        schema: It has the tree's thresholds.
+        encoded_by: The Schema that encoded the rows, perhaps before it had those.
+        used: The numbers of the columns that the tree splits on, which are all that `x` has.
     """
 
-    places: dict[str, Int[np.ndarray, " rows"]]
+    schema: Schema
+    encoded_by: Schema
+    used: Sequence[int]
+    x: Float[np.ndarray, "rows used"]
     y: Int[np.ndarray, " rows"]
     weight: Float[np.ndarray, " rows"]
+
+    @cached_property
+    def places(self) -> dict[str, Int[np.ndarray, " rows"]]:
+        """Each row's level; or how many of the column's thresholds lie below it; or MISSING."""
+        places = {}
+        for number, values in zip(self.used, self.x.T, strict=True):
+            column = self.schema.columns[number]
+            before = self.encoded_by.columns[number]
+            is_present = ~np.isnan(values)
+            place = values[is_present]
+            if isinstance(column, NumericColumn) and before is column:
+                place = column.knot_number(place)
+            elif isinstance(column, NumericColumn) and isinstance(before, NumericColumn):
+                place = column.knots.searchsorted(before.decode(place))
+            places[column.name] = np.full(len(values), MISSING, np.int32)
+            places[column.name][is_present] = place
+        return places
 
 
 @dataclass(frozen=True)
@@ -53,25 +75,6 @@ class ShortRule:
         are_nodes = all(edge in range(1, n_nodes) for edge in self.edges)
         has_counts = all(len(one) == 3 and one[0] > 0 for one in (self.weight, self.rows))
         return are_nodes and has_counts and self.class_number in range(n_classes)
-
-
-def places_of(
-    schema: Schema, encoded_by: Schema, x: Float[np.ndarray, "rows columns"], used: Sequence[int]
-) -> dict[str, Int[np.ndarray, " rows"]]:
-    """`schema` has the tree's thresholds. The rows may have been encoded before it had them."""
-    places = {}
-    for number in used:
-        column = schema.columns[number]
-        before = encoded_by.columns[number]
-        is_present = ~np.isnan(x[:, number])
-        place = x[is_present, number]
-        if isinstance(column, NumericColumn) and before is column:
-            place = column.knot_number(place)
-        elif isinstance(column, NumericColumn) and isinstance(before, NumericColumn):
-            place = column.knots.searchsorted(before.decode(place))
-        places[column.name] = np.full(len(x), MISSING, np.int32)
-        places[column.name][is_present] = place
-    return places
 
 
 def simplified(

@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxnb import tree
 from jaxnb.core.host import HostDataset
-from jaxnb.explain.short_rules import Sample, places_of
+from jaxnb.explain.short_rules import Sample
 from jaxnb.table.schema import Schema
 
 MOST_ROWS = 2**16
@@ -19,5 +19,5 @@ def sample_for(schema: Schema, model: tree.Model, encoded_by: Schema, data: Host
     rows = np.flatnonzero(data.weight)
     if len(rows) > size:
         rows = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
-    places = places_of(schema, encoded_by, np.asarray(data.x)[rows], used)
-    return Sample(places, np.asarray(data.y)[rows], np.asarray(data.weight)[rows])
+    x, y, weight = (np.asarray(array)[rows] for array in (data.x, data.y, data.weight))
+    return Sample(schema, encoded_by, used, x.take(used, axis=1), y, weight)
