@@ -4,9 +4,11 @@ JAX's own caches keep every program for good, and each takes memory mappings, of
 has a limited number. So the host runs the core only through here.
 """
 
+import ctypes
 import gc
 import os
 import secrets
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
@@ -269,10 +271,18 @@ def _compile(
     with signature.setting.in_force(), jax_config.persistent_cache_min_compile_time_secs(np.inf):
         options = compiler_options(signature.level, signature.setting.device.platform)
         executable = lowered.compile(options)
+    if signature.level == Level.FULL:
+        _return_freed_memory()
     if entry is not None:
         with suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
             cache.write(entry, (results, serialize_executable.serialize(executable)))
     return executable
+
+
+def _return_freed_memory() -> None:
+    """Optimising a large program takes half a gigabyte, which glibc would otherwise keep."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def _load(

@@ -122,6 +122,11 @@ class _Running(Schedule):
 
     def loop(self, loop: Loop[T], *arguments: object) -> T:
         this_loop = object()
+        if (
+            self.of_steps.level == Level.FULL
+        ):  # a large state and the optimiser take turns in memory
+            shapes = self.compiler.prepare(loop.start, *arguments)
+            _stride_of(self.of_steps, loop, *arguments, shapes)[0].executable.result()
         with self._cores:  # each loop's state takes memory
             state = self.call(loop.start, *arguments)
             while True:
