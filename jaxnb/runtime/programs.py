@@ -23,7 +23,7 @@ import numpy as np
 from jax._src import config as jax_config
 from jax._src import xla_bridge
 from jax.experimental import serialize_executable
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import make_single_device_sharding
 from jax.tree_util import PyTreeDef
 from jax.typing import DTypeLike
 
@@ -237,7 +237,7 @@ def _lower(signature: _Signature) -> tuple[Any, jax.stages.Lowered]:
     # A program that came out of JAX's own disk cache, if the user has one, cannot be stored again:
     # it would lose its machine code. Under a new name, it never does.
     flat.__name__ = f"{getattr(signature.function, '__name__', 'program')}.{secrets.token_hex(4)}"
-    on_device = SingleDeviceSharding(signature.setting.device)
+    on_device = make_single_device_sharding(signature.setting.device)
     n_arrays = len(signature.shapes)
     donated = range(n_arrays - signature.n_donated, n_arrays)
     shapes = [jax.ShapeDtypeStruct(*one, sharding=on_device) for one in signature.shapes]
