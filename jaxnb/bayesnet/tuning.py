@@ -22,9 +22,9 @@ from jaxnb.bayesnet.classify import (
 )
 from jaxnb.bayesnet.config import Config
 from jaxnb.bayesnet.network import Network
-from jaxnb.core.arrays import map_chunks
+from jaxnb.core.arrays import map_chunks, take
 from jaxnb.core.dataset import Dataset, Padded, extent_of
-from jaxnb.core.folds import Masks, split_fold
+from jaxnb.core.folds import Masks, listed_rows, split_fold
 from jaxnb.core.schedule import Schedule
 from jaxnb.core.scores import Curve, Scores, curve_of_refits, scores_of
 from jaxnb.core.scoring import ACCURACY
@@ -127,6 +127,14 @@ def _scores(
     def predicted(x: Int[Array, "chunk columns"]) -> Float[Array, "chunk classes"]:
         return posterior_of_states(network, model.prior, x.T, extent.n_columns)
 
-    x = jnp.where(held_out.weight > 0, x, 0)  # the other rows then need nothing summed out
-    chunk = _PADDED_ROWS_AT_ONCE if isinstance(held_out, Padded) else rows_at_once(network)
-    return scores_of(map_chunks(predicted, x.T, chunk, extent.n_rows), held_out, scoring=scoring)
+    is_held_out = held_out.weight > 0
+    if isinstance(held_out, Padded):
+        x = jnp.where(is_held_out, x, 0)  # the other rows then need nothing summed out
+        shares = map_chunks(predicted, x.T, _PADDED_ROWS_AT_ONCE, extent.n_rows)
+    else:
+        # One incomplete row has its whole chunk summed out, so the held-out rows go together.
+        (row,), (n_held_out,) = listed_rows(is_held_out[None], len(is_held_out))
+        listed = map_chunks(predicted, take(x.T, row), rows_at_once(network), n_held_out)
+        place = jnp.cumsum(is_held_out, dtype=jnp.int32) - 1
+        shares = take(listed, jnp.maximum(place, 0))
+    return scores_of(shares, held_out, scoring=scoring)
