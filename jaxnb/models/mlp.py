@@ -118,7 +118,8 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
         data = replace(training.padded(training.host), n_levels=n_levels)
         # The curves stay on the host: their growing length would compile a program for every chunk.
         arguments = (config, _with_curves_cut(model, 0), data, training.key)
-        model = _checked(config, Compiler.at(Level.SOME).call(_after_a_chunk, *arguments))
+        # Later chunks repay this: at the level SOME, single patterns take five times as long.
+        model = _checked(config, Compiler.at(Level.FULL).call(_after_a_chunk, *arguments))
         curves = {name: np.append(getattr(old, name), getattr(model, name)) for name in CURVES}
         n_epochs = old.n_epochs + 1
         model = replace(model, **curves, n_epochs=n_epochs, best_epoch=n_epochs)  # type: ignore[arg-type]
