@@ -22,7 +22,7 @@ from jaxnb.bayesnet.classify import (
 )
 from jaxnb.bayesnet.config import Config
 from jaxnb.bayesnet.network import Network
-from jaxnb.core.arrays import map_chunks, take
+from jaxnb.core.arrays import map_chunks, running_sum, take
 from jaxnb.core.dataset import Dataset, Padded, extent_of
 from jaxnb.core.folds import Masks, listed_rows, split_fold
 from jaxnb.core.schedule import Schedule
@@ -135,6 +135,6 @@ def _scores(
         # One incomplete row has its whole chunk summed out, so the held-out rows go together.
         (row,), (n_held_out,) = listed_rows(is_held_out[None], len(is_held_out))
         listed = map_chunks(predicted, take(x.T, row), rows_at_once(network), n_held_out)
-        place = jnp.cumsum(is_held_out, dtype=jnp.int32) - 1
+        place = running_sum(is_held_out.astype(jnp.int32)) - 1
         shares = take(listed, jnp.maximum(place, 0))
     return scores_of(shares, held_out, scoring=scoring)
