@@ -23,6 +23,7 @@ _STRETCHES = 16  # a gap is wide beside the sixteenth of the rows on one side of
 _BINS_TO_A_GAP = 8  # at least
 _ROWS_OF_A_GLANCE = 2**10
 _GROUPS = 2**8  # of rows, each of which adds its extremes to the sample
+_CHUNKS_FUSED = 4
 _SIGNS = (1, -1, 1, -1)
 _EDGES_COMPARED = 32
 _CELLS_AT_ONCE = 2**16
@@ -41,14 +42,14 @@ class _Binning(NamedTuple):
 
     index: UInt[Array, "rows columns"]  # type: ignore[assignment]
     low: Float[Array, " places"]
-    greatest: Float[Array, "chunk columns"]
 
 
 def quantile_bins(
     x: Float[Array, "rows columns"], n_bins: int, sharding: Sharding | None = None
 ) -> Bins:
     n_rows, n_columns = x.shape
-    edges = _upper_edges(_sample(x, n_bins, sharding), n_bins)
+    sample = _sample(x, n_bins, sharding)
+    edges = _upper_edges(sample, n_bins)
     width = _width(edges)
     chunk = min(n_rows, max(1, at_once(_CELLS_AT_ONCE) // n_columns))
 
@@ -60,20 +61,17 @@ def quantile_bins(
         return _Binning(
             index=lax.dynamic_update_slice_in_dim(state.index, bins, start, 0),
             low=state.low.at[place].min(jnp.where(is_missing, jnp.inf, values), **IN_BOUNDS),
-            greatest=jnp.fmax(state.greatest, values),
         )
 
     empty = _Binning(
         index=jnp.zeros(x.shape, jnp.uint16),
         low=jnp.full(n_columns * width, jnp.inf, real()),
-        greatest=jnp.full((chunk, n_columns), -jnp.inf, real()),
     )
     binned = fold_chunks(add_chunk, empty, n_rows, chunk)
     low = binned.low.reshape(n_columns, width).T[:n_bins]
-    greatest = binned.greatest.max(0)
     if sharding is not None:
         low = lax.pmin(low, sharding.axis)
-        greatest = lax.pmax(greatest, sharding.axis)
+    greatest = jnp.where(jnp.isnan(sample), -jnp.inf, sample).max(0)
     # An edge is one of the values, so it is the greatest in its bin.
     high = jnp.concatenate([edges, greatest[None]])
     below = jnp.pad(edges, ((1, 0), (0, 0)), constant_values=-jnp.inf)
@@ -160,7 +158,7 @@ def _places(
 def _sample(
     x: Float[Array, "rows columns"], n_bins: int, sharding: Sharding | None
 ) -> Float[Array, "sample columns"]:
-    """The same rows, however they are sharded."""
+    """The same rows, however they are sharded. They include each column's extremes."""
     size = max(_SAMPLE_PER_BIN * n_bins, ALL_ROWS_SORTED // 4)
     n_rows = len(x) if sharding is None else sharding.n_rows
     if n_rows <= max(size, ALL_ROWS_SORTED):
@@ -211,7 +209,7 @@ def _missed_by(
     )
     of_groups = with_rows([jnp.full((_GROUPS, x.shape[1]), -jnp.inf, x.dtype)] * 4, rest)
     if n_chunks:
-        of_groups = lax.fori_loop(0, n_chunks, with_chunk, of_groups)
+        of_groups = lax.fori_loop(0, n_chunks, with_chunk, of_groups, unroll=_CHUNKS_FUSED)
     found = jnp.stack(of_groups)
     if sharding is not None:
         first_group = lax.axis_index(sharding.axis) * (len(x) % _GROUPS)

@@ -19,5 +19,5 @@ def sample_for(schema: Schema, model: tree.Model, encoded_by: Schema, data: Host
     rows = np.flatnonzero(data.weight)
     if len(rows) > size:
         rows = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
-    x, y, weight = (np.asarray(array)[rows] for array in (data.x, data.y, data.weight))
+    x, y, weight = (np.asarray(one).take(rows, axis=0) for one in (data.x, data.y, data.weight))
     return Sample(schema, encoded_by, used, x.take(used, axis=1), y, weight)
