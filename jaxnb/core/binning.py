@@ -26,7 +26,7 @@ _GROUPS = 2**8  # of rows, each of which adds its extremes to the sample
 _CHUNKS_FUSED = 4
 _SIGNS = (1, -1, 1, -1)
 _EDGES_COMPARED = 32
-_CELLS_AT_ONCE = 2**16
+_CELLS_AT_ONCE = 2**18
 
 
 class Bins(NamedTuple):
@@ -55,12 +55,13 @@ def quantile_bins(
 
     def add_chunk(state: _Binning, start: Array, size: int) -> _Binning:
         values = lax.dynamic_slice_in_dim(x, start, size)
-        place = _places(edges, values)
         is_missing = jnp.isnan(values)
+        values = jnp.where(is_missing, jnp.inf, values)  # which lowers no bin's least value
+        place = _places(edges, values)
         bins = jnp.where(is_missing, n_bins, place % width).astype(jnp.uint16)
         return _Binning(
             index=lax.dynamic_update_slice_in_dim(state.index, bins, start, 0),
-            low=state.low.at[place].min(jnp.where(is_missing, jnp.inf, values), **IN_BOUNDS),
+            low=state.low.at[place].min(values, **IN_BOUNDS),
         )
 
     empty = _Binning(

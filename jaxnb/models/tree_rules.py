@@ -16,7 +16,7 @@ def sample_for(schema: Schema, model: tree.Model, encoded_by: Schema, data: Host
     """All the rows; or of a large table, as many as fit, drawn at random."""
     used = np.unique(model.nodes.splits.column[model.nodes.n_children > 0, 0]).tolist()
     size = min(MOST_ROWS, _MOST_CELLS // max(len(used), 1))
-    rows = np.flatnonzero(data.weight)
+    rows = np.flatnonzero(data.weight > 0)
     if len(rows) > size:
         rows = np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
     x, y, weight = (np.asarray(one).take(rows, axis=0) for one in (data.x, data.y, data.weight))

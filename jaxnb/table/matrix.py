@@ -11,7 +11,7 @@ from jaxnb.table.inputs import Table
 from jaxnb.table.nominal import NominalColumn
 from jaxnb.table.numeric import SMALLEST_USUAL, NumericColumn, held_by_float32
 
-_CELLS_PER_BLOCK = 2**16
+_CELLS_PER_BLOCK = 2**17  # with fewer, the threads wait for the GIL
 _ROWS_SEARCHED_FOR_LEVELS = 2**12
 _EXACT_INTEGERS = 2**24  # in float32
 _N_SHARES = 8

@@ -212,11 +212,14 @@ class NumericColumn:
 def held_by_float32(values: Real[np.ndarray, "*shape"]) -> Bool[np.ndarray, "*shape"]:
     """Whether XLA's float32 holds each value exactly, and has room for its square. NaN is held."""
     size = np.abs(values, dtype=np.result_type(values, np.float32))
-    with np.errstate(over="ignore", under="ignore"):
-        rounded = size.astype(np.float32, copy=False)
-    is_rounded = (rounded < size) | (rounded > size)  # unlike !=, false for NaN
-    is_subnormal = (size > 0) & (size < np.finfo(np.float32).tiny)
-    return ~(is_rounded | (size >= _TOO_LARGE) | is_subnormal)
+    is_lost = size < np.finfo(np.float32).tiny
+    is_lost &= size > 0
+    is_lost |= size >= _TOO_LARGE
+    if size.dtype != np.float32:
+        with np.errstate(over="ignore", under="ignore"):
+            rounded = size.astype(np.float32)
+        is_lost |= (rounded < size) | (rounded > size)  # unlike !=, false for NaN
+    return ~is_lost
 
 
 def _own_type(cells: Cells) -> tuple[TimeUnit | None, np.dtype]:

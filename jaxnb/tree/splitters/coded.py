@@ -27,6 +27,7 @@ from jaxnb.tree.splitters.search import Histogram, Search, Words, as_splits
 from jaxnb.tree.splitters.subsets import FEW_LEVELS, best_subsets
 
 _CELLS_AT_ONCE = 2**16
+_CELLS_OF_LARGE_NODES = 2**18  # each turn ends in a chunk that is partly empty
 _CELLS_OF_A_LONE_NODE = 2**19
 _FEW_CLASSES = (4, 32, 256)  # a node counts in the least of these that has room for its classes
 
@@ -64,13 +65,14 @@ def best_in_turns(
     n_lanes = search.round_size if search.round_size and draws else coded.codes.shape[1]
     n_statistics = search.criterion.n_statistics
     precedence = _precedence(search, coded)
+    n_at_once = _CELLS_OF_LARGE_NODES if search.batch.strides.long_chunk else _CELLS_AT_ONCE
 
     def take_turn(width: int, turns: _Turns) -> _Turns:
         is_narrow = width < n_statistics
         n_cells = coded.n_cells * n_lanes // coded.codes.shape[1]
         n_cells *= width
         least = 1 if n_cells > _CELLS_OF_A_LONE_NODE else 4
-        n_slots = power_within(_CELLS_AT_ONCE // n_cells, least, min(32, search.n_slots))
+        n_slots = power_within(n_at_once // n_cells, least, min(32, search.n_slots))
         slots, are_used = _first(turns.is_waiting, precedence, n_slots)
         part = search.of_slots(slots, are_used)
         part = _narrowed(part, width) if is_narrow else part
