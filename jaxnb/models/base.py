@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from types import ModuleType
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -21,6 +21,7 @@ from jaxnb.core.spelling import spelt
 from jaxnb.models.folds import group_numbers, splits_of
 from jaxnb.models.matching import refuse
 from jaxnb.models.options import COMMON, SCORING, Values, is_tuned
+from jaxnb.models.tempering import Given, best_tempered, warn_of_dominance
 from jaxnb.models.thresholds import without_thresholds
 from jaxnb.models.training import NO_VALIDATION, Training, Validation
 from jaxnb.models.tuning import Tuning
@@ -46,6 +47,7 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         host_options: Its options besides the Config's and the common ones, or in their place.
         pictures: The names of its kinds of plot; the first is the default.
         records: How the store keeps the records of a family that is newer than format version 1.
+        pools_rows: Whether each row has a say in all predictions, as in a tree it has not.
         model: The family's Model, in NumPy arrays.
         options: The options that it was fitted with. Of a model that came from the core, only
             the common ones and those that the model shows.
@@ -58,6 +60,7 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     host_options: ClassVar[dict[str, Option]] = {}
     pictures: ClassVar[tuple[str, ...]] = ()
     records: ClassVar[dict[str, Any]] = {}
+    pools_rows: ClassVar[bool] = True
 
     schema: Schema
     model: ModelT
@@ -137,7 +140,13 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         splits = splits_of(options.get("cv"), X, y, groups)
         scored = options | {"scoring": scoring}
         training = Training.of(schema, host, scored, validation, numbers, splits)
-        return kind._fit(training, config, options, validate)
+        fit = partial(kind._fit, config=config, options=options, validate=validate)
+        if len(training.dominant) and kind.pools_rows:
+            # Each host sees only its own rows, so they could not agree on a weight.
+            if not (kind.is_a_formula(options) or devices.span_hosts):
+                return best_tempered(fit, training, Given(X, host.y, host.weight))
+            warn_of_dominance(training)
+        return fit(training)
 
     @classmethod
     def fit_encoded(
@@ -185,6 +194,11 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     @classmethod
     @abstractmethod
     def _fit(cls, training: Training, config: ConfigT, options: Values, validate: int) -> Self: ...
+
+    @classmethod
+    def is_a_formula(cls, options: Values) -> bool:
+        """Whether the options leave nothing to search for, so that weights must count as given."""
+        return False
 
     @classmethod
     def _from_model(cls, model: ModelT, schema: Schema) -> Self:

@@ -60,12 +60,15 @@ class FittedBayesNet(layouts.SharesPrograms[bayesnet.Config, bayesnet.Model]):
     }
 
     @classmethod
+    def is_a_formula(cls, options: Values) -> bool:
+        return not isinstance(options["structure"], str)
+
+    @classmethod
     def _fit(
         cls, training: Training, config: bayesnet.Config, options: Values, validate: int
     ) -> Self:
         is_in_the_graph = config.structure != "tan"  # the class
         check_variables(config.structure, len(training.schema.columns) + is_in_the_graph)
-        training.warn_of_dominant_rows()
         training = training.without_ids()
         if not isinstance(config.structure, str):
             config = replace(config, structure=_numbered(config.structure, training.schema))

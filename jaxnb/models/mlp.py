@@ -84,7 +84,6 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
 
     @classmethod
     def _fit(cls, training: Training, config: mlp.Config, options: Values, validate: int) -> Self:
-        training.warn_of_dominant_rows()
         is_online = config.protocol == "online"
         if not is_online:
             training = training.without_ids()

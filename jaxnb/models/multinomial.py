@@ -61,10 +61,13 @@ class FittedMultinomial(Incremental[naive_bayes.Config, Multinomial]):
         return schema, schema.encode_labelled(X, y, sample_weight)
 
     @classmethod
+    def is_a_formula(cls, options: Values) -> bool:
+        return FittedNaiveBayes.is_a_formula(options)
+
+    @classmethod
     def _fit(
         cls, training: Training, config: naive_bayes.Config, options: Values, validate: int
     ) -> Self:
-        training.warn_of_dominant_rows()
         is_choosing = is_tuned(options) and config.selection is not None
         folds = training.folds(config.cv) if is_choosing or validate else None
         if folds is None:

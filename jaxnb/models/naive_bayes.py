@@ -65,10 +65,15 @@ class FittedNaiveBayes(
         return cls
 
     @classmethod
+    def is_a_formula(cls, options: Values) -> bool:
+        if options["selection"] in ("mdl", "average"):
+            return not is_tuned(options)
+        return options["selection"] is None
+
+    @classmethod
     def _fit(
         cls, training: Training, config: naive_bayes.Config, options: Values, validate: int
     ) -> Self:
-        training.warn_of_dominant_rows()
         if not (is_tuned(options) and config.selection == "mdl"):
             return cls._start(training, config, options, validate)
         fits = [(cls._start(table, config, options), table) for table in training.candidates()]

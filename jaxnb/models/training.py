@@ -232,15 +232,6 @@ class Training:
                     f"{MOST_LEVELS:,}; if it is an id or free text, leave it out"
                 )
 
-    def warn_of_dominant_rows(self) -> None:
-        """For a family that pools all rows, and so cannot set these apart as a tree does."""
-        if len(self.dominant):
-            weight = self.host.weight[self.dominant].max()
-            warn(
-                f"a row of weight {weight:,.0f} counts as so many copies, and drowns out the other "
-                f"{len(self.host.y) - 1:,} rows; lower its weight, or use a tree"
-            )
-
     def high_cardinality(self, rows_per_level: float) -> list[int]:
         """The nominal columns with many levels and fewer rows than this to a level."""
         n_levels = self.schema.n_levels

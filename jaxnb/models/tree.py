@@ -57,6 +57,7 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
     name = "tree"
     family: ClassVar[ModuleType] = tree
     pictures = ("tree", "pruning", "importances")
+    pools_rows = False
     host_options: ClassVar[dict[str, Option]] = {
         "penalty": tunable(tree.Config, "penalty", default="cv"),
         "cv": CV,

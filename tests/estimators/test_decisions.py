@@ -3,6 +3,7 @@
 import sqlite3
 import warnings
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_va
 
 import jaxnb
 from jaxnb import BayesNetClassifier, MLPClassifier, NaiveBayesClassifier, TreeClassifier
+from jaxnb.core.folds import held_out_share
 from jaxnb.models.folds import grouped_masks
 
 ESTIMATORS = [TreeClassifier, NaiveBayesClassifier, MLPClassifier, BayesNetClassifier]
@@ -174,10 +176,36 @@ def test_one_heavy_row_leaves_the_tree_of_the_rest(scoring, is_typical):
     assert model.score(X[400:], y[400:]) > 0.9
 
 
+@pytest.mark.parametrize("estimator", [NaiveBayesClassifier, MLPClassifier, BayesNetClassifier])
+def test_one_heavy_row_is_tempered_where_rows_are_pooled(estimator, penguins):
+    X, y = penguins
+    weight = np.r_[1e7, np.ones(len(y) - 1)]
+    with pytest.warns(UserWarning, match="weight 10,000,000 would drown out the other 343 rows"):
+        model = estimator().fit(X, y, weight)
+    assert model.predict(X[:1]) == y[0]
+    assert model.score(X, y) > 0.97
+
+
+def test_a_row_with_most_of_the_weight_is_never_held_out():
+    X, y = diagonal(20)
+    _, data = jaxnb.encode(X, y, np.r_[20, np.ones(19)])
+    keys = jax.random.split(jax.random.key(0), 30)
+    times_held_out = jax.vmap(lambda key: held_out_share(key, data, 0.5))(keys).sum(0)
+    assert times_held_out[0] == 0
+    assert times_held_out[1:].min() > 0
+
+
+def test_a_formula_takes_a_heavy_row_as_it_is():
+    X, y = diagonal()
+    weight = np.r_[1e7, np.ones(199)]
+    with pytest.warns(UserWarning, match="weight 10,000,000 counts as so many copies"):
+        model = NaiveBayesClassifier(selection=None).fit(X, y, weight)
+    shares = np.bincount(y, weight) / weight.sum()
+    np.testing.assert_allclose(np.exp(model.model_.log_prior), shares, rtol=1e-4)
+
+
 def test_weights_that_mislead_are_remarked_on():
     X, y = diagonal()
-    with pytest.warns(UserWarning, match="weight 10,000,000 counts as so many copies"):
-        NaiveBayesClassifier().fit(X, y, np.r_[1e7, np.ones(199)])
     with pytest.warns(UserWarning, match="min_samples_leaf counts weight.* 10% of them, give 20"):
         TreeClassifier(min_samples_leaf=0.1).fit(X, y)
     with warnings.catch_warnings(action="error"):
