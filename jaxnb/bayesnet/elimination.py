@@ -226,6 +226,7 @@ def _fold_rows(
     logs = jnp.maximum(log_probability(tables), NEVER)
     inputs = jnp.concatenate([jnp.array(CONSTANTS, logs.dtype), logs])
     cells = jnp.zeros((steps.n_cells, min(steps.n_rows, len(evidence))), logs.dtype)
+    cells = lax.optimization_barrier(cells)  # XLA would pad the inputs instead, a cell at a time
     cells = _set_cells(cells, jnp.broadcast_to(inputs[:, None], (len(inputs), cells.shape[1])), 0)
     return fold_chunks(of_chunk, (cells, results), len(evidence), steps.n_rows, n_used)[1]
 

@@ -14,6 +14,7 @@ from jaxtyping import Float, Float32, Float64, Int32
 from jaxnb.bayesnet.elimination import explanations_of, log_evidence_of, posteriors_of
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.network import Families, Network, Walk, flat_log_joint, flat_sample
+from jaxnb.bayesnet.plan import plan_for
 from jaxnb.bayesnet.steps import Steps, each_variable, layout_for
 from jaxnb.models.network_sizes import (
     NetworkSize,
@@ -33,9 +34,12 @@ from jaxnb.runtime.threads import in_threads
 _States = Int32[np.ndarray, "rows variables"]
 Soft = Float32[np.ndarray, "rows all_states"] | None
 
+_CELLS_TO_A_PLANNED_ONE = 3.5  # for all posteriors; 3 to 4 in the usual benchmark networks
 _CHUNKS_IN_A_BLOCK = 16
 _LEAST_BUCKET = 32  # variables; the limit on cells allows no more that have two states
+_LEVEL = Level.ONE_THREAD
 _VALUES_TO_LOOK_UP = 2**17
+_VARIABLES_SLOW_TO_LAY_OUT = 128
 
 
 def posteriors(
@@ -45,6 +49,8 @@ def posteriors(
     graph = network.graph
     shares = np.empty((sum(graph.n_states), len(x)))
     log_p = np.empty(len(x))
+    if len(graph.n_states) >= _VARIABLES_SLOW_TO_LAY_OUT:
+        _compile_ahead(graph, len(x) == 1, soft is not None)
     steps = _steps_for(graph, each_variable(graph), len(x) == 1)
     _fill([shares, log_p], posteriors_of, (steps,), network, x, soft)
     return shares.T, log_p
@@ -93,6 +99,24 @@ def _steps_for(graph: Graph, scopes: tuple[tuple[int, ...], ...], for_one_row: b
 
 
 @lru_cache(maxsize=16)
+def _compile_ahead(graph: Graph, for_one_row: bool, is_soft: bool) -> None:
+    """Start on the program that `posteriors` is likely to need, while its steps are laid out."""
+    size = NetworkSize.class_of(graph)
+    n_cells = int(plan_for(graph).n_cells * _CELLS_TO_A_PLANNED_ONE)
+    smallest = layout_for(Graph((2,), ((),)), ())
+    steps = padded_steps(smallest, size, size.states, for_one_row, n_cells)
+    block = _block_of(steps, for_one_row)
+    tables = jax.ShapeDtypeStruct((size.table_cells,), np.float32)
+    rows = jax.ShapeDtypeStruct((block, size.variables), np.int32)
+    logs = jax.ShapeDtypeStruct((block, size.states), np.float32) if is_soft else None
+    Compiler.at(_LEVEL).prepare(posteriors_of, steps, tables, rows, block, logs)
+
+
+def _block_of(steps: Steps, for_one_row: bool) -> int:
+    return 1 if for_one_row else _CHUNKS_IN_A_BLOCK * steps.n_rows
+
+
+@lru_cache(maxsize=16)
 def _way_back(graph: Graph) -> Walk:
     return padded_walk(layout_for(graph, ()).way_back(), NetworkSize.class_of(graph), _LEAST_BUCKET)
 
@@ -110,9 +134,9 @@ def _fill(
     The plan starts with the Steps. The rows lie along the last axis of each answer.
     """
     size = NetworkSize.class_of(network.graph)
-    call = partial(Compiler.at(Level.ONE_THREAD).call, function, *plan)
+    call = partial(Compiler.at(_LEVEL).call, function, *plan)
     tables = padded_tables(network, size)
-    block = 1 if len(x) == 1 else _CHUNKS_IN_A_BLOCK * plan[0].n_rows
+    block = _block_of(plan[0], len(x) == 1)
 
     def fill_block(start: int) -> None:
         rows = x[start : start + block]

@@ -108,9 +108,11 @@ def padded_links(links: Links, size: NetworkSize) -> Links:
     return Links._make([*padded, links.n_cells])
 
 
-def padded_steps(layout: Layout, size: NetworkSize, n_results: int, for_one_row: bool) -> Steps:
+def padded_steps(
+    layout: Layout, size: NetworkSize, n_results: int, for_one_row: bool, least_cells: int = 0
+) -> Steps:
     """On the device, with room for ln P(e) and `n_results` more."""
-    needed = _CircuitSize(layout.n_cells, layout.n_offsets, layout.n_runs)
+    needed = _CircuitSize(max(layout.n_cells, least_cells), layout.n_offsets, layout.n_runs)
     room = _CircuitSize(*_first_to_hold(needed, _CIRCUITS))
     width, n_rows = _shape_of_a_step(room.cells, for_one_row)
     steps: Any = layout.steps(width, n_rows)

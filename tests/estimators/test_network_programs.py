@@ -1,10 +1,13 @@
 """Networks share padded programs, which answer as the core does on the plain network."""
 
+from collections import OrderedDict
+
 import jax
 import numpy as np
 import pytest
 
 from jaxnb import BayesNet, bayesnet
+from jaxnb.runtime import programs
 from jaxnb.table.variables import NamedNetwork
 from tests.networks import random_network
 
@@ -72,6 +75,13 @@ def test_padding_changes_nothing_that_is_learnt(missing):
         expected, _ = bayesnet.expectation_maximization(expected, x, weight)
     for found, table in zip(net.network.tables, expected.tables, strict=True):
         np.testing.assert_allclose(found, table, atol=1e-5)
+
+
+@pytest.mark.parametrize("likelihoods", [None, {"v3": [0.2, 0.5, 0.3]}])
+def test_the_program_compiled_ahead_is_the_one_that_runs(compilations, monkeypatch, likelihoods):
+    monkeypatch.setattr(programs, "_programs", OrderedDict())
+    named(chain(130)).query({"v1": 0}, likelihoods=likelihoods)
+    assert compilations.count("posteriors_of") == 1
 
 
 def test_a_second_network_compiles_nothing(compilations):
