@@ -37,8 +37,10 @@ def _tokens(text: str) -> Iterator[Token]:
     previous = ""
     while match := _TOKEN.match(text, position):
         kind = match.lastgroup or ""
-        line += text.count("\n", position, match.start(kind))
-        token = Token(match[kind], line, kind, match.start(kind))
+        start = match.start(kind)
+        if start > position:
+            line += text.count("\n", position, start)
+        token = Token(match[kind], line, kind, start)
         position = match.end()
         opens_property = token.text == "property" and kind == "word" and previous in ("{", ";", "}")
         if opens_property and (rest := _property_at(text, position)):
@@ -54,6 +56,14 @@ def _property_at(text: str, position: int) -> re.Match[str] | None:
     """The free text after the word "property", unless that word is one in a list of states."""
     is_state = re.match(r"\s*[,}]", text[position : position + 80])
     return None if is_state else _PROPERTY.match(text, position)
+
+
+def _mark_of(token: Token) -> str | None:
+    return token.text if token.kind == "mark" else None
+
+
+def _is_in_a_state(token: Token) -> bool:
+    return token.kind == "word" or _mark_of(token) in ("(", "[", "]")
 
 
 def _as_one(words: list[Token]) -> Token:
@@ -84,15 +94,17 @@ class _Parser(Tokens):
     def words(self, end: str, are_states: bool = False) -> list[Token]:
         """Up to `end`. Where commas divide them, each may contain spaces."""
         groups: list[list[Token]] = [[]]
-        while not self.takes(end):
-            if are_states and (self.next.kind == "word" or self.is_at("(", "[", "]")):
+        while (mark := _mark_of(self.next)) != end:
+            if mark in (",", "|"):
+                groups.append([])
+                self.take()
+            elif are_states and _is_in_a_state(self.next):
                 groups[-1].append(self.state())
             elif self.next.kind in ("word", "quoted"):
                 groups[-1].append(self.take())
-            elif self.takes(",", "|"):
-                groups.append([])
             else:
                 raise self.unexpected(repr(end))
+        self.take()
         if len(groups) == 1 or end == ";":
             return [word for group in groups for word in group]
         return [_as_one(group) for group in groups if group]
@@ -101,7 +113,7 @@ class _Parser(Tokens):
         """Words and brackets with no space between them, such as the interval (4, 9]."""
         first = self.next
         end = first.start
-        while self.next.start == end and (self.next.kind == "word" or self.is_at("(", "[", "]")):
+        while self.next.start == end and _is_in_a_state(self.next):
             last = self.take()
             if last.kind == "mark":
                 while not self.is_at(")", "]", "["):
@@ -110,7 +122,7 @@ class _Parser(Tokens):
                     self.take()
                 last = self.take()
             end = last.start + len(last.text)
-        return first._replace(text=self.text[first.start : end], kind="word")
+        return Token(self.text[first.start : end], first.line, "word", first.start)
 
     def blocks(self) -> tuple[list[Variable], list[Probability]]:
         variables = []

@@ -5,12 +5,10 @@ import numbers
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
 from typing import Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
 from jaxtyping import Bool, Integer, Real, Shaped
 
@@ -86,26 +84,18 @@ def as_table(X: Any) -> Table:
         return _of_columns([as_cells(str(name), values) for name, values in X.items()])
     if isinstance(X, _PLAIN):
         return _of_array(_as_array(X))
-    if nw.dependencies.is_pandas_dataframe(X):
-        return _of_pandas(X)
-    if nw.dependencies.is_polars_dataframe(X):
-        return _of_polars(X)
-    if nw.dependencies.is_pandas_like_dataframe(X):
-        _check_distinct(list(map(str, X.columns)))
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError("a lazy frame holds no rows yet; call .collect() on it")
-    if isinstance(frame, nw.DataFrame):
-        return _of_frame(X, frame.columns, len(frame))
-    return _of_array(_as_array(X))
+    from jaxnb.table import frames  # narwhals is slow to import
+
+    return frames.table_of(X) or _of_array(_as_array(X))
 
 
 def as_cells(name: str, values: Any) -> Cells:
     """One column, from a series, array or list."""
     if not isinstance(values, _PLAIN):
-        series = nw.from_native(values, series_only=True, pass_through=True)
-        if isinstance(series, nw.Series):
-            return _of_series(name, series)
+        from jaxnb.table import frames
+
+        if cells := frames.cells_of(name, values):
+            return cells
     array = _as_array(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -113,14 +103,14 @@ def as_cells(name: str, values: Any) -> Cells:
         raise ValueError(
             f"{name} should be a 1d array, with one value per row, not of shape {array.shape}"
         )
-    return _of_vector(name, array)
+    return of_vector(name, array)
 
 
-def _default_names(n_columns: int) -> tuple[str, ...]:
+def default_names(n_columns: int) -> tuple[str, ...]:
     return tuple(f"x{i}" for i in range(n_columns))
 
 
-def _check_distinct(names: list[str]) -> None:
+def check_distinct(names: list[str]) -> None:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise ValueError(f"column names must differ, but {listed(repeated)} is repeated")
 
@@ -142,7 +132,7 @@ def _as_array(values: object) -> Shaped[np.ndarray, "..."]:
 
 def _of_columns(columns: list[Cells]) -> Table:
     names = [cells.name for cells in columns]
-    _check_distinct(names)
+    check_distinct(names)
     n_rows = len(columns[0].values) if columns else 0
     for cells in columns:
         if len(cells.values) != n_rows:
@@ -161,35 +151,6 @@ def _of_columns(columns: list[Cells]) -> Table:
     return Table(tuple(names), n_rows, columns.__getitem__, as_list=as_list)
 
 
-def _of_frame(native: Any, keys: list[Any], n_rows: int) -> Table:
-    named = list(keys) != list(range(len(keys)))
-    names = tuple(map(str, keys)) if named else _default_names(len(keys))
-    frame = cache(lambda: nw.from_native(native, eager_only=True))
-
-    def column(number: int) -> Cells:
-        return _of_series(names[number], frame().get_column(keys[number]))
-
-    return Table(names, n_rows, column, named)
-
-
-def _of_pandas(frame: Any) -> Table:
-    keys = np.asarray(frame.columns, object).tolist()  # quicker than the index's own tolist
-    _check_distinct(list(map(str, keys)))
-    # All columns at once take less time than picking out one does.
-    columns = cache(lambda: frame.to_numpy(object).T.tolist())
-    table = _of_frame(frame, keys, len(frame))
-    return replace(table, as_list=lambda number: columns()[number])
-
-
-def _of_polars(frame: Any) -> Table:
-    def as_list(number: int) -> list[Any] | None:
-        series = frame.to_series(number)
-        dtype = series.dtype
-        return None if dtype.is_temporal() or dtype.is_nested() else series.to_list()
-
-    return replace(_of_frame(frame, frame.columns, len(frame)), as_list=as_list)
-
-
 def _of_array(array: Shaped[np.ndarray, "..."]) -> Table:
     if array.ndim != 2:
         message = f"X must be a table of rows and columns, not of shape {array.shape}"
@@ -199,10 +160,10 @@ def _of_array(array: Shaped[np.ndarray, "..."]) -> Table:
                 "or .reshape(1, -1) for one row"
             )
         raise ValueError(message)
-    names = _default_names(array.shape[1])
+    names = default_names(array.shape[1])
 
     def column(number: int) -> Cells:
-        return _of_vector(names[number], np.ascontiguousarray(array[:, number]))
+        return of_vector(names[number], np.ascontiguousarray(array[:, number]))
 
     def as_list(number: int) -> list[Any] | None:
         return array[:, number].tolist() if array.dtype.kind in _LISTED_KINDS else None
@@ -211,71 +172,7 @@ def _of_array(array: Shaped[np.ndarray, "..."]) -> Table:
     return Table(names, len(array), column, named=False, matrix=matrix, as_list=as_list)
 
 
-def _of_series(name: str, series: nw.Series) -> Cells:
-    cells = _values_of(name, series)
-    declared = _declared_by(series) if cells.categorical else None
-    if declared is None:
-        return cells
-    categories = _of_vector(name, np.asarray(declared)).values
-    return cells._replace(categories=categories, is_ordered=nw.is_ordered_categorical(series))
-
-
-def _declared_by(category: nw.Series) -> Any:
-    """Narwhals gives only those that occur. Polars shares a Categorical's among all columns."""
-    native = category.to_native()
-    if category.implementation.is_pyarrow():
-        return native.combine_chunks().dictionary.drop_null()
-    is_shared = category.implementation.is_polars() and category.dtype == nw.Categorical
-    return None if is_shared else getattr(native.dtype, "categories", None)
-
-
-def _values_of(name: str, series: nw.Series) -> Cells:
-    dtype = series.dtype
-    if dtype.is_nested():
-        raise TypeError(
-            f"column {name!r} holds {dtype} values; each cell must be one string, number or date"
-        )
-    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
-        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
-        ahead = series.dt.replace_time_zone(None).to_numpy() - utc
-        minutes = np.unique(ahead[~np.isnat(ahead)]) // np.timedelta64(1, "m")
-        return _of_vector(name, utc)._replace(offsets=tuple(minutes.tolist()))
-    is_categorical = dtype in (nw.Categorical, nw.Enum)
-    coded = _coded_text(series) if is_categorical or dtype == nw.String else None
-    if coded:
-        found, index = coded
-        values = np.append(found, np.array(None))[index]
-        return Cells(name, values, index < 0, is_categorical, coded)
-    if (dtype.is_integer() or dtype == nw.Boolean) and series.null_count():
-        # Converting with the missing values in would round the others to floats.
-        filled = series.fill_null(0 if dtype.is_integer() else False)
-        missing = np.asarray(series.is_null().to_numpy(), bool)
-        return _of_vector(name, filled.to_numpy())._replace(missing=missing)
-    return _of_vector(name, series.to_numpy())._replace(categorical=is_categorical)
-
-
-def _coded_text(series: nw.Series) -> Coded | None:
-    """Dataframes find the distinct strings in a column many times faster than Python can."""
-    if series.implementation.is_pandas():
-        index, found = series.to_native().factorize()
-    elif series.implementation.is_polars():
-        native = series.to_native().cast(str)
-        found = native.unique().drop_nulls()
-        places = native.cast(sys.modules["polars"].Enum(found)).to_physical()
-        index = places.cast(int).fill_null(-1).to_numpy()
-    else:
-        found = series.drop_nulls().unique().cast(nw.String)
-        if not len(found):
-            return None
-        text = series.cast(nw.String)
-        places = text.replace_strict(found.to_list(), range(len(found)), return_dtype=nw.Int32)
-        index = places.fill_null(-1).to_numpy()
-    found = np.asarray(found.to_numpy(), object)
-    is_all_text = set(map(type, found)) == {str}
-    return (found, index) if is_all_text else None
-
-
-def _of_vector(name: str, values: Shaped[np.ndarray, " rows"]) -> Cells:
+def of_vector(name: str, values: Shaped[np.ndarray, " rows"]) -> Cells:
     match values.dtype.kind:
         case "f":
             return Cells(name, values, np.isnan(values))
@@ -284,14 +181,14 @@ def _of_vector(name: str, values: Shaped[np.ndarray, " rows"]) -> Cells:
         case "M":
             return Cells(name, values, np.isnat(values))
         case "m":
-            seconds = _of_vector(name, values / np.timedelta64(1, "s"))
+            seconds = of_vector(name, values / np.timedelta64(1, "s"))
             return seconds._replace(source=values.dtype.name)
         case "c":
             raise ValueError(f"Complex data not supported, as in {name!r}")
         case "S":
-            return _of_vector(name, np.char.decode(values))
+            return of_vector(name, np.char.decode(values))
         case "V":  # such as JAX's bfloat16
-            return _of_vector(name, values.astype(np.float32))
+            return of_vector(name, values.astype(np.float32))
     return _of_objects(name, values.astype(object))
 
 

@@ -10,7 +10,6 @@ from typing import Any, cast
 import numpy as np
 from jax import Array
 from jaxtyping import Float, Float64, Int32
-from narwhals.dependencies import is_pandas_series
 
 from jaxnb.bayesnet.graph import Graph, ancestral_order
 from jaxnb.bayesnet.network import Network
@@ -207,7 +206,8 @@ def labelled(likelihoods: Any) -> Any:
     """A dataframe, or a pandas series with an index of its own, as a dict by state."""
     if hasattr(likelihoods, "columns"):
         return {state: likelihoods[state].to_numpy() for state in likelihoods.columns}
-    has_labels = is_pandas_series(likelihoods) and type(likelihoods.index).__name__ != "RangeIndex"
+    is_a_series = hasattr(likelihoods, "iloc")
+    has_labels = is_a_series and type(likelihoods.index).__name__ != "RangeIndex"
     return likelihoods.to_dict() if has_labels else likelihoods
 
 
