@@ -3,11 +3,13 @@
 Names are imported on first use, so that `import jaxnb` costs nothing.
 """
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from jaxnb import runtime as _runtime  # noqa: F401  # it notes the time, before any model is read
 from jaxnb.models.registry import FAMILIES as _FAMILIES
+from jaxnb.runtime import garbage as _garbage  # `runtime` notes the time, before any model is read
 
 if TYPE_CHECKING:  # for editors, which cannot follow __getattr__
     from jaxnb import bayesnet as bayesnet
@@ -51,10 +53,19 @@ __all__ = [*sorted(_HOMES), *_MODULES]
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return import_module(f"jaxnb.{name}")
+        return _imported(f"jaxnb.{name}")
     if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
+        return getattr(_imported(_HOMES[name]), name)
     raise AttributeError(f"module 'jaxnb' has no attribute {name!r}")
+
+
+def _imported(module: str) -> ModuleType:
+    if module in sys.modules:
+        return import_module(module)
+    with _garbage.uncollected():
+        imported = import_module(module)
+        _garbage.age_all_objects()
+    return imported
 
 
 def __dir__() -> list[str]:

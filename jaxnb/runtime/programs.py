@@ -5,7 +5,6 @@ has a limited number. So the host runs the core only through here.
 """
 
 import ctypes
-import gc
 import os
 import secrets
 import sys
@@ -30,6 +29,7 @@ from jax.typing import DTypeLike
 from jaxnb.core.conventions import numpy_promotion
 from jaxnb.core.platform import default_device, in_form, is_wide_on
 from jaxnb.runtime import cache
+from jaxnb.runtime.garbage import uncollected
 from jaxnb.runtime.optimisation import Level, compiler_options
 from jaxnb.runtime.threads import Background, without_a_mesh
 
@@ -249,14 +249,8 @@ def _lower(signature: _Signature) -> tuple[Any, jax.stages.Lowered]:
 @contextmanager
 def _tracing_quickly() -> Iterator[None]:
     """Collecting garbage and noting each operation's traceback would take a quarter longer."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        with jax_config.traceback_in_locations_limit(_TRACEBACK_FRAMES):
-            yield
-    finally:
-        if was_collecting:
-            gc.enable()
+    with uncollected(), jax_config.traceback_in_locations_limit(_TRACEBACK_FRAMES):
+        yield
 
 
 def _shape_of(value: object) -> jax.ShapeDtypeStruct:
