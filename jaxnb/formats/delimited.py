@@ -3,12 +3,11 @@
 import csv
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import IO
 
 import polars as pl
 
 from jaxnb.core.spelling import spelt
-from jaxnb.formats.guesses.dialect import Dialect, dialect_of, fence_line, inside_fence
+from jaxnb.formats.guesses.dialect import Dialect, Lines, dialect_of
 from jaxnb.formats.reading import Reading
 from jaxnb.formats.sheet import (
     CELLS_AT_ONCE,
@@ -19,23 +18,17 @@ from jaxnb.formats.sheet import (
     Sheet,
     sheets_below_header,
 )
-from jaxnb.formats.text import lines_of, taken
+from jaxnb.formats.text import taken
 from jaxnb.table.limits import MOST_COLUMNS, check_columns
 
 _WIDEST_BLOCK = 2**10  # polars takes long over each column, so wider rows go through `csv`
 
 
 def delimited_sheets(
-    file: IO[bytes], source: str, encoding: str, reading: Reading, expected: Sequence[str]
+    lines: Lines, source: str, form_of_text: str, reading: Reading, expected: Sequence[str]
 ) -> Iterator[Sheet]:
-    fence = fence_line(lines_of(file, source, encoding))
-
-    def lines() -> Iterator[str]:
-        whole = lines_of(file, source, encoding)
-        return inside_fence(whole, fence, source) if fence else whole
-
     dialect, is_declared = dialect_of(lines, reading, expected)
-    form = f"{dialect}, {encoding}" + (", in a Markdown fence" if fence else "")
+    form = f"{dialect}, {form_of_text}"
     origin = Origin(source, form, decimal=None if dialect.separator == ";" else ".")
     n_singly = SAMPLE_ROWS + (reading.header or 0) + (reading.below_header or 0) + 1
     records = islice(_records(lines(), dialect, source, n_singly), is_declared, None)

@@ -63,7 +63,17 @@ def _scan_of(file: IO[bytes] | Path) -> tuple[pl.LazyFrame, Any]:
     scan = pl.scan_parquet(parts, glob=False, hive_partitioning=True, cast_options=wider)
     of_the_path = {name.partition("=")[0] for name in file.parts if "=" in name}
     stored = pl.scan_parquet(parts[0], glob=False).collect_schema()
-    return scan.drop(of_the_path - set(stored)), parts[0]
+    scan = scan.drop(of_the_path - set(stored))
+    # The columns that folders stand for come last, unless pandas has noted where they were.
+    names = scan.collect_schema().names()
+    noted = [one["field_name"] for one in _pandas_notes(parts[0])]
+    in_order = noted if sorted(noted) == sorted(names) else names
+    return scan.select(pl.selectors.by_name(in_order)), parts[0]
+
+
+def _pandas_notes(part: Any) -> list[dict[str, Any]]:
+    """One for each column, if pandas wrote the file."""
+    return json.loads(pl.read_parquet_metadata(part).get("pandas", "{}")).get("columns", [])
 
 
 def _is_part(folder: Path, path: Path) -> bool:
@@ -92,10 +102,9 @@ def _in_utc(column: pl.Series) -> pl.Series:
 
 def _categories(part: Any, schema: pl.Schema, source: str, reading: Reading) -> dict[str, Any]:
     """Polars reads neither a category of numbers, which only pandas' note tells, nor an order."""
-    notes = json.loads(pl.read_parquet_metadata(part).get("pandas", "{}")).get("columns", ())
     noted = {
         one["field_name"]: one["metadata"]["ordered"]
-        for one in notes
+        for one in _pandas_notes(part)
         if one["pandas_type"] == "categorical"
     }
     types: dict[str, Any] = {

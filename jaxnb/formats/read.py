@@ -15,6 +15,7 @@ import polars as pl
 from jaxnb.core.checks import check_integer, suggestion
 from jaxnb.formats.arff import arff_sheets, is_arff
 from jaxnb.formats.delimited import delimited_sheets
+from jaxnb.formats.guesses.dialect import fence_line, inside_fence
 from jaxnb.formats.kinds import Findings, typed
 from jaxnb.formats.parquet import parquet_frames
 from jaxnb.formats.reading import Reading
@@ -217,9 +218,16 @@ def _sheets(
 
         return workbook_sheets(file, source, reading, expected)
     encoding = reading.encoding or encoding_of(file)
-    if is_arff(lines_of(file, source, encoding)):
-        return arff_sheets(lines_of(file, source, encoding), source, reading.footer)
-    return delimited_sheets(file, source, encoding, reading, expected)
+    fence = fence_line(lines_of(file, source, encoding))
+
+    def lines() -> Iterator[str]:
+        whole = lines_of(file, source, encoding)
+        return inside_fence(whole, fence, source) if fence else whole
+
+    if is_arff(lines()):
+        return arff_sheets(lines(), source, reading.footer)
+    form = encoding + (", in a Markdown fence" if fence else "")
+    return delimited_sheets(lines, source, form, reading, expected)
 
 
 def _in_chunks(sheets: Iterator[Sheet], rows: int | None, footer: int | None) -> Iterator[Sheet]:

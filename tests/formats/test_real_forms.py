@@ -122,6 +122,7 @@ def test_each_guess_is_reported_and_can_be_overruled(read, caplog):
         ("a,b\nc,d\n,\nx,y\nc,d\n", ("c", "d"), ("c", "d")),
         ("field,type\ndate,datetime\nage,int\nname,str\n", ("date", "datetime"), ("name", "str")),
         ("a,b\n'x',1\n\"p, q\",2\n", ("'x'", 1), ("p, q", 2)),
+        ("Scores\nname,score\nann,3\nbob,4\n", ("ann", 3), ("bob", 4)),
         ("a,b\nm,3\nk,4\ng,7\n", ("m", 3), ("g", 7)),
         ("a,b\n4WD,1st\n2WD,2nd\n", ("4WD", "1st"), ("2WD", "2nd")),
         ("a,b\n's-Gravenhage,1\nd'Arc,2\n", ("'s-Gravenhage", 1), ("d'Arc", 2)),
@@ -140,6 +141,8 @@ def test_data_that_only_looks_like_such_forms_is_kept(read, content, first, last
     ("mark", "written", "meant"),
     [
         (",", r'"3\" nail, C:\x"', '3" nail, C:\\x'),
+        (",", '"a \\"big\\"\nnail"', 'a "big"\nnail'),
+        (",", '"a\n\\"big\\", old nail"', 'a\n"big", old nail'),
         ("\t", '"Help" she said', '"Help" she said'),
         ("\t", '"unfinished', '"unfinished'),
     ],
@@ -149,6 +152,31 @@ def test_odd_quotes_anywhere_in_a_file(read, n_before, mark, written, meant):
     after = [("bolt", 2), ("nut", 3), ('5" rod', 4)]
     table = read(lines([("part", "n"), *before, (written, 1), *after], mark))
     assert table.rows() == [*before, (meant, 1), *after]
+
+
+def test_single_quotes_that_start_late(read):
+    table = read("n,town\n" + "1,Bath\n" * 400 + "2,'New York'\n3,'San Jose, CA'\n")
+    assert table["town"][-3:].to_list() == ["Bath", "New York", "San Jose, CA"]
+
+
+@pytest.mark.parametrize("mark", ", ")
+@pytest.mark.parametrize("values", [[3.5, 4.5, 5.5], ["red", "blue", "red"]])
+def test_one_column_with_row_names(read, mark, values):
+    rows = list(zip(["ann", "bob", "cy"], values, strict=True))
+    table = read('"x"\n' + lines(rows, mark, '"{}"'))
+    assert table.columns == ["column 1", "x"]
+    assert table.rows() == rows
+
+
+def test_arff_in_a_fence(read):
+    arff = "@relation r\n@attribute a real\n@attribute b {x,y}\n@data\n1.5,x\n2,y\n"
+    assert read(f"Here:\n```arff\n{arff}```\nEnjoy\n").rows() == [(1.5, "x"), (2, "y")]
+
+
+def test_partition_columns_return_to_their_places(tmp_path):
+    table = pd.DataFrame({"year": [1, 2], "mass": [1.5, 2.5], "kind": ["u", "v"], "y": ["p", "q"]})
+    table.to_parquet(tmp_path / "parts", partition_cols=["year", "kind"])
+    assert jaxnb.read_table(tmp_path / "parts").rows() == list(table.itertuples(index=False))
 
 
 @pytest.mark.parametrize("banner", ["|the test set\n", "Harvest 2020,,\n\n"])

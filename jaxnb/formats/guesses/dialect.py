@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise, takewhile
 from typing import Any, NamedTuple
@@ -76,6 +76,13 @@ class Dialect(NamedTuple):
         except csv.Error:
             return []
 
+    def can_read(self, lines: Iterable[str]) -> bool:
+        try:
+            deque(self.reader(lines), maxlen=0)
+        except csv.Error:
+            return False
+        return True
+
 
 def fence_line(lines: Iterator[str]) -> int:
     """The line that opens a Markdown fence around the table, or 0."""
@@ -107,9 +114,8 @@ def dialect_of(lines: Lines, reading: Reading, expected: Sequence[str]) -> tuple
     separator = reading.separator or (declared and declared[1])
     dialect = Dialect(separator or _separator_of(sample, expected, quotes), quotes or "double")
     if quotes is None:
-        dialect = dialect._replace(
-            quotes=_quotes_of(dialect, sample, islice(lines(), n_titles, None))
-        )
+        quotes = _quotes_of(dialect, sample, lambda: islice(lines(), n_titles, None))
+        dialect = dialect._replace(quotes=quotes)
     return dialect, bool(declared)
 
 
@@ -131,16 +137,19 @@ def _has_single_quotes(sample: list[str]) -> bool:
     return n_lines > 1 and is_at_a_cell and n_single > max(n_double, 0.8 * n_opened)
 
 
-def _quotes_of(usual: Dialect, sample: list[str], lines: Iterator[str]) -> str:
+def _quotes_of(usual: Dialect, sample: list[str], lines: Lines) -> str:
     """The usual way, unless it breaks a line, and another way mends all."""
     with_backslash = usual._replace(quotes="backslash")
     widths = Counter(
         len(usual.cells_of(line) or with_backslash.cells_of(line)) for line in reversed(sample)
     )
     width = max([one for one in widths if one], key=widths.__getitem__, default=0)
+    quoted: list[str] = []
     escaped: list[str] = []
     broken: list[str] = []  # each with the next, which a cell of two lines would go on in
-    for line, following in pairwise(chain(lines, [""])):
+    for line, following in pairwise(chain(lines(), [""])):
+        if '"' in line or "'" in line:
+            _note(quoted, line)
         if '"' not in line:
             continue
         if '\\"' in line:
@@ -152,7 +161,12 @@ def _quotes_of(usual: Dialect, sample: list[str], lines: Iterator[str]) -> str:
         dialect = usual._replace(quotes=quotes)
         return all(len(dialect.cells_of(line)) == width for line in some if line.strip())
 
+    if _has_single_quotes(quoted) and fits("single", quoted):  # though not in the sample
+        return "single"
     if not fits("double", escaped) and fits("backslash", escaped):
+        return "backslash"
+    # A cell of several lines shows its quotes only when all is read.
+    if escaped and not usual.can_read(lines()) and with_backslash.can_read(lines()):
         return "backslash"
     # Tab-separated text often has no quoting at all, so a quote in it is just a letter.
     n_quoted = sum(bool(re.search(r'(^|\t)"[^"\t]*"(\t|$)', line)) for line in sample)
@@ -204,5 +218,6 @@ def _spaces_separate(lines: list[str], rows: list[list[str]], n_even: int) -> bo
         return False
     header, *below = rows
     has_numbers = any(NUMBER.fullmatch(cell) for cells in below for cell in cells[1:])
-    has_short_header = '" "' in first_line or (has_numbers and lacks_row_names(header, below))
+    is_plain = has_numbers or '" "' in lines[-1]  # that cells, and not words, are set apart
+    has_short_header = '" "' in first_line or (is_plain and lacks_row_names(header, below))
     return len(rows) - n_even <= has_short_header

@@ -21,6 +21,11 @@ def header_row(
     lines = [line for line, _ in records]
     rows = [cells for _, cells in records]
     top = range(min(len(rows), MOST_TITLE_ROWS))
+    # One name over rows with names of their own looks like a title, but no header follows it.
+    if len(rows[0]) == 1 and lacks_row_names(rows[0], rows[1:]):
+        is_named = rows[0][0] in expected
+        if is_named or (_data_share(rows, 1) and not set(expected) & set(rows[1])):
+            return lines[0]
     width = max(map(_n_filled, rows))
     complete = [index for index in top if _is_complete(rows[index], width)]
     broad = [index for index in top if _is_broad(rows[index], width)]
