@@ -1,7 +1,7 @@
 """Small array operations, in the forms that XLA runs fastest."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import jax
@@ -12,7 +12,6 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Inexact, Int, Num, Shaped
 
 from jaxnb.core.platform import by_platform, on_accelerator
-from jaxnb.core.precision import real
 
 T = TypeVar("T")
 
@@ -170,7 +169,7 @@ def count_reached(ends: Int[Array, " few"], index: Int[Array, " many"]) -> Int[A
 
 
 def running_sum(values: Num[Array, " steps *rest"]) -> Num[Array, " steps *rest"]:
-    """`cumsum` over the first axis. On a CPU a loop is five times faster, or a short product."""
+    """`cumsum` over the first axis. On a CPU a loop is five times faster."""
 
     def add_previous(step: Array, sums: Array) -> Array:
         step = step.astype(jnp.uint32)  # a signed index would be checked for wrapping round
@@ -179,9 +178,6 @@ def running_sum(values: Num[Array, " steps *rest"]) -> Num[Array, " steps *rest"
         return lax.dynamic_update_index_in_dim(sums, previous + own, step, 0)
 
     def on_a_cpu(values: Array) -> Array:
-        if len(values) <= _MOST_UNROLLED and values.dtype == real():
-            triangle = jnp.tri(len(values), dtype=values.dtype)
-            return jnp.tensordot(triangle, values, 1, precision=lax.Precision.HIGHEST)
         if len(values) == 1:
             return values
         return lax.fori_loop(1, len(values), add_previous, values)
@@ -261,11 +257,11 @@ def fold_chunks(
 
 
 def map_chunks(
-    function: Callable[[Array], Array],
+    function: Callable[[Array], T],
     rows: Shaped[Array, "rows ..."],
     chunk: int,
     n_used: ArrayLike | None = None,
-) -> Shaped[Array, "rows ..."]:
+) -> T:
     """`function(rows)` for a function that treats each row alone, a chunk of rows at a time.
 
     Chunks beyond the first `n_used` rows are skipped, and give zeros.
@@ -273,13 +269,13 @@ def map_chunks(
     if len(rows) <= chunk:
         return function(rows)
     function = jax.jit(function)  # traced once, though called twice
-    one = jax.eval_shape(function, rows[:chunk])
+    shapes = jax.eval_shape(function, rows[:chunk])
 
-    def step(results: Array, start: Array, size: int) -> Array:
-        result = function(lax.dynamic_slice_in_dim(rows, start, size))
-        return lax.dynamic_update_slice_in_dim(results, result, start, 0)
+    def step(results: T, start: Array, size: int) -> T:
+        write = partial(lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
+        return jax.tree.map(write, results, function(lax.dynamic_slice_in_dim(rows, start, size)))
 
-    nothing = jnp.zeros((len(rows), *one.shape[1:]), one.dtype)
+    nothing = jax.tree.map(lambda one: jnp.zeros((len(rows), *one.shape[1:]), one.dtype), shapes)
     return fold_chunks(step, nothing, len(rows), chunk, n_used)
 
 

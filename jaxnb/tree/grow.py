@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.arrays import DROP, ratio, small_cumsum, take
+from jaxnb.core.arrays import DROP, map_chunks, ratio, small_cumsum, take
 from jaxnb.core.dataset import NO_COLUMN, extent_of
 from jaxnb.core.packing import Packed, pack
+from jaxnb.core.platform import on_accelerator
 from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Loop, Progress, Schedule
 from jaxnb.tree.batch import Batch, Order, Routes, child_starts, partition, route
@@ -21,6 +22,7 @@ from jaxnb.tree.splitters.histograms import Family, Parents, no_parents
 from jaxnb.tree.splitters.search import no_splits
 
 _WORK_OF_LOOKING_AHEAD = 2.0**10  # for each value
+_WORDS_AT_ONCE = 2**20
 
 
 def grow(schedule: Schedule, job: Job) -> Model:
@@ -277,13 +279,24 @@ def _recorded(
     )
 
 
+def _outcomes_at(turn: Int[Array, " nodes"], state: _State) -> _Outcome:
+    """A large node table is mostly unused, and that part is left as zeros."""
+    outcomes = state.outcomes
+
+    def of_some(turn: Int[Array, " some"]) -> _Outcome:
+        return outcomes.holding(take(outcomes.words, turn)).unpack()
+
+    chunk = len(turn) if on_accelerator() else _WORDS_AT_ONCE // outcomes.words.shape[1] + 1
+    return map_chunks(of_some, turn, chunk, state.n_nodes)
+
+
 def _as_model(job: Job, state: _State) -> Model:
     node = state.nodes.unpack()
     in_use = jnp.arange(job.limits.capacity) < state.n_nodes
     was_queued = in_use & (node.turn >= 0)
     # The last entry lies beyond every batch, and so is still empty.
     turn = jnp.where(was_queued, node.turn, len(state.outcomes.words) - 1)
-    outcome = jax.tree.map(lambda field: take(field, turn), state.outcomes.unpack())
+    outcome = _outcomes_at(turn, state)
     column = jnp.where(was_queued[:, None], outcome.splits.column, NO_COLUMN)
     splits = outcome.splits._replace(column=column)
     if job.limits.n_branches > 2:

@@ -66,3 +66,10 @@ def test_bins_are_quantiles_in_order_and_know_their_extremes(seed):
     np.testing.assert_array_equal(index[:, 2], np.nan_to_num(x[:, 2], nan=16))
     assert (high[:-1, 0] < low[1:, 0]).all()
     assert low[:, 0].tolist() == [x[index[:, 0] == number, 0].min() for number in range(16)]
+
+
+def test_chunks_beyond_the_used_rows_give_zeros_in_every_result():
+    rows = jax.numpy.arange(1, 12)
+    doubled, negated = map_chunks(lambda some: (2 * some, -some), rows, 4, n_used=5)
+    assert doubled.tolist() == [2, 4, 6, 8, 10, 12, 14, 16, 0, 0, 0]
+    assert negated.tolist() == [-1, -2, -3, -4, -5, -6, -7, -8, 0, 0, 0]
