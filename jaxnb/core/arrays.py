@@ -118,14 +118,9 @@ def as_floats(values: Any) -> Inexact[Array, "..."]:
 
 def sum_over(term: Callable[..., Array], *arrays: Shaped[Array, "terms ..."]) -> Num[Array, "..."]:
     """Σ term(a[i], b[i], ...) over a short first axis. Unrolled, it fuses into one loop."""
-    n_terms = len(arrays[0])
-    if n_terms > _MOST_UNROLLED or arrays[0].ndim == 1:
+    if len(arrays[0]) > _MOST_UNROLLED or arrays[0].ndim == 1:
         return term(*arrays).sum(0)
-    return reduce(lax.add, (term(*(_item(one, i) for one in arrays)) for i in range(n_terms)))
-
-
-def _item(array: Shaped[Array, " items *rest"], number: int) -> Shaped[Array, "*rest"]:
-    return lax.index_in_dim(array, number, keepdims=False)
+    return reduce(lax.add, map(term, *map(jnp.unstack, arrays)))
 
 
 def total(array: Num[Array, " terms *rest"]) -> Num[Array, "*rest"]:

@@ -5,7 +5,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Real
 
-from jaxnb.core.arrays import as_floats, ratio, sum_over, total
+from jaxnb.core.arrays import as_floats, ratio, total
 from jaxnb.core.conventions import formula
 
 
@@ -13,12 +13,9 @@ def entropy(counts: Real[ArrayLike, " levels *batch"]) -> Float[Array, "*batch"]
     """H = −Σ p ln p over the first axis, of shares or counts; 0 if they are all 0."""
     counts = as_floats(counts)
     weight = total(counts)
-
-    def term(count: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-        # n ln(N / n). log1p keeps the precision of a level that has nearly all the weight.
-        return count * jnp.log1p(ratio(weight - count, count))
-
-    return ratio(sum_over(term, counts), weight)
+    # n ln(N / n). log1p keeps the precision of a level that has nearly all the weight.
+    terms = counts * jnp.log1p(ratio(weight[None] - counts, counts))
+    return ratio(total(terms), weight)
 
 
 @formula

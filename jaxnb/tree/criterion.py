@@ -31,6 +31,7 @@ Statistics = Float[Array, " statistics *batch"]
 Score = Float[Array, "*batch"]
 Centre = Float[Array, "*nodes targets"]
 Impurity = Callable[[Statistics], Score]
+Scorer = Callable[[Statistics, Statistics], Score]
 
 _LAST_PLACES = 3e-7  # of a float32, as a share of it
 
@@ -230,6 +231,10 @@ class Criterion(ABC):
     def score(self, yes: Statistics, present: Float[Array, "statistics ..."]) -> Score:
         """Of a binary split of the rows that are `present`; −∞ if it is not allowed."""
 
+    def with_score(self, function: Callable[[Scorer], Score]) -> Score:
+        """`function(self.score)`. A choice of formula is made outside it, and so not vmapped."""
+        return function(self.score)
+
     def weight(self, statistics: Statistics) -> Score:
         """The default suits statistics that divide the rows' weight among them."""
         return total(statistics)
@@ -426,7 +431,10 @@ class ClassCounts(Target):
         return (weight == jnp.round(weight)).all() & (weight.sum() < 2**24)
 
     def score(self, yes: Statistics, present: Float[Array, "statistics ..."]) -> Score:
-        def by(impurity: Impurity) -> Score:
+        return self.with_score(lambda score: score(yes, present))
+
+    def with_score(self, function: Callable[[Scorer], Score]) -> Score:
+        def by(impurity: Impurity, yes: Statistics, present: Statistics) -> Score:
             no = jnp.maximum(present - yes, 0)  # rounding errors could leave a count below zero
             if impurity is entropy:  # whose slope at zero would magnify one that is left above it
                 no = jnp.where(no > _LAST_PLACES * present, no, 0)
@@ -435,7 +443,7 @@ class ClassCounts(Target):
                 score = ratio(score, self._divisor(jnp.stack([total(yes), total(no)])))
             return self._if_large_enough(score, yes, no)
 
-        return self._with_impurity(by)
+        return self._with_impurity(lambda impurity: function(partial(by, impurity)))
 
     def multiway_score(self, branches: Float[Array, "branches statistics *batch"]) -> Score:
         return ratio(super().multiway_score(branches), self._divisor(branches.sum(1)))

@@ -13,6 +13,7 @@ from jaxtyping import Float
 from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import Dataset, Padded, extent_of
 from jaxnb.core.folds import held_out_share, split_fold
+from jaxnb.core.host import as_jax
 from jaxnb.core.precision import real
 from jaxnb.core.schedule import TRACED, Schedule
 from jaxnb.core.spelling import spelt
@@ -199,6 +200,7 @@ def limits_for(config: Config, data: Dataset, least_errors: ArrayLike = 0.0) -> 
         significance=config.significance,
         least_errors=least_errors,
         n_surrogates=n_surrogates,
+        may_be_missing=as_jax(np.ones(len(data.n_levels), bool)),
         capacity=2 * data.n_rows if is_padded else max_nodes,
         n_splits=1 + (max(n_surrogates, Config.max_surrogates) if is_padded else n_surrogates),
         n_branches=branches_for(config, data.n_levels),

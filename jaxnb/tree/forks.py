@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.arrays import first_best, small_cumsum, take
-from jaxnb.core.dataset import NO_COLUMN
+from jaxnb.core.dataset import NO_COLUMN, extent_of
 from jaxnb.core.packing import Packed, pack
 from jaxnb.core.precision import real
 from jaxnb.tree.batch import Batch, Routes, route
@@ -121,10 +121,7 @@ def _search_twice(
 
     is_split = fork.n_children > 0
     if limits.n_splits > 1:
-        is_nominal = splits.unpack().nominal[:, 0]
-        search = surrogate_search(
-            primary, is_nominal, routes.branch, fork.branch_weight, is_split, limits.n_surrogates
-        )
+        search = _for_surrogates(job, primary, Routed(splits, routes), fork)
         splits, _ = add_best_splits(search, job.columns, splits)
         splits = pack(with_true_branches(primary, splits.unpack(), fork.branch_weight), 2)
     batch = primary.batch.only(is_split & (routes.sizes[:, -1] > 0))
@@ -159,17 +156,7 @@ def _search_in_a_loop(
     def one_turn(turn: Array, state: tuple[Routed, Fork]) -> tuple[Routed, Fork]:
         (splits, routes), fork = state
         is_first = turn == 0
-        is_split = fork.n_children > 0
-        is_nominal = splits.unpack().nominal[:, 0]
-        for_surrogates = surrogate_search(
-            primary,
-            is_nominal,
-            routes.branch,
-            fork.branch_weight,
-            is_split,
-            limits.n_surrogates,
-            n_statistics,
-        )
+        for_surrogates = _for_surrogates(job, primary, Routed(splits, routes), fork, n_statistics)
         search = either(is_first, primary, for_surrogates)
         splits, _ = add_best_splits(search, job.columns, splits)
 
@@ -183,6 +170,23 @@ def _search_in_a_loop(
     zero = jnp.zeros(primary.n_slots, real())
     no_fork = Fork(whole, whole, whole, zero, jnp.stack([zero, zero], 1), whole > 0)
     return lax.fori_loop(0, 2, one_turn, (nothing, no_fork))
+
+
+def _for_surrogates(
+    job: Job, primary: Search, found: Routed, fork: Fork, least_counts: int = 0
+) -> Search:
+    """They are sought only for the splits that some row may be unable to answer."""
+    splits = found.splits.unpack()
+    column = jnp.maximum(splits.column[:, 0], 0)
+    n_seen = lax.population_count(splits.seen_levels[:, 0]).sum(1, dtype=jnp.int32)
+    lacks_levels = n_seen < take(extent_of(job.data).n_levels, column)
+    is_wanted = (fork.n_children > 0) & (take(job.limits.may_be_missing, column) | lacks_levels)
+    n_wanted = jnp.where(is_wanted.any(), job.limits.n_surrogates, 0).astype(jnp.int32)
+    is_nominal = splits.nominal[:, 0]
+    branch = found.routes.branch
+    return surrogate_search(
+        primary, is_nominal, branch, fork.branch_weight, is_wanted, n_wanted, least_counts
+    )
 
 
 def no_routes(branch: Int[Array, " rows"], n_slots: int, n_branches: int, target: Target) -> Routes:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxnb.core.dataset import Dataset, Padded
 from jaxnb.core.platform import at_once, on_accelerator, power_within
@@ -28,6 +28,7 @@ class Limits:
     Attributes:
         least_errors: A node is split only if its errors reach this share of the training weight.
         n_surrogates: How many are sought.
+        may_be_missing: Whether any row that the tree will meet may lack a value of each column.
         capacity: The size of the node table, which is at least `max_nodes`.
         n_splits: The room in a node for its primary split and its surrogates.
         n_branches: The most children that a node can have.
@@ -45,6 +46,7 @@ class Limits:
     significance: ArrayLike | None
     least_errors: ArrayLike
     n_surrogates: ArrayLike
+    may_be_missing: Bool[Array, " columns"]
     capacity: int = static()
     n_splits: int = static()
     n_branches: int = static()

@@ -221,7 +221,11 @@ def _cheapest(
     model: Model, costs_of: Callable[[Array, Array], Costs], penalty: Float[Array, " 1"]
 ) -> Model:
     penalty = lax.stop_gradient(penalty)
-    low, high = _spans(model, costs_of, penalty)
-    in_use = penalty < high
-    n_children = model.nodes.n_children * (in_use & (penalty < low))
+    return cut_back(model, _spans(model, costs_of, penalty), penalty[0])
+
+
+def cut_back(model: Model, spans: Spans, penalty: Float[Array, ""]) -> Model:
+    """The cheapest subtree, for one of the penalties that the spans were found for."""
+    in_use = penalty < spans.high
+    n_children = model.nodes.n_children * (in_use & (penalty < spans.low))
     return replace(model, nodes=replace(model.nodes, in_use=in_use, n_children=n_children))

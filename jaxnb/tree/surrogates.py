@@ -4,7 +4,7 @@ They are found by the same splitters, with the branch in place of the class, and
 of gain.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import combinations
@@ -20,7 +20,7 @@ from jaxtyping import Bool, Float, Int
 from jaxnb.core.arrays import first_best, take, total
 from jaxnb.core.dataset import extent_of
 from jaxnb.tree.batch import Batch
-from jaxnb.tree.criterion import Criterion, Score, Statistics, Term, at_least, tolerance_for
+from jaxnb.tree.criterion import Criterion, Score, Scorer, Statistics, Term, at_least, tolerance_for
 from jaxnb.tree.model import Splits
 from jaxnb.tree.splitters.search import BARRED, Levels, Search, Subset
 from jaxnb.tree.splitters.subsets import bits_to_divide
@@ -110,7 +110,7 @@ def surrogate_search(
     is_nominal: Bool[Array, " slots"],
     branch: Int[Array, " rows"],
     branch_weight: Float[Array, "slots branches"],
-    is_split: Bool[Array, " slots"],
+    is_wanted: Bool[Array, " slots"],
     n_surrogates: ArrayLike,
     least_counts: int = 0,
 ) -> Search:
@@ -135,12 +135,12 @@ def surrogate_search(
     agreement = Agreement(branch, branch_weight, count_of_branch, max(n_counted + 1, least_counts))
     return Search(
         data=primary.data,
-        batch=primary.batch.only(is_split),
+        batch=primary.batch.only(is_wanted),
         criterion=agreement,
         best_subset=Agreement.best_subset,
         statistics=jnp.pad(branch_weight, ((0, 0), (0, agreement.n_counts - n_counted))),
         tolerance=tolerance,
-        least=jnp.where(is_split, by_majority, jnp.inf),
+        least=jnp.where(is_wanted, by_majority, jnp.inf),
         first_rank=1,
         n_wanted=n_surrogates,
         asks_if_missing=False,
@@ -216,7 +216,11 @@ class _Either(Criterion):
         return [Term(jnp.where(self.is_first, first.which, second.which), weight)]
 
     def score(self, yes: Statistics, present: Float[Array, "statistics ..."]) -> Score:
-        return lax.cond(self.is_first, self.first.score, self.second.score, yes, present)
+        return self.with_score(lambda score: score(yes, present))
+
+    def with_score(self, function: Callable[[Scorer], Score]) -> Score:
+        ways = (partial(one.with_score, function) for one in (self.first, self.second))
+        return lax.cond(self.is_first, *ways)
 
     def response(self, statistics: Statistics) -> Score:
         return self.first.response(statistics)

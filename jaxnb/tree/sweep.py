@@ -7,12 +7,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from jaxnb.core.dataset import Dataset
 from jaxnb.core.scores import Scores
 from jaxnb.core.scoring import ACCURACY, BY_NAME, Groups, right_counts
 from jaxnb.tree.model import Model, labels_of, shares_of
-from jaxnb.tree.paths import passing_counts
-from jaxnb.tree.pruning import Rule, losses_of, spans_of
+from jaxnb.tree.pruning import Rule, Spans, losses_of, spans_of
 from jaxnb.tree.shrinkage import shares_with
 
 
@@ -36,10 +34,11 @@ class Sweep(NamedTuple):
     overflowed: Bool[Array, ""]
 
 
-def sweep(rule: Rule, model: Model, grid: Grid, held_out: Dataset, *, scoring: str) -> Sweep:
-    """The rows go down the tree once. A node then counts for the penalties that make it a leaf."""
-    counts = passing_counts(model, held_out)
-    low, high = spans_of(rule, model, grid.penalties)
+def sweep(
+    rule: Rule, model: Model, grid: Grid, counts: Float[Array, "nodes classes"], *, scoring: str
+) -> tuple[Sweep, Spans]:
+    """`counts` are of the held-out rows. A node counts for the penalties that make it a leaf."""
+    spans = spans_of(rule, model, grid.penalties)
 
     def terms(shares: Array, label: Array, counts: Array) -> Float[Array, "chunk 3"]:
         hits = right_counts(label, counts).sum(1)
@@ -49,7 +48,7 @@ def sweep(rule: Rule, model: Model, grid: Grid, held_out: Dataset, *, scoring: s
         own = shares_with(model, shrinkage)
         shares = shares_of(own)
         label = labels_of(own, model.loss_matrix)
-        groups = Groups(shares, label, counts, low, high, grid.penalties, model.n_entries)
+        groups = Groups(shares, label, counts, *spans, grid.penalties, model.n_entries)
         hits, loss, n_leaves = groups.total(terms).T
         if scoring == ACCURACY:
             return Scores(hits, loss), n_leaves
@@ -59,4 +58,4 @@ def sweep(rule: Rule, model: Model, grid: Grid, held_out: Dataset, *, scoring: s
         scores, n_leaves = jax.tree.map(lambda one: one[None], scored(None))
     else:
         scores, n_leaves = lax.map(scored, grid.shrinkages)
-    return Sweep(scores, n_leaves[0], model.overflowed)
+    return Sweep(scores, n_leaves[0], model.overflowed), spans

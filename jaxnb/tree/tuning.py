@@ -9,22 +9,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Bool, Float, Shaped
 
 from jaxnb.core.conventions import kernel
 from jaxnb.core.counts import weighted_counts
-from jaxnb.core.dataset import DOMINANCE, Dataset, extent_of
+from jaxnb.core.dataset import DOMINANCE, Dataset
 from jaxnb.core.folds import Masks, are_given, split_fold
 from jaxnb.core.host import as_jax
 from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import TRACED, Schedule
 from jaxnb.core.scores import Scores, Tuned, curve_of, total_loss
 from jaxnb.core.scoring import ACCURACY, OF_SHARES
-from jaxnb.tree.config import Config
+from jaxnb.tree.config import WITH_PENALTY, Config
 from jaxnb.tree.fitting import before_penalty, counts_errors, job_for, losses_for
 from jaxnb.tree.job import Job
 from jaxnb.tree.model import Model
-from jaxnb.tree.pruning import Rule, with_penalty
+from jaxnb.tree.paths import passing_counts
+from jaxnb.tree.pruning import Rule, Spans, cut_back
 from jaxnb.tree.shrinkage import shrink
 from jaxnb.tree.sweep import Grid, Sweep, sweep
 
@@ -169,23 +170,22 @@ def _tuned(
     if enough_folds < len(masks) and not are_given(masks):
         masks = schedule.call(_first, masks, n_folds=enough_folds)
 
-    def of_all_rows() -> tuple[Model, Sweep]:
+    def of_all_rows() -> tuple[Model, Sweep, Spans]:
         model = before_penalty(schedule, config, job, key, validation, choices.counts_rows)
-        # Only its sizes count. With a fold's few rows, it shares the folds' program at little cost.
-        _, some_rows = split_fold(schedule, data, masks, 0)
+        # Its scores do not count, but so it shares the folds' program.
         as_a_fold = replace(model, nodes=replace(model.nodes, rows=None))
-        swept = schedule.call(sweep, rule, as_a_fold, grid, some_rows, scoring=choices.scoring)
-        return model, swept
+        counts = model.nodes.counts
+        return model, *schedule.call(sweep, rule, as_a_fold, grid, counts, scoring=choices.scoring)
 
     of_folds = partial(
         _sweep_folds, schedule, config, job, grid, masks, key, validation, choices.scoring
     )
     grown, folds = schedule.both(of_all_rows, of_folds)
-    model, whole = grown
+    model, whole, spans = grown
     return schedule.call(
         _with_best,
-        rule,
         model,
+        spans if config.prune in WITH_PENALTY else None,
         grid,
         folds,
         whole.n_leaves,
@@ -206,21 +206,23 @@ def _sweep_folds(
     scoring: str,
 ) -> Annotated[Sweep, "folds"]:
     rule = Rule.for_table(config.prune, job.data)
-    n_surrogates = schedule.call(_surrogates_needed, job.data, job.limits.n_surrogates)
-    limits = replace(job.limits, n_surrogates=n_surrogates)
+    limits = job.limits
+    if validation is None:  # a fold's tree then meets no other rows than the table's
+        limits = replace(limits, may_be_missing=schedule.call(_have_missing_values, job.data))
 
     def of_fold(fold: ArrayLike) -> Sweep:
         training, held_out = split_fold(schedule, job.data, masks, fold)
         own_job = job._replace(data=training, limits=limits)
         model = before_penalty(schedule, config, own_job, key, validation)
-        return schedule.call(sweep, rule, model, grid, held_out, scoring=scoring)
+        counts = schedule.call(passing_counts, model, held_out)
+        return schedule.call(sweep, rule, model, grid, counts, scoring=scoring)[0]
 
     return schedule.map(of_fold, len(masks))
 
 
 def _with_best(
-    rule: Rule,
     model: Model,
+    spans: Spans | None,
     grid: Grid,
     folds: Annotated[Sweep, "folds"],
     sizes: Float[Array, " penalties"],
@@ -236,7 +238,9 @@ def _with_best(
     scores = jax.tree.map(lambda scores: scores[:, best].T, folds.scores)
     curve = curve_of(grid.penalties, scores, sizes, data, masks, one_standard_error)
     model = replace(model, overflowed=model.overflowed | folds.overflowed.any())
-    return Tuned(with_penalty(rule, model, grid.penalties[curve.best]), curve)
+    if spans is not None:
+        model = cut_back(model, spans, grid.penalties[curve.best])
+    return Tuned(model, curve)
 
 
 def _alone(value: ArrayLike) -> Float[Array, " 1"]:
@@ -251,12 +255,9 @@ def _with_none(penalties: Penalties) -> Float[Array, " penalties+1"]:
     return jnp.pad(penalties, (1, 0), constant_values=AS_GROWN)
 
 
-def _surrogates_needed(data: Dataset, n_surrogates: ArrayLike) -> Int[Array, ""]:
-    """In a fold they serve only missing values, and levels that a node never saw."""
-    n_levels = extent_of(data).n_levels
-    is_missing = jnp.isnan(data.x) & (data.weight[:, None] > 0) & (n_levels >= 0)
-    are_needed = (data.summed(is_missing.any().astype(jnp.int32)) > 0) | (n_levels > 2).any()
-    return jnp.where(are_needed, jnp.asarray(n_surrogates, jnp.int32), 0)
+def _have_missing_values(data: Dataset) -> Bool[Array, " columns"]:
+    is_missing = jnp.isnan(data.x) & (data.weight[:, None] > 0)
+    return data.summed(is_missing.any(0).astype(jnp.int32)) > 0
 
 
 def _is_still_falling(loss: Float[Array, "penalties folds"]) -> Bool[Array, ""]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -138,15 +139,16 @@ def scores_of(
 ) -> Float[Array, "candidates lanes"]:
     """The score of each candidate split; −∞ for those that are not allowed."""
 
-    def of_candidate(yes: Array, present: Array) -> Float[Array, " lanes"]:
-        score = criterion.score(yes, present)
-        if direction is None:
-            return score
-        rise = criterion.response(present - yes) - criterion.response(yes)
-        return jnp.where(rise * direction.astype(rise.dtype) < 0, -jnp.inf, score)
+    of_each = partial(jax.vmap, in_axes=(0, 0 if present.ndim == 3 else None))
+
+    def rise_of(yes: Array, present: Array) -> Float[Array, " lanes"]:
+        return criterion.response(present - yes) - criterion.response(yes)
 
     def if_allowed(is_allowed: Array) -> Array:
-        scores = jax.vmap(of_candidate, (0, 0 if present.ndim == 3 else None))(yes, present)
+        scores = criterion.with_score(lambda score: of_each(score)(yes, present))
+        if direction is not None:
+            rise = of_each(rise_of)(yes, present)
+            scores = jnp.where(rise * direction.astype(rise.dtype) < 0, -jnp.inf, scores)
         return jnp.where(is_allowed > 0, scores, -jnp.inf)
 
     return batch.own_kernel(if_allowed, is_allowed.astype(real()))

@@ -8,9 +8,10 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxnb.core.arrays import IN_BOUNDS, apart, sum_before_in_segment, take
+from jaxnb.core.arrays import IN_BOUNDS, apart, flat_index, sum_before_in_segment, take
 from jaxnb.core.precision import real
 from jaxnb.tree.batch import Chunk
+from jaxnb.tree.criterion import Term
 from jaxnb.tree.splitters.columns import SortedColumns
 from jaxnb.tree.splitters.search import Found, Search, bits_to_choose, scores_of
 
@@ -57,6 +58,8 @@ def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) ->
             return reduce(jnp.add, parts)
 
         terms = batch.own_kernel(terms_of, row)
+        if batch.strides.is_shared:  # few lanes, and statistics that are mostly padding
+            return _scattered(terms, criterion.n_statistics)
         return batch.own_kernel(spread_out, row)
 
     def sweep(state: _Sweep, chunk: Chunk) -> _Sweep:
@@ -96,6 +99,16 @@ def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) ->
         lower=swept.best.lower,
         upper=swept.best.upper,
     )
+
+
+def _scattered(terms: list[Term], n_statistics: int) -> Float[Array, "chunk statistics lanes"]:
+    size, n_lanes = terms[0].which.shape
+    shape = (size, n_statistics, n_lanes)
+    statistics = jnp.zeros(size * n_statistics * n_lanes, real())
+    for which, amount in terms:
+        cell = flat_index(shape, jnp.arange(size)[:, None], which, jnp.arange(n_lanes))
+        statistics = statistics.at[cell].add(amount, **IN_BOUNDS)
+    return statistics.reshape(shape)
 
 
 def _present_statistics(

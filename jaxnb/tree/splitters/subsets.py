@@ -125,28 +125,28 @@ def _try_in_turn(target: Target, batch: Batch, levels: Levels) -> _Division:
     def holds(candidate: Array, rank: Array) -> Bool[Array, "..."]:
         return jnp.where(is_enumerated, (candidate >> rank) & 1 == 1, rank < candidate)
 
+    def sum_of(are_held: Bool[Array, "levels *together lanes"]) -> Float[Array, "... lanes"]:
+        """The levels are chosen before the loop over them, and so not again for each statistic."""
+
+        def term(statistics: Array, factor: Array) -> Array:
+            return statistics * factor[..., None, :]
+
+        return _sum_over_levels(term, levels.n_used, histogram, are_held.astype(real()))
+
     def try_some(number: Array, best: _Best) -> _Best:
         # These candidates hold all the levels of the first, and differ only in a few more. Where
         # all subsets are tried, those are the same at every step.
         first = number * together
         candidate = first + offset
+        in_first = holds(first, rank)
 
-        def of_first(statistics: Array, rank: Array) -> Float[Array, "statistics lanes"]:
-            return jnp.where(holds(first, rank), statistics, 0)
-
-        def of_few(statistics: Array, rank: Array) -> Float[Array, "together statistics lanes"]:
-            is_added = holds(candidate, rank) & ~holds(first, rank)
-            return jnp.where(is_added[:, None], statistics, 0)
-
-        def summed(term: Callable[..., Array]) -> Array:
-            return _sum_over_levels(term, levels.n_used, histogram, rank)
+        def of_few() -> Float[Array, "together statistics lanes"]:
+            return sum_of(holds(candidate, rank[:, None]) & ~in_first[:, None])
 
         have_changed = (number == 0) | (~is_enumerated & (first <= n_candidates)).any()
-        added = when(
-            batch.strides.is_fixed or have_changed, lambda: summed(of_few), lambda: best.of_few
-        )
+        added = when(batch.strides.is_fixed or have_changed, of_few, lambda: best.of_few)
         is_allowed = (candidate > 0) & (candidate <= n_candidates)
-        scores = scores_of(target, batch, summed(of_first) + added, present, is_allowed)
+        scores = scores_of(target, batch, sum_of(in_first) + added, present, is_allowed)
         is_better = scores.max(0) > best.score + levels.tolerance
         winner = first + first_best(scores, levels.tolerance)
         return _Best(
