@@ -55,6 +55,8 @@ def program() -> NoReturn:
     except SystemExit as end:
         with suppress(OSError):
             sys.stdout.flush()
+        if not end.code and (programs := sys.modules.get("jaxnb.runtime.programs")):
+            programs.background.wait()  # for the last of them to reach the cache
         os._exit(end.code if isinstance(end.code, int) else 1)
 
 

@@ -15,7 +15,7 @@ def entropy(counts: Real[ArrayLike, " levels *batch"]) -> Float[Array, "*batch"]
     weight = total(counts)
     # n ln(N / n). log1p keeps the precision of a level that has nearly all the weight.
     terms = counts * jnp.log1p(ratio(weight[None] - counts, counts))
-    return ratio(total(terms), weight)
+    return ratio(terms.sum(0), weight)
 
 
 @formula

@@ -28,9 +28,12 @@ from jaxnb import runtime
 from jaxnb.runtime.files import replacing
 
 MOST_BYTES = 2**28
+_FREE_PART = 8  # one part in so many is cleared at a time
 _DIGEST_BYTES = 32
 _PACKAGE = Path(__file__).parent.parent
 _TRUSTED_CODE = ("jaxnb", "jax", "jaxlib", "numpy", "builtins", "copyreg", "functools")
+
+_room_left = 0
 
 
 def entry_for(description: object) -> Path | None:
@@ -61,11 +64,15 @@ def read(entry: Path) -> Any:
 
 def write(entry: Path, value: object) -> None:
     """Whole or not at all, so that any number of processes can share the folder."""
+    global _room_left
     with suppress(OSError, pickle.PicklingError, TypeError, AttributeError):
         content = pickle.dumps(value)
         with replacing(entry) as file:
             file.write(hashlib.sha256(content).digest() + content)
-        _make_room(entry.parent)
+        _room_left -= _DIGEST_BYTES + len(content)
+        if _room_left < 0:  # not every time: beside a busy thread, each file waits for the GIL
+            _room_left = MOST_BYTES // _FREE_PART
+            _make_room(entry.parent, MOST_BYTES - _room_left)
 
 
 def _folder() -> Path:
@@ -86,7 +93,7 @@ def _is_open_to_others(folder: Path, may_be_shared: bool) -> bool:
     return status.st_uid != os.geteuid() or bool(status.st_mode & forbidden)
 
 
-def _make_room(folder: Path) -> None:
+def _make_room(folder: Path, most_bytes: int) -> None:
     entries = []
     for path in folder.iterdir():
         with suppress(OSError):  # another process may have removed it
@@ -94,7 +101,7 @@ def _make_room(folder: Path) -> None:
     size = 0
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         size += status.st_size
-        if size > MOST_BYTES:
+        if size > most_bytes:
             path.unlink(missing_ok=True)
 
 

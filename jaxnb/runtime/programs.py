@@ -14,6 +14,7 @@ from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -31,6 +32,7 @@ from jaxnb.core.platform import default_device, in_form, is_wide_on
 from jaxnb.runtime import cache
 from jaxnb.runtime.garbage import uncollected
 from jaxnb.runtime.optimisation import Level, compiler_options
+from jaxnb.runtime.stack import on_a_roomy_stack
 from jaxnb.runtime.threads import Background, without_a_mesh
 
 T = TypeVar("T")
@@ -159,10 +161,10 @@ class Compiler:
         return _program(signature), arrays
 
 
+background = Background()
 _programs: OrderedDict[_Signature, Program] = OrderedDict()
 _lock = threading.Lock()
 _tracing = threading.RLock()
-_compiling = Background()
 _is_forked = False
 
 
@@ -209,10 +211,11 @@ def _loaded_or_traced(signature: _Signature) -> Program:
     stored = entry and cache.read(entry)
     if stored:
         results, serialised = stored
-        executable = _compiling.submit(_load, serialised, signature, entry)
+        executable = background.submit(partial(_load, serialised, signature, entry))
     else:
         results, lowered = _lower(signature)
-        executable = _compiling.submit(_compile, results, lowered, signature, entry)
+        job = partial(_compile, lowered, signature)
+        executable = background.submit(job, afterwards=partial(_store, entry, results))
     return Program(executable, results, jax.tree.structure(results))
 
 
@@ -242,7 +245,8 @@ def _lower(signature: _Signature) -> tuple[Any, jax.stages.Lowered]:
     donated = range(n_arrays - signature.n_donated, n_arrays)
     shapes = [jax.ShapeDtypeStruct(*one, sharding=on_device) for one in signature.shapes]
     with signature.setting.in_force(), _tracing_quickly():
-        lowered = jax.jit(flat, donate_argnums=tuple(donated)).lower(*shapes)
+        jitted = jax.jit(flat, donate_argnums=tuple(donated))
+        lowered = on_a_roomy_stack(lambda: jitted.lower(*shapes))
     return results, lowered
 
 
@@ -258,19 +262,20 @@ def _shape_of(value: object) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(kind.shape, kind.dtype)
 
 
-def _compile(
-    results: object, lowered: jax.stages.Lowered, signature: _Signature, entry: Path | None
-) -> jax.stages.Compiled:
+def _compile(lowered: jax.stages.Lowered, signature: _Signature) -> jax.stages.Compiled:
     # Under a name that never recurs, a copy in JAX's own disk cache would only take room.
     with signature.setting.in_force(), jax_config.persistent_cache_min_compile_time_secs(np.inf):
         options = compiler_options(signature.level, signature.setting.device.platform)
         executable = lowered.compile(options)
     if signature.level == Level.FULL:
         _return_freed_memory()
+    return executable
+
+
+def _store(entry: Path | None, results: object, executable: jax.stages.Compiled) -> None:
     if entry is not None:
         with suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
             cache.write(entry, (results, serialize_executable.serialize(executable)))
-    return executable
 
 
 def _return_freed_memory() -> None:
@@ -289,7 +294,10 @@ def _load(
                 *serialised, backend=device.client, execution_devices=[device]
             )
     except Exception:  # whatever is wrong with the entry, a new one replaces it
-        return _compile(*_lower(signature), signature, entry)
+        results, lowered = _lower(signature)
+        executable = _compile(lowered, signature)
+        _store(entry, results, executable)
+        return executable
 
 
 def _after_fork() -> None:

@@ -74,25 +74,34 @@ class Background:
         self._threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         atexit.register(self._finish)
 
-    def submit(self, job: Callable[..., Result], *arguments: object) -> Future[Result]:
+    def submit(
+        self, job: Callable[[], Result], afterwards: Callable[[Result], object] = lambda _: None
+    ) -> Future[Result]:
+        """`afterwards` holds up neither the result nor the next job."""
         future: Future[Result] = Future()
 
         def run() -> None:
-            with self._cores:
-                try:
-                    future.set_result(job(*arguments))
-                except BaseException as error:
-                    future.set_exception(error)
+            try:
+                with self._cores:
+                    result = job()
+            except BaseException as error:
+                future.set_exception(error)
+            else:
+                future.set_result(result)
+                afterwards(result)
 
         thread = threading.Thread(target=run, daemon=True)
         self._threads.add(thread)
         thread.start()
         return future
 
+    def wait(self) -> None:
+        for thread in list(self._threads):
+            thread.join()
+
     def _finish(self) -> None:
         if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-            for thread in list(self._threads):
-                thread.join()
+            self.wait()
 
 
 def when_ready(arrays: Result) -> Result:

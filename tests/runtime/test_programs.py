@@ -36,6 +36,7 @@ def traces(monkeypatch):
 def count_up(length=3):
     result = Compiler.at(Level.NONE).call(small_cumsum, np.ones(length, np.int32))
     assert result.tolist() == list(range(1, length + 1))
+    programs.background.wait()
 
 
 def count_up_afresh(length=3):
@@ -127,10 +128,20 @@ def test_the_entries_that_were_used_longest_ago_make_room(folder, traces, monkey
     count_up_afresh(3)
     size = max(entry.stat().st_size for entry in folder.iterdir())
     monkeypatch.setattr(cache, "MOST_BYTES", 2.5 * size)
+    monkeypatch.setattr(cache, "_room_left", 0)
     count_up(5)
     assert len(list(folder.iterdir())) == 2
     count_up_afresh(3)
     assert len(traces) == 3
+
+
+def test_the_folder_stays_within_its_bound_between_clearings(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 40_000)
+    monkeypatch.setattr(cache, "_room_left", 0)
+    for number in range(100):
+        cache.write(cache.entry_for(number), bytes(1000))
+        assert sum(entry.stat().st_size for entry in folder.iterdir()) <= 40_000
+    assert len(list(folder.iterdir())) > 30
 
 
 def test_writers_at_once_leave_whole_entries(folder):
