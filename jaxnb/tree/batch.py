@@ -213,6 +213,22 @@ def route(
     return Routes(*map(jnp.reshape, batch.stream(step, start), map(jnp.shape, before)))
 
 
+def first_order(
+    listed: Int[Array, "blocks rows lanes"], is_present: Bool[Array, " rows"], n_blocks: ArrayLike
+) -> Order:
+    """The root's rows. The absent ones are left out, so that they cost nothing afterwards."""
+    _, n_rows, n_lanes = listed.shape
+    lane = jnp.arange(n_lanes, dtype=jnp.int32)
+
+    def one_block(block: ArrayLike, order: Int[Array, " cells"]) -> Int[Array, " cells"]:
+        row = lax.dynamic_index_in_dim(listed, block, keepdims=False)
+        is_kept = take(is_present, row)
+        position = block * 2 * n_rows + running_sum(is_kept.astype(jnp.int32)) - 1
+        return order.at[jnp.where(is_kept, position * n_lanes + lane, -1)].set(row, **DROP)
+
+    return repeat(n_blocks, one_block, jnp.zeros(2 * listed.size, jnp.int32)).reshape(-1, n_lanes)
+
+
 def child_starts(batch: Batch, sizes: Int[Array, "slots branches"]) -> Int[Array, "slots branches"]:
     half = batch.n_rows
     other_half = jnp.where(batch.start < half, batch.start + half, batch.start - half)

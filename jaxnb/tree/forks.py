@@ -63,7 +63,7 @@ def forks_of(
     n_slots = search.n_slots
     nothing = Routed(
         splits=no_splits((n_slots, limits.n_splits), job.data.n_levels, limits.asks_if_missing),
-        routes=no_routes(branch, n_slots, limits.n_branches + 1, job.target),
+        routes=_no_routes(branch, n_slots, limits.n_branches + 1, job.target),
     )
     decide = partial(_decide, job, search, n_nodes)
     is_plain = limits.n_branches == 2 and not (limits.asks_if_missing or limits.looks_ahead)
@@ -189,7 +189,9 @@ def _for_surrogates(
     )
 
 
-def no_routes(branch: Int[Array, " rows"], n_slots: int, n_branches: int, target: Target) -> Routes:
+def _no_routes(
+    branch: Int[Array, " rows"], n_slots: int, n_branches: int, target: Target
+) -> Routes:
     statistics = jnp.zeros((n_slots, n_branches, target.n_statistics), real())
     return Routes(branch, statistics, jnp.zeros((n_slots, n_branches), jnp.int32))
 

@@ -7,15 +7,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.arrays import DROP, map_chunks, ratio, small_cumsum, take
+from jaxnb.core.arrays import DROP, map_chunks, ratio, small_cumsum, sum_chunks, take
 from jaxnb.core.dataset import NO_COLUMN, extent_of
 from jaxnb.core.packing import Packed, pack
 from jaxnb.core.platform import on_accelerator
 from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Loop, Progress, Schedule
-from jaxnb.tree.batch import Batch, Order, Routes, child_starts, partition, route
+from jaxnb.tree.batch import Batch, Order, Routes, child_starts, first_order, partition
 from jaxnb.tree.criterion import at_least
-from jaxnb.tree.forks import Fork, forks_of, no_routes, primary_search
+from jaxnb.tree.forks import Fork, forks_of, primary_search
 from jaxnb.tree.job import Job, strides_for
 from jaxnb.tree.model import Model, Nodes, Splits, with_a_branch_per_level
 from jaxnb.tree.splitters.histograms import Family, Parents, no_parents
@@ -97,31 +97,17 @@ def _plant(job: Job) -> _State:
     """The root, with the rows that are present."""
     data, columns, target, limits = job
     strides = strides_for(job)
-    n_rows = len(data.y)
+    is_present = data.weight > 0
     zero = jnp.zeros(1, jnp.int32)
-
-    # A first split sets the absent rows aside, so that they cost nothing afterwards.
-    def is_absent(slot: Array, row: Array) -> Array:
-        return (take(data.weight, row) <= 0).astype(jnp.int32)
-
-    _, n_listed, n_lanes = columns.order.shape
-    order = jnp.pad(columns.order, ((0, 0), (0, 2 * n_rows - n_listed), (0, 0)))
-    order = order.reshape(-1, n_lanes)
-    everything = Batch(order, zero, zero + extent_of(data).n_rows, n_rows, strides)
-    routes = no_routes(jnp.zeros(n_rows, jnp.int16), 1, 2, target)
-    routes = route(everything, is_absent, target, data.weight, routes)
-    starts = child_starts(everything, routes.sizes)
-    order = partition(everything, routes.branch, starts, columns.n_blocks_of_order)
-
-    of_root = target.recentred(data.summed(routes.statistics[:, :1]))
+    of_root = target.recentred(data.summed(_statistics_of_all(job))[None, None])
     statistics, centre = jax.tree.map(lambda one: one[:, 0], of_root)
     least_errors = target.weight(statistics[0]) * limits.least_errors
     root = _Node(
         number=zero,
         parent=zero,
         depth=zero,
-        start=starts[:, 0],
-        size=routes.sizes[:, 0],
+        start=zero,
+        size=is_present.sum(dtype=jnp.int32, keepdims=True),
         has_one_sibling=zero > 0,
         turn=zero,
         impurity=target.impurity(statistics.T),
@@ -147,14 +133,28 @@ def _plant(job: Job) -> _State:
         tail=is_open.sum(dtype=jnp.int32),
         outcomes=outcome.holding(jnp.zeros((queue_size, outcome.words.size), outcome.words.dtype)),
         front=with_room_for(strides.slots),
-        order=order,
-        branch=routes.branch,
+        order=first_order(columns.order, is_present, columns.n_blocks_of_order),
+        branch=jnp.zeros(len(data.y), jnp.int16),
         parents=None if counts_all else no_parents(columns, data, target),
         least_errors=least_errors,
         overflowed=jnp.bool(False),
         work=as_real(0),
         settled=as_real(0),
     )
+
+
+def _statistics_of_all(job: Job) -> Float[Array, " statistics"]:
+    """Over this device's rows."""
+
+    def of_rows(weight: Float[Array, " chunk"], row: Int[Array, " chunk"]) -> Array:
+        sums = jnp.zeros(job.target.n_statistics, real())
+        for which, amount in job.target.terms(jnp.zeros(1, jnp.int32), row, weight):
+            sums = sums.at[which].add(jnp.where(weight > 0, amount, 0), **DROP)
+        return sums
+
+    row = jnp.arange(len(job.data.y), dtype=jnp.int32)
+    n_rows = extent_of(job.data).n_rows
+    return sum_chunks(of_rows, job.data.weight, row, chunk=strides_for(job).chunk, n_used=n_rows)
 
 
 def _is_open(job: Job, node: _Node, least_errors: Float[Array, ""]) -> Bool[Array, "*nodes"]:

@@ -6,6 +6,7 @@ import pytest
 from sklearn import metrics
 
 from jaxnb import tree
+from jaxnb.tree.paths import passing_counts
 from jaxnb.tree.pruning import Rule
 from jaxnb.tree.sweep import Grid, sweep
 from tests import tables
@@ -49,7 +50,8 @@ def test_one_sweep_scores_every_pair_of_penalty_and_shrinkage(scoring, by_peer, 
     rows = tables.dataset(1)
     grid = Grid(np.array([0.02, 0, 1, 0.005], np.float32), np.array([1, 30], np.float32))
     rule = Rule.for_model("cost-complexity", grown)
-    swept = jax.jit(sweep, static_argnames="scoring")(rule, grown, grid, rows, scoring=scoring)
+    counts = passing_counts(grown, rows)
+    swept, _ = jax.jit(sweep, static_argnames="scoring")(rule, grown, grid, counts, scoring=scoring)
     for column, penalty in enumerate(grid.penalties):
         pruned = tree.prune(tree.Config(penalty=penalty), grown)
         assert swept.n_leaves[column] == tree.n_leaves(pruned)

@@ -71,8 +71,7 @@ class Columns(NamedTuple):
     """A table made ready for growing. It depends on `x` alone, so that all folds share it.
 
     Attributes:
-        order: The rows in the order of each sorted column; or in one lane, as they come. In a
-            Padded table, each block already has the room that `Batch.order` needs.
+        order: The rows in the order of each sorted column; or in one lane, as they come.
     """
 
     sorted: SortedColumns | None
@@ -156,7 +155,7 @@ def _in_blocks(x: Float[Array, "rows columns"], data: Padded) -> Columns:
     numeric, n_numeric_blocks = _blocks_of(n_levels == 0, n_levels)
     n_ordered_blocks = jnp.maximum(n_numeric_blocks, 1)
     values = _for_blocks(values_of, numeric, n_ordered_blocks, len(x), real())
-    order = _for_blocks(argsort_columns, values, n_ordered_blocks, 2 * len(x), jnp.int32)
+    order = _for_blocks(argsort_columns, values, n_ordered_blocks, len(x), jnp.int32)
     is_missing = jnp.isnan(x) & (n_levels == 0) & (jnp.arange(len(x))[:, None] < data.extent.n_rows)
     values = values.reshape(-1, LANES_PER_BLOCK)
     in_order = SortedColumns(values, numeric, is_missing.any(), n_numeric_blocks)
