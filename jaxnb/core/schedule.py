@@ -43,6 +43,17 @@ class LoopState(Protocol):
     def progress(self) -> Progress: ...
 
 
+class Shortcut(NamedTuple):
+    """A cheaper way to finish a Loop, which only the host can take: its result has other shapes.
+
+    Attributes:
+        is_open: Whether it will do for this last LoopState. It usually does.
+    """
+
+    finish: Callable[..., Any]
+    is_open: Callable[[Any], bool]
+
+
 class Loop(NamedTuple, Generic[T]):
     """Three stages that share their first arguments.
 
@@ -55,6 +66,7 @@ class Loop(NamedTuple, Generic[T]):
     start: Callable[..., LoopState]
     step: Callable[..., LoopState]
     finish: Callable[..., T]
+    shortcut: Shortcut | None = None
 
 
 class Schedule:

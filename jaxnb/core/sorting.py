@@ -11,6 +11,7 @@ from jaxnb.core.platform import by_platform
 
 _DIGIT_BITS = 8
 _LEAST_FOR_RADIX = 2048  # below this many rows, compiling it takes longer than XLA's sort runs
+_LEAST_IN_A_LOOP = 192  # and below this many, XLA's runs as fast
 
 Places = tuple[Int[Array, " items"], Int[Array, " buckets"]]
 
@@ -51,10 +52,12 @@ def _places_at_once(
     return next_place[bucket] + rank_in_bucket * stride, next_place + sizes * stride
 
 
-def argsort_columns(x: Float[Array, "rows columns"]) -> Int[Array, "rows columns"]:
+def argsort_columns(
+    x: Float[Array, "rows columns"], is_in_a_loop: bool = False
+) -> Int[Array, "rows columns"]:
     """The rows in each column's ascending order; stable, with NaN last."""
     keys = _ordered_bits(x)
-    if len(x) < _LEAST_FOR_RADIX:
+    if len(x) < (_LEAST_IN_A_LOOP if is_in_a_loop else _LEAST_FOR_RADIX):
         return _compare_sort(keys)
     return by_platform(keys, cpu=_radix_sort_each, accelerator=_compare_sort)
 

@@ -92,7 +92,7 @@ class _Rehearsal(Schedule):
         self.n_loops += 1
         state = self.call(loop.start, *arguments)
         _stride_of(self.of_steps, loop, *arguments, state)
-        return self.call(loop.finish, *arguments, state)
+        return self.call((loop.shortcut or loop).finish, *arguments, state)
 
     def map(self, job: Callable[[ArrayLike], T], n_jobs: int) -> T:
         before = self.n_loops
@@ -122,9 +122,8 @@ class _Running(Schedule):
 
     def loop(self, loop: Loop[T], *arguments: object) -> T:
         this_loop = object()
-        if (
-            self.of_steps.level == Level.FULL
-        ):  # a large state and the optimiser take turns in memory
+        # A large state and the optimiser take turns in memory.
+        if self.of_steps.level == Level.FULL:
             shapes = self.compiler.prepare(loop.start, *arguments)
             _stride_of(self.of_steps, loop, *arguments, shapes)[0].executable.result()
         with self._cores:  # each loop's state takes memory
@@ -135,7 +134,9 @@ class _Running(Schedule):
                 state, progress = stride(arrays)
                 self._report(this_loop, jax.device_get(when_ready(progress)))
                 if progress.is_done:
-                    return self.call(loop.finish, *arguments, state)
+                    break
+            way = loop.shortcut if loop.shortcut and loop.shortcut.is_open(state) else loop
+            return self.call(way.finish, *arguments, state)
 
     def map(self, job: Callable[[ArrayLike], T], n_jobs: int) -> T:
         results = self._side_by_side([partial(job, number) for number in range(n_jobs)])

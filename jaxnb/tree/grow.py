@@ -12,21 +12,28 @@ from jaxnb.core.dataset import NO_COLUMN, extent_of
 from jaxnb.core.packing import Packed, pack
 from jaxnb.core.platform import on_accelerator
 from jaxnb.core.precision import as_real, real
-from jaxnb.core.schedule import Loop, Progress, Schedule
+from jaxnb.core.schedule import Loop, Progress, Schedule, Shortcut
 from jaxnb.tree.batch import Batch, Order, Routes, child_starts, first_order, partition
 from jaxnb.tree.criterion import at_least
 from jaxnb.tree.forks import Fork, forks_of, primary_search
 from jaxnb.tree.job import Job, strides_for
-from jaxnb.tree.model import Model, Nodes, Splits, with_a_branch_per_level
+from jaxnb.tree.model import Model, Nodes, Splits, with_a_branch_per_level, words_for
 from jaxnb.tree.splitters.histograms import Family, Parents, no_parents
 from jaxnb.tree.splitters.search import no_splits
 
 _WORK_OF_LOOKING_AHEAD = 2.0**10  # for each value
 _WORDS_AT_ONCE = 2**20
+_WORDS_OF_A_WIDE_NODE = 24  # for its sets of levels
+_WORDS_OF_A_LARGE_TABLE = 2**22
+_SHORT_PART = 8  # of the node table
 
 
 def grow(schedule: Schedule, job: Job) -> Model:
-    return schedule.loop(Loop(_plant, _split_batch, _as_model), job)
+    n_words = job.limits.n_splits * words_for(job.data.n_levels)
+    has_wide_nodes = n_words >= _WORDS_OF_A_WIDE_NODE
+    is_large = n_words * job.limits.capacity >= _WORDS_OF_A_LARGE_TABLE
+    shortcut = Shortcut(_as_short_model, _is_short) if has_wide_nodes and is_large else None
+    return schedule.loop(Loop(_plant, _split_batch, _as_model, shortcut), job)
 
 
 class _Node(NamedTuple):
@@ -290,9 +297,19 @@ def _outcomes_at(turn: Int[Array, " nodes"], state: _State) -> _Outcome:
     return map_chunks(of_some, turn, chunk, state.n_nodes)
 
 
+def _is_short(state: _State) -> bool:
+    return int(state.n_nodes) <= len(state.nodes.words) // _SHORT_PART
+
+
+def _as_short_model(job: Job, state: _State) -> Model:
+    """Columns of many levels make nodes wide and trees small, and even zeros take time to write."""
+    words = state.nodes.words[: len(state.nodes.words) // _SHORT_PART]
+    return _as_model(job, state._replace(nodes=state.nodes.holding(words)))
+
+
 def _as_model(job: Job, state: _State) -> Model:
     node = state.nodes.unpack()
-    in_use = jnp.arange(job.limits.capacity) < state.n_nodes
+    in_use = jnp.arange(len(node.number)) < state.n_nodes
     was_queued = in_use & (node.turn >= 0)
     # The last entry lies beyond every batch, and so is still empty.
     turn = jnp.where(was_queued, node.turn, len(state.outcomes.words) - 1)

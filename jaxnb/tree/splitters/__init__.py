@@ -1,6 +1,6 @@
 """Searching the columns for the splits that a criterion scores best.
 
-`sorted` tries every threshold of numeric columns, `binned` those between their bins, and `subsets`
+`sorted` tries every threshold of numeric columns, `binned` those between their bins, and `nominal`
 divides the levels of nominal ones. Primary splits and surrogates come from the same three.
 """
 

@@ -23,8 +23,8 @@ from jaxnb.tree.model import Splits
 from jaxnb.tree.splitters.binned import best_edges
 from jaxnb.tree.splitters.columns import BinnedGroup, CodedColumns, NominalGroup
 from jaxnb.tree.splitters.histograms import Family, Parents, count, count_or_subtract
+from jaxnb.tree.splitters.nominal import FEW_LEVELS, best_subsets
 from jaxnb.tree.splitters.search import Histogram, Search, Words, as_splits
-from jaxnb.tree.splitters.subsets import FEW_LEVELS, best_subsets
 
 _CELLS_AT_ONCE = 2**16
 _CELLS_OF_LARGE_NODES = 2**18  # each turn ends in a chunk that is partly empty

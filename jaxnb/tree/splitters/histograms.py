@@ -20,7 +20,7 @@ from jaxnb.tree.criterion import Criterion, Target
 from jaxnb.tree.splitters.columns import CodedColumns, Columns
 from jaxnb.tree.splitters.search import Histogram
 
-_LEAST_FILED = 16  # with room for fewer parents, the saving does not repay the compile time
+_LEAST_FILED = 40  # with room for fewer parents, the saving does not repay the compile time
 
 
 def count(

@@ -32,7 +32,7 @@ class Levels(NamedTuple):
     Attributes:
         seen: The levels that each node has rows of.
         n_levels: Of each lane's column.
-        n_used: No lane has a level from this one on.
+        n_used: No lane's column has more levels. The histogram may list only those that are seen.
     """
 
     histogram: Histogram

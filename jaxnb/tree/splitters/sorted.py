@@ -15,6 +15,8 @@ from jaxnb.tree.criterion import Term
 from jaxnb.tree.splitters.columns import SortedColumns
 from jaxnb.tree.splitters.search import Found, Search, bits_to_choose, scores_of
 
+_TOO_FEW_TO_VECTORISE = 8  # lanes
+
 
 class _Threshold(NamedTuple):
     """One for each lane, between the values `lower` and `upper`."""
@@ -58,7 +60,7 @@ def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) ->
             return reduce(jnp.add, parts)
 
         terms = batch.own_kernel(terms_of, row)
-        if batch.strides.is_shared:  # few lanes, and statistics that are mostly padding
+        if n_lanes <= _TOO_FEW_TO_VECTORISE and not batch.strides.is_fixed:
             return _scattered(terms, criterion.n_statistics)
         return batch.own_kernel(spread_out, row)
 

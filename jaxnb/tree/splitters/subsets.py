@@ -1,22 +1,18 @@
-"""The best split of each nominal column's levels."""
+"""Dividing a nominal column's levels: into two sides, or into a branch for each."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.arrays import (
-    DROP,
     first_best,
     ratio,
     repeat,
-    running_sum,
     sum_over,
     take,
     when,
@@ -24,44 +20,17 @@ from jaxnb.core.arrays import (
 )
 from jaxnb.core.platform import at_once, on_accelerator
 from jaxnb.core.precision import real
+from jaxnb.core.sorting import argsort_columns
 from jaxnb.tree.batch import Batch
 from jaxnb.tree.criterion import Target
-from jaxnb.tree.model import pack_levels, words_for
 from jaxnb.tree.splitters.binned import best_prefix
-from jaxnb.tree.splitters.columns import MOST_ENUMERATED, NominalGroup
-from jaxnb.tree.splitters.search import Found, Histogram, Levels, Search, Subset, scores_of
+from jaxnb.tree.splitters.columns import MOST_ENUMERATED
+from jaxnb.tree.splitters.search import Histogram, Levels, Subset, scores_of
 
 _MOST_RANKED_IN_PAIRS = 64  # levels; for more, sorting is faster than comparing all with all
 SUBSETS_AT_ONCE = 8
 _POWER_STEPS = 20
 _MOST_IN_A_COVARIANCE = 8  # targets
-FEW_LEVELS = (32, 128)
-
-
-def best_subsets(
-    search: Search, group: NominalGroup, histogram: Histogram, block: ArrayLike
-) -> Found:
-    n_levels = take(group.n_levels, block)
-    shape = (search.n_slots, len(n_levels))
-    is_padded = len(group.column) > 1
-    levels = Levels(
-        histogram=histogram,
-        seen=search.criterion.has_rows(histogram),
-        n_levels=jnp.tile(n_levels, search.n_slots),
-        n_used=n_levels.max() if is_padded else group.width,
-        tolerance=jnp.repeat(search.tolerance, len(n_levels)),
-    )
-    best = search.best_subset(search.criterion, search.batch, levels)
-    says_yes = best.says_yes & best.can_answer
-    n_words = words_for(search.data.n_levels)
-    return Found(
-        score=best.score.reshape(shape),
-        bits=best.bits.reshape(shape),
-        yes=jnp.where(says_yes[:, None], histogram, 0).sum(0).reshape(-1, *shape),
-        present=histogram.sum(0).reshape(-1, *shape),
-        yes_levels=pack_levels(says_yes, n_words).reshape(*shape, n_words),
-        seen_levels=pack_levels(best.can_answer, n_words).reshape(*shape, n_words),
-    )
 
 
 def branch_per_level(target: Target, batch: Batch, levels: Levels) -> Subset:
@@ -75,8 +44,8 @@ def best_of_two_sides(target: Target, batch: Batch, levels: Levels) -> Subset:
 
     Otherwise the levels are ordered along their first principal component.
     """
-    scan = _scan_in_order if batch.strides.is_fixed else _scan_seen_levels
-    divide = _try_in_turn if len(levels.seen) <= _MOST_RANKED_IN_PAIRS else scan
+    has_many = isinstance(levels.n_used, int) and levels.n_used > _MOST_RANKED_IN_PAIRS
+    divide = _scan_in_order if has_many else _try_in_turn
     score, says_yes = divide(target, batch, levels)
     # The side with the first level is called yes, whichever search found it.
     level = jnp.arange(len(says_yes))[:, None]
@@ -192,37 +161,13 @@ def _sum_over_levels(term: Callable[..., Array], n_used: ArrayLike, *arrays: Arr
     return lax.fori_loop(0, n_used, lambda level, so_far: so_far + of_level(level), nothing)
 
 
-def _scan_seen_levels(target: Target, batch: Batch, levels: Levels) -> _Division:
-    """Most nodes have few of a column's many levels, and sorting only those is far quicker."""
-    n_levels, n_statistics, n_lanes = levels.histogram.shape
-    widths = [width for width in FEW_LEVELS if 2 * width <= n_levels]
-    lane = jnp.arange(n_lanes, dtype=jnp.int32)
-    n_so_far = running_sum(levels.seen.astype(jnp.int32))
-
-    def among_first(width: int) -> _Division:
-        place = jnp.arange(width, dtype=jnp.int32)[:, None]
-        cell = jnp.where(levels.seen, (n_so_far - 1) * n_lanes + lane[None], -1)
-        number = lax.broadcasted_iota(jnp.int32, cell.shape, 0)
-        level = jnp.zeros(width * n_lanes, jnp.int32).at[cell].set(number, **DROP)
-        level = level.reshape(width, n_lanes)
-        seen = place < n_so_far[-1:]
-        histogram = take(levels.histogram, level[:, None], jnp.arange(n_statistics)[:, None], lane)
-        few = levels._replace(histogram=jnp.where(seen[:, None], histogram, 0), seen=seen)
-        score, says_yes = _scan_in_order(target, batch, few)
-        return _Division(score, take(says_yes, jnp.maximum(n_so_far - 1, 0), lane))
-
-    ways = [partial(among_first, width) for width in widths]
-    ways.append(partial(_scan_in_order, target, batch, levels))
-    return lax.switch((n_so_far[-1].max() > np.array(widths, np.int32)).sum(), ways)
-
-
 def _scan_in_order(target: Target, batch: Batch, levels: Levels) -> _Division:
     """The best division of the levels into those below and those above some key."""
     n_levels, n_statistics, n_lanes = levels.histogram.shape
     level = jnp.arange(n_levels)[:, None]
     lane = jnp.arange(n_lanes)
     key = _order_of_levels(target, levels, jnp.ones(n_lanes, bool))
-    order = jnp.argsort(key, axis=0, stable=True)
+    order = argsort_columns(key, is_in_a_loop=True)
     ordered = take(levels.histogram, order[:, None], jnp.arange(n_statistics)[:, None], lane)
     best = best_prefix(target, batch, ordered, levels.tolerance)
     last_level = take(order, best.last, lane)
@@ -257,7 +202,8 @@ def first_component(
 
     covariance = None
     if n_targets <= _MOST_IN_A_COVARIANCE:
-        covariance = ((weight[:, None] * centred)[:, :, None] * centred[:, None]).sum(0)
+        weighted = weight[:, None] * centred
+        covariance = jnp.einsum("bil,bjl->ijl", weighted, centred, precision=lax.Precision.HIGHEST)
 
     def power_step(_: int, direction: Array) -> Array:
         if covariance is None:
