@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from jaxnb import Dataset, tree
+from jaxnb.core.platform import in_form
 from tests import tables
 from tests.tree import reference
 
@@ -89,6 +90,38 @@ def test_two_classes_find_the_best_subset_by_ordering_levels():
     for seed in range(5):
         config = replace(GROWN, max_depth=4, min_samples_leaf=0, min_gain=0.01)
         assert_same_as_reference(config, tables.dataset(seed, n_classes=2, n_levels=(7, 0, 4)))
+
+
+def test_a_few_of_many_levels_are_searched_as_if_they_were_all():
+    x, y, weight = tables.mixed(0, n_classes=2, n_levels=(7, 0, 4))
+    spread = x * np.float32([45, 1, 70])
+    data = Dataset.from_arrays(spread, y, weight, n_classes=2, n_levels=(300, 0, 300))
+    assert_same_as_reference(replace(GROWN, max_depth=4, min_samples_leaf=0, min_gain=0.01), data)
+
+
+def test_lists_of_levels_of_any_length_give_the_tree_of_whole_histograms():
+    rng = np.random.default_rng(0)
+    x = rng.integers(300, size=(600, 2))
+    y = (x[:, 0] % 7 + rng.integers(4, size=600) > 4).astype(int)
+    data = Dataset.from_arrays(x, y, n_classes=2, n_levels=(300, 300))
+    listed = tree.compact(tree.fit(GROWN, data)).nodes
+    with in_form(True):
+        whole = tree.compact(tree.fit(GROWN, data)).nodes
+    n_seen = np.bitwise_count(listed.splits.seen_levels[listed.n_children > 0, 0]).sum(1)
+    assert np.histogram(n_seen, [1, 33, 129, 301])[0].all()
+    for name in ("column", "yes_levels", "seen_levels"):
+        np.testing.assert_array_equal(getattr(listed.splits, name), getattr(whole.splits, name))
+
+
+def test_folds_that_skip_idle_surrogates_score_as_whole_trees_do():
+    x, y, weight = tables.mixed(3)
+    x[:, 1:] = tables.mixed(3, missing=0)[0][:, 1:]  # only the first column has missing values
+    data = Dataset.from_arrays(x, y, weight, n_classes=3, n_levels=tables.N_LEVELS)
+    masks = np.arange(len(y)) % 4 == np.arange(4)[:, None]
+    hits = tree.penalty_hits(GROWN, np.zeros(1, np.float32), data, masks)[0]
+    for of_fold, held_out in zip(hits, masks, strict=True):
+        is_right = np.asarray(tree.predict(tree.fit(GROWN, data.masked(~held_out)), x)) == y
+        assert of_fold == pytest.approx(weight[held_out & is_right].sum(), rel=1e-5)
 
 
 def test_a_bin_for_each_value_is_exact():
