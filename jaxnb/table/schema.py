@@ -30,6 +30,7 @@ Categorical = Iterable[str | int] | str | int | None
 
 _ROWS_THAT_CANNOT_ALL_BE_NEW = 10
 _ROWS_OF_A_GLANCE = 256
+_ROWS_WORTH_A_JOB = 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +105,7 @@ class Schema:
             x[:, i] = codes
             return _has_only_unseen_levels(self.columns[i], cells, codes)
 
-        are_unseen = in_threads(fill, pending, worthwhile=x.size > CELLS_WORTH_THREADS)
+        are_unseen = in_threads(fill, pending, worthwhile=_is_worth_threads(x))
         unseen = [self.columns[i].name for i in compress(pending, are_unseen)]
         if unseen:
             warn(f"training saw none of the values in {listed(unseen)}, so all count as missing")
@@ -281,8 +282,13 @@ def _learn_columns(
         x[:, i] = codes
         return column
 
-    columns = in_threads(learn, range(len(table.names)), worthwhile=x.size > CELLS_WORTH_THREADS)
+    columns = in_threads(learn, range(len(table.names)), worthwhile=_is_worth_threads(x))
     return tuple(columns), x
+
+
+def _is_worth_threads(x: Float32[np.ndarray, "rows columns"]) -> bool:
+    """Each column is a job, and a short one takes less time than handing it over does."""
+    return x.size > CELLS_WORTH_THREADS and len(x) >= _ROWS_WORTH_A_JOB
 
 
 def _host_dataset(
