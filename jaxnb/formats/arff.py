@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import zip_longest
 from typing import NamedTuple
 
+from jaxnb.explain.wording import counted
 from jaxnb.formats.sheet import WEIGHT, Origin, Record, Sheet, sheets_of, without_last
 from jaxnb.table.limits import check_columns
 
@@ -168,7 +169,7 @@ def _values(line: str, n_wanted: int, place: str) -> list[str]:
         values = _WORD.findall(line)
     if len(values) != n_wanted:
         raise ValueError(
-            f"{place} has {len(values)} values, but there are {n_wanted} attributes; "
+            f"{place} has {counted(len(values), 'value')} for {counted(n_wanted, 'attribute')}; "
             "quote any value that has a comma or a blank"
         )
     return values

@@ -74,11 +74,16 @@ def _parse_durations(cells: pl.Series) -> pl.Series:
     return parts.select(durations.alias(cells.name)).to_series()
 
 
-def utc_offsets(cells: pl.Series) -> list[int]:
-    """In minutes, of those timestamps that name their zone."""
+def zones_of(cells: pl.Series) -> pl.Series:
+    """As written; null for a timestamp that names none."""
     ending = r"(?i):\d\d(?:[.,]\d+)?\s?(?:[ap]\.?m\.?)?\s?((?:z|utc|gmt|[+-]\d).*)$"
-    zones = cells.str.extract(ending).drop_nulls().unique().str.to_lowercase()
-    parts = zones.str.extract_groups(f"^{_ZONE}$").struct.unnest()
+    return cells.str.extract(ending)
+
+
+def utc_offsets(zones: pl.Series) -> list[int]:
+    """In minutes, each once."""
+    distinct = zones.drop_nulls().unique().str.to_lowercase()
+    parts = distinct.str.extract_groups(f"^{_ZONE}$").struct.unnest()
     return sorted(set(parts.with_columns(minutes=_minutes_ahead_of_utc())["minutes"]))
 
 

@@ -74,6 +74,8 @@ def _plain_cells(lines: list[str], dialect: Dialect) -> pl.DataFrame | None:
     n_separators = lines[0].count(separator)
     if separator == " " or not 0 < n_separators < _WIDEST_BLOCK:
         return None
+    if separator == "|" and any(map(dialect.has_escaped_bar, lines)):
+        return None
     text = pl.Series(lines, dtype=pl.String).str.strip_suffix("\n")
     if (text.str.count_matches(separator, literal=True) != n_separators).any():
         return None

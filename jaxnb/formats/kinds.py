@@ -14,10 +14,11 @@ from typing import NamedTuple
 import polars as pl
 
 from jaxnb.core.spelling import spelt
-from jaxnb.formats.dates import parse_dates, parse_times, utc_offsets
+from jaxnb.formats.dates import parse_dates, parse_times, utc_offsets, zones_of
 from jaxnb.formats.guesses import units
 from jaxnb.formats.numbers import are_codes, parse_numbers
 from jaxnb.formats.reading import Reading
+from jaxnb.formats.same_units import doubt_about_units
 from jaxnb.formats.sheet import NOT_CALCULATED, Sheet
 from jaxnb.formats.wide import plain_columns
 from jaxnb.runtime.warning import warn
@@ -67,7 +68,7 @@ class Findings:
         levels: For some columns, words that are levels there, though usually missing values.
         warnings: What the user should be told of, once.
         others: The kind of the columns that `kinds` lacks; None to infer it.
-        units: Of each column whose numbers were followed by one.
+        units: Of each column whose numbers have one, in the cells or under the header.
         offsets: From UTC, in minutes, of each column of timestamps that named their zones.
     """
 
@@ -111,6 +112,9 @@ def typed(sheet: Sheet, reading: Reading, findings: Findings) -> pl.DataFrame:
             findings.kinds[name] = columns[name].kind
     findings.habits.update(_habits_of(columns.values()))
     settled = [_settled(sheet, one, findings.habits).alias(name) for name, one in columns.items()]
+    numbers = (one for one in settled if columns[one.name].kind == "number")
+    doubts = (doubt_about_units(sheet, one, findings.units, one.name in plain) for one in numbers)
+    findings.warnings += filter(None, doubts)
     return pl.DataFrame(
         [
             one if one.name in plain else _with_case_checked(sheet, one, reading, findings)
@@ -141,9 +145,26 @@ def _column(
     if kind in (None, "number", "number or time"):
         cells = _without_units(sheet, cells, kind, reading, findings)
     column = _read(sheet, cells, kind, reading)
-    if column.kind == "date" and (offsets := utc_offsets(cells)):
-        findings.offsets[name] = sorted({*offsets, *findings.offsets.get(name, ())})
+    if column.kind == "date":
+        _note_zones(sheet, cells, findings)
     return column
+
+
+def _note_zones(sheet: Sheet, cells: pl.Series, findings: Findings) -> None:
+    name = cells.name
+    zones = zones_of(cells)
+    if zones.null_count() == len(zones):
+        return
+    if name not in findings.offsets:
+        sheet.remarks.append(f"Converted {name!r} to UTC.")
+    findings.offsets[name] = sorted({*utc_offsets(zones), *findings.offsets.get(name, ())})
+    lacks_zone = zones.is_null() & cells.str.contains(":")
+    if lacks_zone.any():
+        row = _first_row(lacks_zone)
+        findings.warnings.append(
+            f"{sheet.place(row)}: in column {name!r}, {cells[row]!r} has no zone, though other "
+            "cells have one; it is taken for UTC"
+        )
 
 
 def _without_units(

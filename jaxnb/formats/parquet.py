@@ -14,6 +14,7 @@ import polars as pl
 
 from jaxnb.core.spelling import spelt
 from jaxnb.formats.dates import utc_offsets
+from jaxnb.formats.pandas_types import as_polars_type
 from jaxnb.formats.reading import Reading
 from jaxnb.table.limits import check_columns
 
@@ -37,13 +38,15 @@ def parquet_frames(
         n_rows = scan.select(pl.len()).collect().item()
         schema = scan.collect_schema()
         categories = _categories(first_part, schema, source, reading)
+        pandas_types = {one["field_name"]: one["numpy_type"] for one in _pandas_notes(first_part)}
         offsets |= _fixed_offsets(schema)
     end = max(n_rows, 1)  # a table without rows is still one chunk
     for start in range(0, end, rows or end):
         with _errors_named(source):
             frame = scan.slice(start, rows).collect()
+            columns = [as_polars_type(one, pandas_types.get(one.name)) for one in frame]
             columns = [
-                _in_utc(one) if one.name in offsets else _plain(one, reading) for one in frame
+                _in_utc(one) if one.name in offsets else _plain(one, reading) for one in columns
             ]
             frame = pl.DataFrame([_declared(one, categories.get(one.name)) for one in columns])
         yield frame
@@ -92,7 +95,7 @@ def _in_natural_order(path: Path) -> str:
 def _fixed_offsets(schema: pl.Schema) -> dict[str, list[int]]:
     zones = {name: getattr(dtype, "time_zone", None) or "" for name, dtype in schema.items()}
     fixed = {name: zone for name, zone in zones.items() if zone.startswith(("+", "-"))}
-    return {name: utc_offsets(pl.Series([f"00:00{zone}"])) for name, zone in fixed.items()}
+    return {name: utc_offsets(pl.Series([zone])) for name, zone in fixed.items()}
 
 
 def _in_utc(column: pl.Series) -> pl.Series:

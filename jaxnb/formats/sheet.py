@@ -15,7 +15,7 @@ from jaxnb.core.spelling import spelt
 from jaxnb.explain.wording import counted
 from jaxnb.formats.guesses import header as headers
 from jaxnb.formats.guesses.notes import notes_below
-from jaxnb.formats.guesses.totals import TOTAL, n_summary_rows
+from jaxnb.formats.guesses.totals import FOOTNOTE, TOTAL, n_summary_rows
 from jaxnb.formats.reading import Reading
 from jaxnb.table.limits import check_columns
 
@@ -44,6 +44,7 @@ class Origin(NamedTuple):
         decimal: The decimal mark where the cells leave it open, if the format suggests one.
         kinds: The kinds of column that the file declares; their cells are taken at their word.
         roles: Of the columns that the file says are no plain features: "nominal" or "ignored".
+        units: Of the columns that have one in a row under the header.
     """
 
     source: str
@@ -52,6 +53,7 @@ class Origin(NamedTuple):
     decimal: str | None = "."
     kinds: Mapping[str, str] = {}
     roles: Mapping[str, str] = {}
+    units: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -101,12 +103,39 @@ def sheets_below_header(
         if notes.n_rows:
             skipped = f"{counted(notes.n_rows, origin.unit)} of {notes.what} below the header"
             remarks.append(f"Skipped {skipped} ({spelt('below_header', 0)} reads all as data).")
-        roles = dict(zip(_column_names(names, origin.source), notes.roles, strict=False))
-        origin = origin._replace(roles={name: role for name, role in roles.items() if role})
+        columns = _column_names(names, origin.source)
+        origin = origin._replace(
+            roles=_by_name(columns, notes.roles), units=_by_name(columns, notes.units)
+        )
         below = below[notes.n_rows :]
     if origin.unit == "row":  # a sheet may have spacing under its header
         below = list(dropwhile(lambda record: not any(record[1]), below))
-    return sheets_of(origin, names, without_last(chain(below, records), reading.footer), remarks)
+    rows = without_last(chain(below, records), reading.footer)
+    if reading.footer is None:
+        rows = _with_footnotes_padded(rows, len(names))
+    return sheets_of(origin, names, rows, remarks)
+
+
+def _by_name(names: list[str], notes: Sequence[str]) -> dict[str, str]:
+    return {name: note for name, note in zip(names, notes, strict=False) if note}
+
+
+def _with_footnotes_padded(
+    records: Iterator[Record | Block], width: int
+) -> Iterator[Record | Block]:
+    """At the end, a line such as `Source: …` becomes a row, which then goes with any totals."""
+    waiting: list[Record] = []
+    for record in records:
+        if not isinstance(record, Block) and len(record[1]) < width:
+            text = " ".join(record[1]).strip()
+            if FOOTNOTE.fullmatch(text) or (waiting and not text):
+                waiting += [record] if text else []
+                continue
+        yield from waiting
+        yield record
+        waiting.clear()
+    for line, cells in waiting:
+        yield line, [" ".join(cells), *[""] * (width - 1)]
 
 
 def _header_in(
@@ -178,7 +207,8 @@ def without_totals(sheet: Sheet, is_whole: bool) -> Sheet:
         return sheet
     end = len(sheet.lines) - n_totals
     where = f"from {sheet.origin.unit} {sheet.lines[end]} on"
-    sheet.remarks.append(f"Skipped the totals {where} ({spelt('footer', 0)} keeps them).")
+    what = "notes" if FOOTNOTE.fullmatch(sheet.cells[end, 0]) else "totals"
+    sheet.remarks.append(f"Skipped the {what} {where} ({spelt('footer', 0)} keeps them).")
     while end and not any(sheet.cells.row(end - 1)):
         end -= 1
     return sheet.part(0, end)

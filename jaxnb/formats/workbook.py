@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from itertools import filterfalse
 from typing import IO, Any
 
-from python_calamine import CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
 
 from jaxnb.core.checks import listed, suggestion
 from jaxnb.core.spelling import spelt
-from jaxnb.formats import xlsx
+from jaxnb.formats import ods, xlsx
 from jaxnb.formats.guesses.header import header_row
 from jaxnb.formats.guesses.units import is_unit
 from jaxnb.formats.reading import Reading
@@ -68,7 +68,10 @@ def _damage_named(source: str) -> Iterator[None]:
         raise
     except BaseException as error:  # a panic in calamine is no Exception, and has no public class
         cause = "a part is missing" if isinstance(error, LookupError) else error
-        raise ValueError(f"{source} cannot be read as a spreadsheet ({cause})") from None
+        raise ValueError(
+            f"{source} cannot be read as a spreadsheet: it is damaged, cut short, or of another "
+            f"format ({cause})"
+        ) from None
 
 
 def _cells_of(
@@ -76,8 +79,14 @@ def _cells_of(
 ) -> tuple[list[list[Any]], list[_Range]]:
     is_zip = start_of(file, 2) == b"PK"
     uncalculated = xlsx.uncalculated_cells(file, name, source) if is_zip else []
-    sheet = book.get_sheet_by_name(name)
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        is_ods = False
+    except MergedCellsNotSupported:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        is_ods = True
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    merged = ods.merged_ranges(file, name, rows) if is_ods else sheet.merged_cell_ranges
     # Such cells may lie beyond the last that has a value.
     height = max([len(rows), *(row + 1 for row, _ in uncalculated)])
     width = max([0, *map(len, rows[:1]), *(column + 1 for _, column in uncalculated)])
@@ -86,7 +95,7 @@ def _cells_of(
         cells += [""] * (width - len(cells))
     for row, column in uncalculated:
         rows[row][column] = NOT_CALCULATED
-    return rows, sheet.merged_cell_ranges or []
+    return rows, merged
 
 
 def _with_merged_cells_filled(

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import IO, NamedTuple
@@ -27,7 +28,7 @@ class _Survey(NamedTuple):
     n_columns: int
     without_value: list[Place]
     zeros: list[Place]
-    n_formulas: int
+    calculated: set[int]  # the columns that have a formula with any other value
 
 
 def uncalculated_cells(file: IO[bytes], name: str, source: str) -> list[Place]:
@@ -48,8 +49,16 @@ def uncalculated_cells(file: IO[bytes], name: str, source: str) -> list[Place]:
         )
     # A program that cannot calculate may store 0 for every formula, and ask the next one to do it.
     asks = any(one.get("fullCalcOnLoad") in ("1", "true") for one in book.iterfind("{*}calcPr"))
-    are_all_blank = len(found.zeros) + len(found.without_value) == found.n_formulas
-    return found.without_value + (found.zeros if asks and are_all_blank else [])
+    return found.without_value + (_placeholders(found) if asks else [])
+
+
+def _placeholders(found: _Survey) -> list[Place]:
+    """Beside formulas that were calculated, only a whole column of zeros is suspect."""
+    if not found.calculated:
+        return found.zeros
+    n_zeros = Counter(column for _, column in found.zeros)
+    suspect = {column for column, count in n_zeros.items() if count > 1} - found.calculated
+    return [place for place in found.zeros if place[1] in suspect]
 
 
 class Refusal(ValueError):
@@ -66,9 +75,10 @@ def _member_of(archive: zipfile.ZipFile, book: ElementTree.Element, name: str) -
 
 
 def _survey(sheet: IO[bytes]) -> _Survey:
-    n_cells = n_rows = n_columns = n_formulas = 0
+    n_cells = n_rows = n_columns = 0
     without_value = []
     zeros = []
+    calculated = set()
     for part in _whole_rows(sheet):
         if cells := _CELL.findall(part):
             letters, rows, _ = zip(*cells, strict=True)
@@ -77,13 +87,14 @@ def _survey(sheet: IO[bytes]) -> _Survey:
             n_columns = max(n_columns, *map(_column_number, set(letters)))
         has_formulas = b"<f" in part or b":f" in part
         for column, row, attributes, value in _FORMULA.findall(part) if has_formulas else ():
-            n_formulas += 1
             place = (int(row) - 1, _column_number(column) - 1)
             if value == b"0":
                 zeros.append(place)
             elif not value and b'"str"' not in attributes:  # text may be empty
                 without_value.append(place)
-    return _Survey(n_cells, n_rows, n_columns, without_value, zeros, n_formulas)
+            else:
+                calculated.add(place[1])
+    return _Survey(n_cells, n_rows, n_columns, without_value, zeros, calculated)
 
 
 def _whole_rows(sheet: IO[bytes]) -> Iterator[bytes]:

@@ -40,6 +40,31 @@ def test_empty_records_and_units_in_prediction(run):
     assert "in 'cm' and in 'mm'" in run("predict m new.csv", status=1).err
 
 
+def test_a_row_of_units_must_agree_with_training(run):
+    rows = [f"{mass},{'ab'[mass > 9]}" for mass in range(20)]
+    Path("t.csv").write_text("\n".join(["mass,y", "[kg],", *rows]))
+    run("fit t.csv --target y --out m")
+    for alike in ("kg,\n19,\n2,", "19 kg,\n2 kg,", "19,\n2,"):
+        Path("new.csv").write_text(f"mass,y\n{alike}\n")
+        assert run("predict m new.csv").out.split() == ["prediction", "b", "a"]
+    for unlike in ("lb,\n19,\n2,", "19 lb,\n2 lb,"):
+        Path("new.csv").write_text(f"mass,y\n{unlike}\n")
+        assert "'lb'" in run("predict m new.csv", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("form", "later", "message"),
+    [("${}", "¥3000", "numbers in '$' and in '¥'"), ("{}%", "20", "20 has no sign")],
+)
+def test_a_sign_that_differs_from_training_is_warned_of(run, form, later, message):
+    rows = [f"{form.format(value)},{'ab'[value > 50]}" for value in range(0, 100, 5)]
+    Path("t.csv").write_text("\n".join(["v,y", *rows]), "utf-8")
+    run("fit t.csv --target y --out m")
+    assert "warning" not in run("predict m t.csv").err
+    Path("new.csv").write_text(f"v\n{later}\n", "utf-8")
+    assert message in run("predict m new.csv").err
+
+
 def test_what_a_file_declares_reaches_the_model(run):
     rows = [f"{i % 3}\t{i % 7}\t{'ab'[i % 3 == 1]}" for i in range(30)]
     Path("t.tab").write_text("\n".join(["code\tnote\ty", "d\tc\td", "\tmeta\tclass", *rows]))

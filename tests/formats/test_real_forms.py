@@ -56,6 +56,9 @@ FORMS = {
         [NAMES, ["discrete", "continuous", "no yes"], [""] * 3, *ROWS], "\t"
     ),
     "types alone": HEADER + "<chr>,<dbl>,<fct>\n" + BODY,
+    "a source": HEADER + BODY + "\nSource: a market, in May\n",
+    "padded notes": HEADER + BODY + ",,\nNote: weighed wet,,\nSource: a market,,\n",
+    "totals and a source": HEADER + BODY + f"Total,{TOTAL},\n\nSource: a market\n\n",
     "units row": HEADER + ",g,\n" + BODY,
     "bracketed units row": HEADER + "(name),[stone],-\n" + BODY,
     "units in cells": HEADER + "".join(f"{a},{b} kg,{c}\n" for a, b, c in ROWS),
@@ -264,6 +267,43 @@ def test_arff_as_weka_reads_it(read):
         assert read(weighted).rows() == expected
 
 
+def ods_of(**sheets):
+    spaces = " ".join(
+        f'xmlns:{one}="urn:oasis:names:tc:opendocument:xmlns:{one}:1.0"'
+        for one in ("office", "table", "text")
+    )
+    tables = ""
+    for name, rows in sheets.items():
+        body = "".join(f"<table:table-row>{''.join(row)}</table:table-row>" for row in rows)
+        tables += f'<table:table table:name="{name}">{body}</table:table>'
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>{tables}"
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    return content.getvalue()
+
+
+def test_ods_with_merged_and_repeated_cells(read):
+    def cell(text, rows=1, times=1):
+        return (
+            f'<table:table-cell office:value-type="string" table:number-rows-spanned="{rows}" '
+            f'table:number-columns-repeated="{times}"><text:p>{text}</text:p></table:table-cell>'
+        )
+
+    header = [cell("a"), cell("b"), cell("c")]
+    first = [header, [cell("x", times=2), cell("fig", rows=2)], [cell("y", times=2)]]
+    first[-1].append("<table:covered-table-cell/>")
+    too_long = [header, [cell("u", rows=9), cell("u", times=2)], [cell("v", times=3)]]
+    content = ods_of(first=first, second=too_long)
+    assert read(content).rows() == [("x", "x", "fig"), ("y", "y", "fig")]
+    assert read(content, sheet="second").rows() == [("u",) * 3, ("v",) * 3]
+
+
 def test_merged_cells_hold_for_all_that_they_cover(read):
     def fill(book, sheet):
         sheet.merge_range(0, 0, 0, 2, "Harvest")
@@ -393,3 +433,75 @@ def test_random_damage_gives_our_own_errors_only(read, texts, tmp_path):
             assert re.match(re.escape(str(tmp_path / "t")) + "[ ,]", str(error)), text
             n_refused += 1
     assert 40 < n_refused < 400
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["$10", "12", "€20"], r"line 4: column 'v' has numbers in '\$' and in '€'"),
+        (["60.5%", "0.5", "62"], "line 4: column 'v' holds percentages, but 62 has no sign"),
+        (["2024-04-01 09:00+05:30", "2024-04-01 09:00"], "line 3: .* has no zone"),
+    ],
+)
+def test_signs_and_zones_that_disagree_are_warned_of(read, cells, message):
+    with pytest.warns(UserWarning, match=message):
+        assert read(lines([["v", "y"], *([cell, "a"] for cell in cells)])).height == len(cells)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sign_may_be_left_out_where_that_changes_nothing(read):
+    table = read("price,share\n$10,60%\n12,0.5\n0,0\n")
+    assert table.rows() == [(10, 0.6), (12, 0.5), (0, 0)]
+
+
+@pytest.mark.parametrize("figures", [["Total", "Mean"], ["Mean", "Total"]])
+def test_figures_that_are_labelled_in_the_last_column(read, figures):
+    values = {"Total": TOTAL, "Mean": round(TOTAL / len(ROWS), 2)}
+    rows = [row[1:] for row in ROWS]
+    footer = [(values[name], name) for name in figures]
+    assert read(lines([NAMES[1:], *rows, *footer])).rows() == rows
+
+
+def test_totals_that_got_a_row_number(read):
+    rows = [(number, *row) for number, row in enumerate(ROWS)]
+    assert read(lines([["", *NAMES], *rows, [len(rows), "", TOTAL, ""]])).rows() == rows
+
+
+def test_a_note_among_the_rows_is_an_error(read):
+    with pytest.raises(ValueError, match="line 14 has 1 cell"):
+        read(HEADER + BODY + "Note: more follow\n" + BODY)
+
+
+def test_measurements_are_not_the_names_of_rows(read):
+    with pytest.raises(ValueError, match="line 2 has 3 cells, but the header has 2"):
+        read("a,b\n20.37,1,ok\n20.74,2,ok\n21.11,1,bad\n")
+
+
+@pytest.mark.parametrize("n_before", [1, 700])
+def test_a_bar_that_markdown_escapes(read, n_before):
+    rows = "| 1 | p |\n" * n_before + '| 2 | q\\|"r"\\|s |\n'
+    table = read("| a | y |\n|--|--|\n" + rows)
+    assert table.rows() == [(1, "p")] * n_before + [(2, 'q|"r"|s')]
+
+
+def test_a_column_of_uncalculated_formulas_beside_calculated_ones(read):
+    def fill(book, sheet):
+        with_rows(sheet, [["a", "twice", "less"], [1], [2], [3]])
+        for row in (1, 2, 3):
+            sheet.write_formula(row, 1, f"=2*A{row + 1}")
+            sheet.write_formula(row, 2, f"=A{row + 1}-1", None, row - 1)
+
+    with pytest.raises(ValueError, match="row 2: column 'twice' has a formula without a stored"):
+        read(workbook(fill))
+    assert read(workbook(fill), na="#NOT-CALCULATED")["less"].to_list() == [0, 1, 2]
+
+
+def test_periods_and_intervals_in_parquet(tmp_path):
+    days = pd.to_datetime(["1969-11-20", None, "2024-05-17"])
+    periods = {length: days.to_period(length) for length in "YQMDh"}
+    spans = pd.arrays.IntervalArray.from_tuples([(0, 1.5), None, (1.5, 3)], closed="left")
+    pd.DataFrame(periods | {"span": spans}).to_parquet(tmp_path / "t")
+    table = jaxnb.read_table(tmp_path / "t")
+    for length, column in periods.items():
+        assert table[length].to_list() == [column[0].start_time, None, column[2].start_time]
+    assert table["span"].to_list() == ["[0.0, 1.5)", None, "[1.5, 3.0)"]

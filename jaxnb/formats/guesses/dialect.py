@@ -28,6 +28,7 @@ _EITHER_QUOTED = re.compile(
 )
 _BROKEN_BETWEEN_TABS = re.compile(r'(?:^|\t)"(?:[^"\t]|"")*+(?!" *(?:\t|$))')
 _LONE_BACKSLASH = re.compile(r'\\[\\"]?')
+_WITH_ESCAPED_BAR = re.compile(r"(?<=\|)(?:[^|\\\n]|\\(?!\|))*+\\\|(?:\\\||[^|\n])*+")
 _LINES_SAMPLED = 300
 _CHARACTERS_SAMPLED = 2**21
 
@@ -62,12 +63,23 @@ class Dialect(NamedTuple):
     def _tidied(self, line: str) -> str:
         if self.separator == " ":
             line = line.strip(" \n") + "\n"
+        if self.has_escaped_bar(line):
+            return _WITH_ESCAPED_BAR.sub(self._with_bar_quoted, line)
         if self.quotes == "single":
             return _EITHER_QUOTED.sub(_in_single_quotes, line)
         if self.quotes == "backslash":  # one before any other letter is just a backslash
             return _LONE_BACKSLASH.sub(lambda found: found[0].ljust(2, "\\"), line)
         has_space = self.quotes == "double" and '" ' in line
         return _SPACE_AFTER_QUOTE.sub(r"\1", line) if has_space else line
+
+    def has_escaped_bar(self, line: str) -> bool:
+        """As in Markdown, whose rows start with a bar."""
+        can_quote = self.separator == "|" and self.quotes != "none"
+        return can_quote and "\\|" in line and line.lstrip().startswith("|")
+
+    def _with_bar_quoted(self, cell: re.Match[str]) -> str:
+        text = cell[0].replace("\\|", "|").replace(self.quote, 2 * self.quote)
+        return f"{self.quote}{text}{self.quote}"
 
     def cells_of(self, line: str) -> list[str]:
         """None at all, unless the line is a whole record."""

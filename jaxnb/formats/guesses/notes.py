@@ -6,7 +6,7 @@ from itertools import starmap, zip_longest
 from typing import NamedTuple
 
 from jaxnb.formats.guesses.header import NUMBER
-from jaxnb.formats.guesses.units import is_unit
+from jaxnb.formats.guesses.units import is_unit, unit_in
 
 _TYPE = re.compile(
     r"<?(?:continuous|discrete|string|text|time|basket|nominal|categorical|category|ordinal|factor"
@@ -29,11 +29,13 @@ class Notes(NamedTuple):
 
     Attributes:
         roles: For each column "nominal", "ignored" or "", as far as the rows say.
+        units: For each column its unit or "", likewise.
     """
 
     n_rows: int = 0
     what: str = "notes"
     roles: Sequence[str] = ()
+    units: Sequence[str] = ()
 
 
 def notes_below(rows: Rows, n_given: int | None) -> Notes:
@@ -46,7 +48,8 @@ def notes_below(rows: Rows, n_given: int | None) -> Notes:
     rest = rows[types.n_rows :]
     if not rest or not _are_units(rest[0], rest[1:]):
         return types
-    return Notes(types.n_rows + 1, "types and units" if types.n_rows else "units", types.roles)
+    what = "types and units" if types.n_rows else "units"
+    return Notes(types.n_rows + 1, what, types.roles, list(map(unit_in, rest[0])))
 
 
 def _is_rule(row: list[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import polars as pl
 
@@ -13,9 +14,10 @@ TOTAL = re.compile(
     re.IGNORECASE,
 )
 _MEAN = re.compile(r"\W*(?:average|avg|mean|mittelwert|moyenne)\W*", re.IGNORECASE)
-_OTHER_FIGURE = re.compile(
-    r"(?:count|n|min|max|median|std|sd)\W*|(?:source|note)s?:.*", re.IGNORECASE
-)
+_OTHER_FIGURE = re.compile(r"(?:count|n|min|max|median|std|sd)\W*", re.IGNORECASE)
+FOOTNOTE = re.compile(r"(?:source|note)s?:.*", re.IGNORECASE)
+_NUMBER = re.compile(r"\W*\d")
+_ROW_NUMBER = re.compile("[0-9]{1,12}")
 _BLANK = re.compile(r"-*|NA|N/A|NaN|#.*")
 _MOST_ROWS = 8
 _COLUMNS_SUMMED = 16
@@ -26,24 +28,46 @@ Row = Sequence[str]
 
 
 def n_summary_rows(cells: pl.DataFrame, is_whole: bool) -> int:
-    """Totals or means, and any figures or notes after them. Only a whole table can be added up."""
+    """Totals, means or notes, and any figures after them. Only a whole table can be added up."""
     found = 0
     most_rows = min(_MOST_ROWS, len(cells) - 2) if cells.width > 1 else 0
     for n_rows in range(1, most_rows + 1):
         row = cells.row(-n_rows)
-        if _is_summary(row, cells[:-n_rows], is_whole):
+        above = cells[:-n_rows]
+        if _is_footnote(row, above) or _is_summary(row, above, is_whole):
             found = n_rows
-        label = next(filter(None, row), None)
-        if label and not any(form.fullmatch(label) for form in (TOTAL, _MEAN, _OTHER_FIGURE)):
+        if any(row) and not _is_labelled_as_figure(row):
             break
     return found
+
+
+def _is_labelled_as_figure(row: Row) -> bool:
+    words = (cell for cell in row if not (_BLANK.fullmatch(cell) or _NUMBER.match(cell)))
+    label = next(words, "")
+    return any(form.fullmatch(label) for form in (TOTAL, _MEAN, _OTHER_FIGURE, FOOTNOTE))
+
+
+def _is_footnote(row: Row, above: pl.DataFrame) -> bool:
+    """Unless the first column has such text all along."""
+    is_alone = FOOTNOTE.fullmatch(row[0]) and not any(row[1:])
+    return bool(is_alone) and not any(map(FOOTNOTE.fullmatch, above.to_series(0).tail(_MOST_ROWS)))
+
+
+def _counts_on(cell: str, column: pl.Series) -> bool:
+    """A frame that got its totals before it was saved gives them a row number too."""
+    last = [*column.tail(2), cell]
+    return all(map(_ROW_NUMBER.fullmatch, last)) and all(
+        int(b) - int(a) == 1 for a, b in pairwise(last)
+    )
 
 
 def _is_summary(row: Row, above: pl.DataFrame, is_whole: bool) -> bool:
     blanks = [place for place, cell in enumerate(row) if _BLANK.fullmatch(cell)]
     filled = sorted(set(range(len(row))) - set(blanks))
-    numbers = [place for place in filled if re.match(r"\W*\d", row[place])]
+    numbers = [place for place in filled if _NUMBER.match(row[place])]
     words = sorted(set(filled) - set(numbers))
+    if _counts_on(row[0], above.to_series(0)):
+        numbers = numbers[1:]
     if len(words) > 3 or any((above.to_series(place) == row[place]).any() for place in words[:1]):
         return False
 

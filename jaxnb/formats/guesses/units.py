@@ -24,6 +24,9 @@ _SHORT_FOR = {
     "year": "yr",
     "month": "mo",
     "week": "wk",
+    "usd": "$",
+    "eur": "€",
+    "gbp": "£",
 }
 _NO_VALUE = re.compile(r"(?i)\W*(null|n/?a|none|nan|missing|unknown|blank|empty)\W*")
 _WITH_UNIT = r"^(?<number>[^\p{L}°℃]*\d[.,]?)(?<space>\s*)(?<unit>[\p{L}°℃][\p{L}°℃/·*^²³\d. ]*)$"
@@ -32,6 +35,12 @@ _WITH_UNIT = r"^(?<number>[^\p{L}°℃]*\d[.,]?)(?<space>\s*)(?<unit>[\p{L}°℃
 def is_unit(cell: str) -> bool:
     """In a row under the header."""
     return bool(_UNIT_IN_A_ROW.fullmatch(cell)) and not _NO_VALUE.fullmatch(cell)
+
+
+def unit_in(cell: str) -> str:
+    """That which a cell of a row of units names, or "". Under a "%", 5 stays 5, unlike "5%"."""
+    unit = cell.strip("[]()- ")
+    return "percent" if unit == "%" else unit
 
 
 def split_off(cells: pl.Series) -> tuple[pl.Series, list[str]]:
