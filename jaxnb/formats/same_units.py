@@ -2,11 +2,10 @@
 
 import polars as pl
 
-from jaxnb.formats.guesses.units import are_alike
-from jaxnb.formats.numbers import CURRENCY
+from jaxnb.formats.guesses.units import SIGNS, are_alike, is_sign
 from jaxnb.formats.sheet import Sheet
 
-_SIGN = f"{CURRENCY}|%"
+_SIGN = f"[{SIGNS}]"
 _SIGNS_LOOKED_AT = 2  # if the first is the column's unit, the second is not
 
 
@@ -27,7 +26,9 @@ def doubt_about_units(
 def _check_declared(sheet: Sheet, name: str, units: dict[str, str]) -> None:
     """The unit in the row under the header."""
     declared = sheet.origin.units.get(name)
-    if declared and not are_alike(declared, units.setdefault(name, declared)):
+    if not declared or (declared, units.get(name)) == ("percent", "%"):  # see the cells, then
+        return
+    if not are_alike(declared, units.setdefault(name, declared)):
         raise ValueError(
             f"{sheet.origin.source}: the row of units has {declared!r} for column {name!r}, "
             f"whose numbers should be in {_in_words(units[name])}; convert them to one unit"
@@ -39,8 +40,10 @@ def _doubt_about_signs(
 ) -> str | None:
     signs = signs.set(numbers.is_null(), None)
     for sign in signs.drop_nulls().unique(maintain_order=True).head(_SIGNS_LOOKED_AT):
+        if sign == "%" and numbers.name not in units:
+            sheet.remarks.append(f"Read the percentages in {numbers.name!r} as shares: 5% is 0.05.")
         first = units.setdefault(numbers.name, sign)
-        if not are_alike(sign, first):
+        if is_sign(first) and not are_alike(sign, first):  # "$6m" has a unit besides
             return (
                 f"{sheet.place((signs == sign).arg_true()[0])}: column {numbers.name!r} has "
                 f"numbers in {_in_words(first)} and in {_in_words(sign)}, which are not converted"

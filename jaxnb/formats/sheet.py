@@ -112,7 +112,7 @@ def sheets_below_header(
         below = list(dropwhile(lambda record: not any(record[1]), below))
     rows = without_last(chain(below, records), reading.footer)
     if reading.footer is None:
-        rows = _with_footnotes_padded(rows, len(names))
+        rows = _without_footnotes(rows, len(names), remarks)
     return sheets_of(origin, names, rows, remarks)
 
 
@@ -120,22 +120,22 @@ def _by_name(names: list[str], notes: Sequence[str]) -> dict[str, str]:
     return {name: note for name, note in zip(names, notes, strict=False) if note}
 
 
-def _with_footnotes_padded(
-    records: Iterator[Record | Block], width: int
+def _without_footnotes(
+    records: Iterator[Record | Block], width: int, remarks: list[str]
 ) -> Iterator[Record | Block]:
-    """At the end, a line such as `Source: …` becomes a row, which then goes with any totals."""
+    """Such as `Source: …`, if they are the last lines, and too short to be rows."""
     waiting: list[Record] = []
     for record in records:
-        if not isinstance(record, Block) and len(record[1]) < width:
+        if not isinstance(record, Block):
             text = " ".join(record[1]).strip()
-            if FOOTNOTE.fullmatch(text) or (waiting and not text):
-                waiting += [record] if text else []
+            if (len(record[1]) < width and FOOTNOTE.fullmatch(text)) or (waiting and not text):
+                waiting.append(record)
                 continue
         yield from waiting
         yield record
         waiting.clear()
-    for line, cells in waiting:
-        yield line, [" ".join(cells), *[""] * (width - 1)]
+    if waiting:
+        remarks.append(f"Skipped the notes from line {waiting[0][0]} on.")
 
 
 def _header_in(

@@ -33,6 +33,7 @@ from jaxnb.mlp.model import CURVES
 from jaxnb.mlp.padding import padded_inputs, padded_model, unpadded_model
 from jaxnb.mlp.run import Setup, most_epochs, work_of
 from jaxnb.models.base import Incremental
+from jaxnb.models.far_values import warn_of_far_values
 from jaxnb.models.folds import Folds
 from jaxnb.models.matching import check_single, check_table
 from jaxnb.models.options import CV, SCORING, Values, is_tuned, tunable
@@ -96,6 +97,7 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
             procedure = decays.search
             folds = folds if validate else _enough(folds, training.rows)
         model, curve = _trained(training, procedure, config, folds)
+        warn_of_far_values(training, model.inputs)
         tuning = None if curve is None else Tuning.of(curve, training.scoring)
         return cls(training.schema.without_knots(), model, options, tuning=tuning)
 

@@ -33,7 +33,7 @@ from jaxnb.runtime import cache
 from jaxnb.runtime.garbage import uncollected
 from jaxnb.runtime.optimisation import Level, compiler_options
 from jaxnb.runtime.stack import on_a_roomy_stack
-from jaxnb.runtime.threads import Background, without_a_mesh
+from jaxnb.runtime.threads import Background, result_of, without_a_mesh
 
 T = TypeVar("T")
 Leaf = jax.Array | np.ndarray | np.generic | jax.ShapeDtypeStruct
@@ -116,7 +116,7 @@ class Program(Generic[T]):
     def __call__(self, arrays: list[Leaf]) -> T:
         # NaN is a missing value, and the stages hand those on.
         with without_a_mesh(), jax.debug_nans(False):
-            return self.structure.unflatten(self.executable.result()(*arrays))
+            return self.structure.unflatten(result_of(self.executable)(*arrays))
 
 
 @dataclass(frozen=True)

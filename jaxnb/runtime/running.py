@@ -19,7 +19,7 @@ from jaxnb.core.schedule import Loop, LoopState, Progress, Schedule
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.programs import Compiler, Leaf, Program
 from jaxnb.runtime.progress import progress_bar
-from jaxnb.runtime.threads import in_threads, n_threads, when_ready
+from jaxnb.runtime.threads import in_threads, n_threads, result_of, when_ready
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -125,7 +125,7 @@ class _Running(Schedule):
         # A large state and the optimiser take turns in memory.
         if self.of_steps.level == Level.FULL:
             shapes = self.compiler.prepare(loop.start, *arguments)
-            _stride_of(self.of_steps, loop, *arguments, shapes)[0].executable.result()
+            result_of(_stride_of(self.of_steps, loop, *arguments, shapes)[0].executable)
         with self._cores:  # each loop's state takes memory
             state = self.call(loop.start, *arguments)
             while True:

@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from contextvars import copy_context
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 
 CELLS_WORTH_THREADS = 2**20
 _LONGEST_NAP = 0.02  # seconds
+_LONGEST_WAIT = 0.1  # seconds
 _MOST_THREADS = 4  # each job has working memory of its own
 _JAX_SETTINGS: tuple[Any, ...] = (
     jax.default_device,
@@ -61,9 +62,16 @@ def in_threads(
     pool = ThreadPoolExecutor(n_threads())
     try:
         futures = [pool.submit(copy_context().run, as_the_caller, item) for item in items]
-        return [future.result() for future in futures]
+        return [result_of(future) for future in futures]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def result_of(future: Future[Result]) -> Result:
+    """In short waits. Polars has the system resume an endless one, which Ctrl-C then cannot end."""
+    while not future.done():
+        wait([future], _LONGEST_WAIT)
+    return future.result()
 
 
 class Background:
@@ -97,7 +105,8 @@ class Background:
 
     def wait(self) -> None:
         for thread in list(self._threads):
-            thread.join()
+            while thread.is_alive():  # as in `result_of`
+                thread.join(_LONGEST_WAIT)
 
     def _finish(self) -> None:
         if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):

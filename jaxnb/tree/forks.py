@@ -225,6 +225,7 @@ def _decide(job: Job, search: Search, n_nodes: Int[Array, ""], found: Routed) ->
 
     n_wanted = (branch_weight > 0).sum(1, dtype=jnp.int32)
     passes = (n_wanted > 1) & (gain >= limits.min_gain - search.tolerance)
+    passes &= target.is_impure(job.data.summed(found.routes.statistics.sum(1)).T)
     if limits.significance is not None:
         passes &= jax.vmap(target.p_value)(answers) < limits.significance
     n_wanted = jnp.where(passes, n_wanted, 0)

@@ -56,6 +56,7 @@ FORMS = {
         [NAMES, ["discrete", "continuous", "no yes"], [""] * 3, *ROWS], "\t"
     ),
     "types alone": HEADER + "<chr>,<dbl>,<fct>\n" + BODY,
+    "many notes": HEADER + BODY + "".join(f"Note: number {i}\n" for i in range(9)),
     "a source": HEADER + BODY + "\nSource: a market, in May\n",
     "padded notes": HEADER + BODY + ",,\nNote: weighed wet,,\nSource: a market,,\n",
     "totals and a source": HEADER + BODY + f"Total,{TOTAL},\n\nSource: a market\n\n",
@@ -465,6 +466,42 @@ def test_figures_that_are_labelled_in_the_last_column(read, figures):
 def test_totals_that_got_a_row_number(read):
     rows = [(number, *row) for number, row in enumerate(ROWS)]
     assert read(lines([["", *NAMES], *rows, [len(rows), "", TOTAL, ""]])).rows() == rows
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "stars,rating\n" + "1,Bad\n2,Bad\n5,Good\n4,Good\n" * 5 + "3,Average\n" * 3,
+        "rating,stars\n" + "Bad,1\nBad,2\nGood,5\nGood,4\n" * 5 + "Average,3\n" * 2,
+        "age,bmi,cut\n" + "50,20,partial\n" * 9 + ",27,total\n52,28,total\n",
+        "id,kids,claims,y\n1,1,0,a\n2,0,1,b\n3,1,0,a\n4,0,1,b\n5,2,2,c\n",
+        "subject,links\nhello,1\nbuy,\nsee you,2\nNote: meeting moved,\n",
+        '"a","y"\n"1",5,"u"\n"1.1",5,"u"\n"1.2",5,"u"\n"2",7,"v"\n"2.1",7,"v"\n',
+        "id|path|y\n1|C:\\a\\|u\n|C:\\b\\|v\n",
+    ],
+)
+def test_every_row_of_data_is_kept(read, content):
+    assert read(content).height == content.count("\n") - 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("unit", "form"),
+    [
+        ("metres", "{} m"),
+        ("(kilograms)", "{} kg"),
+        ("deg C", "{}°C"),
+        ("count", "{} rooms"),
+        ("%", "{}%"),
+        ("($000)", "${}"),
+        ("", "${}m"),
+    ],
+)
+def test_one_unit_in_two_spellings(read, tmp_path, unit, form):
+    rows = [(form.format(60 - i) if i < 4 else "", i % 3, "ab"[i % 2]) for i in range(30)]
+    table = read(lines([["v", "w", "y"], [unit, "kg", ""], *rows]))
+    assert (table.height, table["v"].dtype.is_numeric()) == (30, True)
+    assert sum(map(len, jaxnb.read_chunks(tmp_path / "t", rows=2))) == 30
 
 
 def test_a_note_among_the_rows_is_an_error(read):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from jaxnb.core.schedule import TRACED, Loop, Progress
-from jaxnb.runtime import progress, running
+from jaxnb.runtime import progress, running, threads
 from jaxnb.runtime.optimisation import Level
 
 
@@ -90,6 +90,24 @@ def heeding_ctrl_c():
 
 
 @pytest.mark.usefixtures("heeding_ctrl_c")
+def test_ctrl_c_ends_a_wait_that_the_system_would_resume(monkeypatch):
+    monkeypatch.setattr(threads, "n_threads", lambda: 2)
+    was_interrupted = threading.Event()
+    has_given_up = threading.Event()
+
+    def job(_):
+        was_interrupted.wait(0.3)  # until the main thread is waiting
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        if not was_interrupted.wait(30):
+            has_given_up.set()
+
+    signal.siginterrupt(signal.SIGINT, False)  # as importing polars leaves it
+    with pytest.raises(KeyboardInterrupt):
+        threads.in_threads(job, [0])
+    was_interrupted.set()
+    assert not has_given_up.is_set()
+
+
 def test_ctrl_c_ends_the_wait_and_the_loops(monkeypatch):
     report = running._Running._report
     workers = set()

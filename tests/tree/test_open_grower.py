@@ -90,6 +90,13 @@ def test_real_targets_match_scikit_learn_even_far_from_zero():
         np.testing.assert_allclose(ours, peer.predict(x), atol=1e-4, rtol=1e-6)
 
 
+@pytest.mark.parametrize("steps", [[0.1], [0, 1], [0.1, 0.7, -3.3, 1e4]])
+def test_a_node_of_equal_targets_is_a_leaf(steps):
+    data = Dataset.from_arrays(np.arange(1000)[:, None], np.zeros(1000, int), n_classes=1)
+    targets = np.repeat(np.float32(steps), 1000 // len(steps))[:, None]
+    assert tree.n_leaves(tree.fit_values(GROWN, data, targets)) == len(steps)
+
+
 def test_one_hot_targets_give_the_gini_tree_with_its_subsets_and_surrogates():
     for seed in range(3):
         data = tables.dataset(seed)

@@ -73,9 +73,9 @@ class Dialect(NamedTuple):
         return _SPACE_AFTER_QUOTE.sub(r"\1", line) if has_space else line
 
     def has_escaped_bar(self, line: str) -> bool:
-        """As in Markdown, whose rows start with a bar."""
+        """As in Markdown, whose rows have a bar at each end."""
         can_quote = self.separator == "|" and self.quotes != "none"
-        return can_quote and "\\|" in line and line.lstrip().startswith("|")
+        return can_quote and "\\|" in line and line.strip()[0] == line.strip()[-1] == "|"
 
     def _with_bar_quoted(self, cell: re.Match[str]) -> str:
         text = cell[0].replace("\\|", "|").replace(self.quote, 2 * self.quote)

@@ -10,7 +10,7 @@ from jaxnb.core.spelling import spelt
 MOST_TITLE_ROWS = 60
 _COLUMNS_LOOKED_AT = 200
 NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,:/ -]*")
-_DECIMAL = re.compile(r"[+-]?\d*[.,]\d+")
+_DECIMAL = re.compile(r"([+-]?\d*)[.,]\d+")
 
 Rows = Sequence[list[str]]
 
@@ -76,7 +76,9 @@ def lacks_row_names(names: list[str], rows: Rows) -> bool:
     ):
         return False
     row_names = {cells[0] for cells in rows} - {""}
-    are_measured = 2 * sum(map(bool, map(_DECIMAL.fullmatch, row_names))) > len(rows)
+    decimals = filter(None, map(_DECIMAL.fullmatch, row_names))
+    n_measured = sum(one[1] not in row_names for one in decimals)  # R calls a copy of row 7 "7.1"
+    are_measured = 2 * n_measured > len(rows)
     return len(row_names) == len(rows) and not are_measured and any(cells[-1] for cells in rows)
 
 

@@ -6,7 +6,7 @@ from itertools import starmap, zip_longest
 from typing import NamedTuple
 
 from jaxnb.formats.guesses.header import NUMBER
-from jaxnb.formats.guesses.units import is_unit, unit_in
+from jaxnb.formats.guesses.units import SIGNS, is_unit, unit_in
 
 _TYPE = re.compile(
     r"<?(?:continuous|discrete|string|text|time|basket|nominal|categorical|category|ordinal|factor"
@@ -77,7 +77,7 @@ def _column(rows: Rows, number: int) -> list[str]:
 
 
 def _is_numeric(cells: list[str]) -> bool:
-    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
+    return 2 * sum(bool(NUMBER.fullmatch(cell.strip(SIGNS))) for cell in cells) > len(cells)
 
 
 def _comes_again(row: list[str], below: Rows) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 
 import polars as pl
@@ -16,6 +17,7 @@ TOTAL = re.compile(
 _MEAN = re.compile(r"\W*(?:average|avg|mean|mittelwert|moyenne)\W*", re.IGNORECASE)
 _OTHER_FIGURE = re.compile(r"(?:count|n|min|max|median|std|sd)\W*", re.IGNORECASE)
 FOOTNOTE = re.compile(r"(?:source|note)s?:.*", re.IGNORECASE)
+_LABELS = (TOTAL, _MEAN, _OTHER_FIGURE, FOOTNOTE)
 _NUMBER = re.compile(r"\W*\d")
 _ROW_NUMBER = re.compile("[0-9]{1,12}")
 _BLANK = re.compile(r"-*|NA|N/A|NaN|#.*")
@@ -30,27 +32,36 @@ Row = Sequence[str]
 def n_summary_rows(cells: pl.DataFrame, is_whole: bool) -> int:
     """Totals, means or notes, and any figures after them. Only a whole table can be added up."""
     found = 0
+    labels = set()
     most_rows = min(_MOST_ROWS, len(cells) - 2) if cells.width > 1 else 0
     for n_rows in range(1, most_rows + 1):
         row = cells.row(-n_rows)
+        label = _label_of(row)
+        if label in labels:  # so it is a level, such as the rating Average
+            break
+        labels |= {label} - {""}
         above = cells[:-n_rows]
         if _is_footnote(row, above) or _is_summary(row, above, is_whole):
             found = n_rows
-        if any(row) and not _is_labelled_as_figure(row):
+        if any(row) and not any(form.fullmatch(label) for form in _LABELS):
             break
     return found
 
 
-def _is_labelled_as_figure(row: Row) -> bool:
+def _label_of(row: Row) -> str:
     words = (cell for cell in row if not (_BLANK.fullmatch(cell) or _NUMBER.match(cell)))
-    label = next(words, "")
-    return any(form.fullmatch(label) for form in (TOTAL, _MEAN, _OTHER_FIGURE, FOOTNOTE))
+    return next(words, "")
 
 
 def _is_footnote(row: Row, above: pl.DataFrame) -> bool:
-    """Unless the first column has such text all along."""
-    is_alone = FOOTNOTE.fullmatch(row[0]) and not any(row[1:])
-    return bool(is_alone) and not any(map(FOOTNOTE.fullmatch, above.to_series(0).tail(_MOST_ROWS)))
+    is_alone = bool(FOOTNOTE.fullmatch(row[0])) and not any(row[1:])
+    return is_alone and _has_new_blanks(above, [0], range(1, len(row)))
+
+
+def _has_new_blanks(above: pl.DataFrame, filled: Sequence[int], blanks: Sequence[int]) -> bool:
+    """Where all rows above have a value, but for empty records."""
+    n_empty = [(above.to_series(place) == "").sum() for place in [*filled[:1], *blanks[:8]]]
+    return any(count <= n_empty[0] for count in n_empty[1:])
 
 
 def _counts_on(cell: str, column: pl.Series) -> bool:
@@ -66,15 +77,13 @@ def _is_summary(row: Row, above: pl.DataFrame, is_whole: bool) -> bool:
     filled = sorted(set(range(len(row))) - set(blanks))
     numbers = [place for place in filled if _NUMBER.match(row[place])]
     words = sorted(set(filled) - set(numbers))
-    if _counts_on(row[0], above.to_series(0)):
+    may_be_data = any(not (TOTAL.fullmatch(row[one]) or _MEAN.fullmatch(row[one])) for one in words)
+    if not may_be_data and (words or blanks) and _counts_on(row[0], above.to_series(0)):
         numbers = numbers[1:]
     if len(words) > 3 or any((above.to_series(place) == row[place]).any() for place in words[:1]):
         return False
 
-    def has_new_blanks() -> bool:
-        """Where all rows above have a value, but for empty records."""
-        n_empty = [(above.to_series(place) == "").sum() for place in [*filled[:1], *blanks[:8]]]
-        return any(count <= n_empty[0] for count in n_empty[1:])
+    has_new_blanks = partial(_has_new_blanks, above, filled, blanks)
 
     def matches(figure: str) -> Iterator[bool]:
         places = numbers[:_COLUMNS_SUMMED] if is_whole else ()

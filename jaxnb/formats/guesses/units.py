@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+SIGNS = "$€£¥₹%"
 _PREFIXED = r"[nµμumcdhkKMGT]?(?:m|g|l|L|s|Hz|W|Wh|V|Pa|J|mol|cal|bar|B|bps|Ah|N|IU)"
 _OTHERS = (
     r"°\s?[CFK]?|℃|deg(?:rees?)?\s?[CF]?|mA|dB|mmHg|ppm|ppb|psi|rpm|bpm|mph|kph|mpg|hp|px|cc|ha|oz"
@@ -24,10 +25,21 @@ _SHORT_FOR = {
     "year": "yr",
     "month": "mo",
     "week": "wk",
+    "meter": "m",
+    "metre": "m",
+    "gram": "g",
+    "kilo": "kg",
+    "mile": "mi",
+    "liter": "l",
+    "litre": "l",
+    "inch": "in",
+    "inche": "in",
+    "feet": "ft",
     "usd": "$",
     "eur": "€",
     "gbp": "£",
 }
+_DEGREES = re.compile(r"(?:°|deg(?:rees?)?)\s?([cfk]?)")
 _NO_VALUE = re.compile(r"(?i)\W*(null|n/?a|none|nan|missing|unknown|blank|empty)\W*")
 _WITH_UNIT = r"^(?<number>[^\p{L}°℃]*\d[.,]?)(?<space>\s*)(?<unit>[\p{L}°℃][\p{L}°℃/·*^²³\d. ]*)$"
 
@@ -38,9 +50,16 @@ def is_unit(cell: str) -> bool:
 
 
 def unit_in(cell: str) -> str:
-    """That which a cell of a row of units names, or "". Under a "%", 5 stays 5, unlike "5%"."""
-    unit = cell.strip("[]()- ")
-    return "percent" if unit == "%" else unit
+    """In a row of units; "" unless it is a usual one. Under a "%", 5 stays 5, unlike "5%"."""
+    unit = cell.strip("[]() ")
+    if unit.lower() in ("%", "percent"):
+        return "percent"
+    return unit if _is_known(unit) or unit in tuple(SIGNS) else ""
+
+
+def is_sign(unit: str) -> bool:
+    """Whether it is one that a sign may stand for."""
+    return unit == "percent" or _singular(unit) in tuple(SIGNS)
 
 
 def split_off(cells: pl.Series) -> tuple[pl.Series, list[str]]:
@@ -75,6 +94,8 @@ def are_alike(first: str, second: str) -> bool:
 def _singular(word: str) -> str:
     """One spelling for "Years" and "yr", and for kg and KG; but mW is not MW, nor Mb MB."""
     lower = word.lower()
+    if degrees := _DEGREES.fullmatch(lower.replace("℃", "°c")):
+        return f"°{degrees[1]}"
     bare = lower.removesuffix("s") if len(word) > 2 else lower
     if bare in _SHORT_FOR or bare in _SHORT_FOR.values():
         return _SHORT_FOR.get(bare, bare)

@@ -67,6 +67,6 @@ def check_lookahead(config: Config, data: Dataset, max_depth: int, n_bins: int |
     work = work_of(config, data, max_depth, n_bins)
     if work > MOST_WORK:
         raise ValueError(
-            f"{search} would take {work:.0e} multiplications for one tree, and stops at "
+            f"{search} would take {work:.1e} multiplications for one tree, past the limit of "
             f"{MOST_WORK:.0e}; give it fewer rows or columns, or {spelt('max_depth', 2)}"
         )
