@@ -26,7 +26,8 @@ def doubt_about_units(
 def _check_declared(sheet: Sheet, name: str, units: dict[str, str]) -> None:
     """The unit in the row under the header."""
     declared = sheet.origin.units.get(name)
-    if not declared or (declared, units.get(name)) == ("percent", "%"):  # see the cells, then
+    is_left_to_the_cells = declared == "percent" and units.get(name) == "%"
+    if not declared or is_left_to_the_cells:
         return
     if not are_alike(declared, units.setdefault(name, declared)):
         raise ValueError(

@@ -67,9 +67,8 @@ def _has_new_blanks(above: pl.DataFrame, filled: Sequence[int], blanks: Sequence
 def _counts_on(cell: str, column: pl.Series) -> bool:
     """A frame that got its totals before it was saved gives them a row number too."""
     last = [*column.tail(2), cell]
-    return all(map(_ROW_NUMBER.fullmatch, last)) and all(
-        int(b) - int(a) == 1 for a, b in pairwise(last)
-    )
+    are_whole = all(map(_ROW_NUMBER.fullmatch, last))
+    return are_whole and all(int(later) == int(earlier) + 1 for earlier, later in pairwise(last))
 
 
 def _is_summary(row: Row, above: pl.DataFrame, is_whole: bool) -> bool:
