@@ -16,13 +16,14 @@ from jaxnb import Dataset, tree
 def forest(data: Dataset, keys: PRNGKeyArray) -> tree.Model:
     config = tree.Config(prune=None, max_features=8, max_bins=32, max_surrogates=0)
 
-    def one_tree(key: PRNGKeyArray) -> tree.Model:
+    def one_tree(data: Dataset, key: PRNGKeyArray) -> tree.Model:
         for_rows, for_columns = jax.random.split(key)
         drawn = jax.random.randint(for_rows, data.y.shape, 0, len(data.y))
         times_drawn = (0 * data.weight).at[drawn].add(1)
         return tree.fit(config, replace(data, weight=times_drawn), for_columns)
 
-    return tree.compact(jax.jit(jax.vmap(one_tree))(keys))
+    # As a constant, the table would be sorted by the compiler, which is slow at it.
+    return tree.compact(jax.jit(jax.vmap(one_tree, (None, 0)))(data, keys))
 
 
 def votes(trees: tree.Model, x: np.ndarray) -> Float[Array, "trees rows classes"]:
