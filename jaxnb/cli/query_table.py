@@ -11,7 +11,8 @@ from jaxnb.cli.terminal import notice, write_out
 from jaxnb.core.checks import listed
 from jaxnb.estimators.network import BayesNet
 from jaxnb.explain.wording import counted
-from jaxnb.formats.kinds import MISSING, Findings
+from jaxnb.formats.findings import Findings
+from jaxnb.formats.kinds import MISSING
 from jaxnb.formats.read import load_table
 from jaxnb.formats.reading import Reading
 from jaxnb.formats.sheet import WEIGHT

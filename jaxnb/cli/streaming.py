@@ -12,7 +12,7 @@ from jaxnb.cli.groups import Flags
 from jaxnb.cli.terminal import notice
 from jaxnb.core.spelling import spelt
 from jaxnb.explain.wording import counted
-from jaxnb.formats.kinds import Findings
+from jaxnb.formats.findings import Findings
 from jaxnb.formats.prepare import Labelled, findings_for, labelled, with_labels
 from jaxnb.formats.read import Loaded, chunks_of, opened_table
 from jaxnb.formats.reading import Reading

@@ -7,14 +7,14 @@ which is text without missing values.
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 import polars as pl
 
 from jaxnb.core.spelling import spelt
-from jaxnb.formats.dates import parse_dates, parse_times, utc_offsets, zones_of
+from jaxnb.formats.dates import parse_dates, parse_times
+from jaxnb.formats.findings import Choice, Findings, note_zones
 from jaxnb.formats.guesses import units
 from jaxnb.formats.numbers import are_codes, parse_numbers
 from jaxnb.formats.reading import Reading
@@ -22,7 +22,6 @@ from jaxnb.formats.same_units import doubt_about_units
 from jaxnb.formats.sheet import NOT_CALCULATED, Sheet
 from jaxnb.formats.wide import plain_columns
 from jaxnb.runtime.warning import warn
-from jaxnb.table.nominal import Level
 
 MISSING = ("?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N")
 _MISSING_AMONG_NUMBERS = (
@@ -45,7 +44,6 @@ _MISSING_AMONG_NUMBERS = (
 _MOST_LEVELS_THAT_ARE_NUMBERS = 12
 _CELLS_TO_GLANCE_AT = 1000
 
-Choice = str | bool | None  # a value of `decimal` or `day_first`; None if either will do
 Readings = dict[Choice, pl.Series]
 
 _OPTIONS = {"number": "decimal", "date": "day_first"}  # what chooses between a kind's parsers
@@ -56,29 +54,6 @@ _PARSERS: dict[str, dict[Choice, Callable[[pl.Series], pl.Series]]] = {
 }
 # Without a cell like this, both parsers give the same.
 _DEPENDS_ON_CHOICE = {"number": "[.,]", "date": r"(^| )\d\d?[-/.] ?\d"}
-
-
-@dataclass
-class Findings:
-    """What is known of a file beyond its cells. `typed` adds to it, so later rows are read alike.
-
-    Attributes:
-        kinds: Each column's kind, once it is known.
-        habits: The values of "decimal" and "day_first" to go by where the cells leave them open.
-        levels: For some columns, words that are levels there, though usually missing values.
-        warnings: What the user should be told of, once.
-        others: The kind of the columns that `kinds` lacks; None to infer it.
-        units: Of each column whose numbers have one, in the cells or under the header.
-        offsets: From UTC, in minutes, of each column of timestamps that named their zones.
-    """
-
-    kinds: dict[str, str] = field(default_factory=dict)
-    habits: dict[str, Choice] = field(default_factory=dict)
-    levels: dict[str, set[Level]] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-    others: str | None = None
-    units: dict[str, str] = field(default_factory=dict)
-    offsets: dict[str, list[int]] = field(default_factory=dict)
 
 
 class _Column(NamedTuple):
@@ -146,25 +121,8 @@ def _column(
         cells = _without_units(sheet, cells, kind, reading, findings)
     column = _read(sheet, cells, kind, reading)
     if column.kind == "date":
-        _note_zones(sheet, cells, findings)
+        note_zones(sheet, cells, findings)
     return column
-
-
-def _note_zones(sheet: Sheet, cells: pl.Series, findings: Findings) -> None:
-    name = cells.name
-    zones = zones_of(cells)
-    if zones.null_count() == len(zones):
-        return
-    if name not in findings.offsets:
-        sheet.remarks.append(f"Converted {name!r} to UTC.")
-    findings.offsets[name] = sorted({*utc_offsets(zones), *findings.offsets.get(name, ())})
-    lacks_zone = zones.is_null() & cells.str.contains(":")
-    if lacks_zone.any():
-        row = _first_row(lacks_zone)
-        findings.warnings.append(
-            f"{sheet.place(row)}: in column {name!r}, {cells[row]!r} has no zone, though other "
-            "cells have one; it is taken for UTC"
-        )
 
 
 def _without_units(

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-_CURRENCY = "[$€£¥₹]"
+CURRENCIES = "$€£¥₹"
 _GROUPING = r" \u00a0\u202f\u2009'’"
 
 
@@ -25,7 +25,7 @@ def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
 
 
 def _signed_and_without_units(cells: pl.Series) -> pl.Series:
-    cells = cells.str.replace_all(rf"\s?{_CURRENCY}\s?|\s?%$", "")
+    cells = cells.str.replace_all(rf"\s?[{CURRENCIES}]\s?|\s?%$", "")
     cells = cells.str.replace(r"^[−–]\s?", "-")
     cells = cells.str.replace(r"^\((.+)\)$", "-$1")  # (5), as in accounts
     return cells.str.replace(r"^([\d.,]+[.,]\d+)-$", "-$1")  # 5.00-

@@ -37,8 +37,9 @@ def parquet_frames(
         scan = scan.select(pl.selectors.by_name(wanted))
         n_rows = scan.select(pl.len()).collect().item()
         schema = scan.collect_schema()
-        categories = _categories(first_part, schema, source, reading)
-        pandas_types = {one["field_name"]: one["numpy_type"] for one in _pandas_notes(first_part)}
+        notes = _pandas_notes(first_part)
+        categories = _categories(first_part, notes, schema, source, reading)
+        pandas_types = {one["field_name"]: one["numpy_type"] for one in notes}
         offsets |= _fixed_offsets(schema)
     end = max(n_rows, 1)  # a table without rows is still one chunk
     for start in range(0, end, rows or end):
@@ -103,11 +104,13 @@ def _in_utc(column: pl.Series) -> pl.Series:
     return column.to_physical().cast(pl.Datetime(column.dtype.time_unit, "UTC"))
 
 
-def _categories(part: Any, schema: pl.Schema, source: str, reading: Reading) -> dict[str, Any]:
+def _categories(
+    part: Any, notes: list[dict[str, Any]], schema: pl.Schema, source: str, reading: Reading
+) -> dict[str, Any]:
     """Polars reads neither a category of numbers, which only pandas' note tells, nor an order."""
     noted = {
         one["field_name"]: one["metadata"]["ordered"]
-        for one in _pandas_notes(part)
+        for one in notes
         if one["pandas_type"] == "categorical"
     }
     types: dict[str, Any] = {

@@ -11,8 +11,9 @@ import polars as pl
 from jaxnb.core.checks import listed
 from jaxnb.core.spelling import spelt
 from jaxnb.explain.wording import counted, plain
+from jaxnb.formats.findings import Choice, Findings
 from jaxnb.formats.guesses.ids import is_row_counter, why_unfit
-from jaxnb.formats.kinds import MISSING, Choice, Findings, tidied
+from jaxnb.formats.kinds import MISSING, tidied
 from jaxnb.formats.numbers import parse_numbers
 from jaxnb.formats.read import Loaded, load_table
 from jaxnb.formats.reading import Reading

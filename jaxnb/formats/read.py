@@ -15,8 +15,9 @@ import polars as pl
 from jaxnb.core.checks import check_integer, suggestion
 from jaxnb.formats.arff import arff_sheets, is_arff
 from jaxnb.formats.delimited import delimited_sheets
+from jaxnb.formats.findings import Findings
 from jaxnb.formats.guesses.dialect import fence_line, inside_fence
-from jaxnb.formats.kinds import Findings, typed
+from jaxnb.formats.kinds import typed
 from jaxnb.formats.parquet import parquet_frames
 from jaxnb.formats.reading import Reading
 from jaxnb.formats.sheet import WEIGHT, Sheet, joined, without_totals

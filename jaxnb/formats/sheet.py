@@ -127,8 +127,9 @@ def _without_footnotes(
     waiting: list[Record] = []
     for record in records:
         if not isinstance(record, Block):
-            text = " ".join(record[1]).strip()
-            if (len(record[1]) < width and FOOTNOTE.fullmatch(text)) or (waiting and not text):
+            _, cells = record
+            is_note = len(cells) < width and FOOTNOTE.fullmatch(" ".join(cells).strip())
+            if is_note or (waiting and not any(map(str.strip, cells))):
                 waiting.append(record)
                 continue
         yield from waiting

@@ -449,6 +449,12 @@ def test_signs_and_zones_that_disagree_are_warned_of(read, cells, message):
         assert read(lines([["v", "y"], *([cell, "a"] for cell in cells)])).height == len(cells)
 
 
+def test_mixed_signs_are_still_read(read):
+    with pytest.warns(UserWarning, match=r"numbers in '\$' and in '%'"):
+        table = read('v,y\n"$1,200.50",a\n($3),a\n−4,a\n5%,a\n-,a\n')
+    assert table["v"].to_list() == [1200.5, -3, -4, 0.05, None]
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_sign_may_be_left_out_where_that_changes_nothing(read):
     table = read("price,share\n$10,60%\n12,0.5\n0,0\n")

@@ -108,6 +108,7 @@ def test_ctrl_c_ends_a_wait_that_the_system_would_resume(monkeypatch):
     assert not has_given_up.is_set()
 
 
+@pytest.mark.usefixtures("heeding_ctrl_c")
 def test_ctrl_c_ends_the_wait_and_the_loops(monkeypatch):
     report = running._Running._report
     workers = set()

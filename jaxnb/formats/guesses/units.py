@@ -4,7 +4,9 @@ import re
 
 import polars as pl
 
-SIGNS = "$€£¥₹%"
+from jaxnb.formats.numbers import CURRENCIES
+
+SIGNS = f"{CURRENCIES}%"
 _PREFIXED = r"[nµμumcdhkKMGT]?(?:m|g|l|L|s|Hz|W|Wh|V|Pa|J|mol|cal|bar|B|bps|Ah|N|IU)"
 _OTHERS = (
     r"°\s?[CFK]?|℃|deg(?:rees?)?\s?[CF]?|mA|dB|mmHg|ppm|ppb|psi|rpm|bpm|mph|kph|mpg|hp|px|cc|ha|oz"
@@ -14,7 +16,7 @@ _OTHERS = (
 _ONE = rf"(?:{_PREFIXED}|{_OTHERS})(?:\^?-?[23²³])?"
 _UNIT = re.compile(rf"{_ONE}(?:[/·*]{_ONE})*\.?")
 _UNIT_IN_A_ROW = re.compile(
-    rf"[\[(].*[\])]|{_UNIT.pattern}|[%$€£¥₹KCFA]|count|number|n|pcs|(?i:percent|celsius)"
+    rf"[\[(].*[\])]|{_UNIT.pattern}|[{SIGNS}KCFA]|count|number|n|pcs|(?i:percent|celsius)"
 )
 _SHORT_FOR = {
     "minute": "min",
