@@ -15,10 +15,10 @@ from jaxtyping import Float, Int
 from jaxnb import selection
 from jaxnb.core.conventions import numpy_promotion
 from jaxnb.core.dataset import Dataset, Sharding
-from jaxnb.core.folds import Masks
-from jaxnb.core.platform import current_mesh, in_form, is_wide_on
-from jaxnb.core.scores import Scores
-from jaxnb.core.scoring import ACCURACY, Scoring
+from jaxnb.core.scoring.folds import Masks
+from jaxnb.core.scoring.metrics import ACCURACY, Scoring
+from jaxnb.core.scoring.scores import Scores
+from jaxnb.kernels.platform import current_mesh, in_form, is_wide_on
 from jaxnb.selection import Candidates, Family, SearchResult
 
 __all__ = ["cross_validate", "fit", "search"]

@@ -14,15 +14,15 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Real
 
-from jaxnb.core.checks import check_integer, suggestion
 from jaxnb.core.conventions import formula, kernel
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.folds import Masks, check_masks, fold_masks
-from jaxnb.core.options import Integer, Options, options_of
-from jaxnb.core.precision import real
+from jaxnb.core.options.checks import check_integer, suggestion
+from jaxnb.core.options.declarations import Integer, Options, options_of
 from jaxnb.core.pytree import traced_fields
-from jaxnb.core.scores import Scores, best_candidate, fold_weights, scores_of
-from jaxnb.core.scoring import ACCURACY, Scoring, check_scoring
+from jaxnb.core.scoring.folds import Masks, check_masks, fold_masks
+from jaxnb.core.scoring.metrics import ACCURACY, Scoring, check_scoring
+from jaxnb.core.scoring.scores import Scores, best_candidate, fold_weights, scores_of
+from jaxnb.kernels.precision import real
 
 __all__ = ["Family", "SearchResult", "cross_validate", "fold_masks", "search"]
 

@@ -11,8 +11,8 @@ from jax.extend.mlir import ir
 from jax.interpreters import mlir
 
 from jaxnb import Dataset, bayesnet, mlp, naive_bayes, tree
-from jaxnb.core.platform import in_form
 from jaxnb.core.schedule import Schedule
+from jaxnb.kernels.platform import in_form
 from jaxnb.tree.fitting import fit_on
 from tests import tables
 from tests.networks import random_network

@@ -48,7 +48,7 @@ def test_no_line_packs_several_assignments():
 
 def test_a_wrong_shape_is_caught():
     with pytest.raises(AssertionError, match=r"first_best: scores is int32\[2\]"):
-        import_module("jaxnb.core.arrays").first_best(import_module("jax.numpy").arange(2), 0)
+        import_module("jaxnb.kernels.scans").first_best(import_module("jax.numpy").arange(2), 0)
 
 
 def test_released_import_paths_keep_working():

@@ -1,13 +1,18 @@
 """Bayesian networks over discrete variables: inference, learning, and a classifier."""
 
-from jaxnb.bayesnet.classify import Model, fit, predict_log_proba, predict_proba
-from jaxnb.bayesnet.config import Config
+from jaxnb.bayesnet.classifiers.classify import Model, fit, predict_log_proba, predict_proba
+from jaxnb.bayesnet.classifiers.config import Config
 from jaxnb.bayesnet.graph import Graph
-from jaxnb.bayesnet.inference import joint_posterior, log_evidence, most_probable, posteriors
+from jaxnb.bayesnet.inference.queries import (
+    joint_posterior,
+    log_evidence,
+    most_probable,
+    posteriors,
+)
+from jaxnb.bayesnet.inference.sampling import Estimate, importance_sampling
 from jaxnb.bayesnet.learning import expectation_maximization, fit_tables
 from jaxnb.bayesnet.network import Network, log_joint, sample
-from jaxnb.bayesnet.sampling import Estimate, importance_sampling
-from jaxnb.bayesnet.structure import bootstrap_edges, chow_liu, hill_climb, tabu_search
+from jaxnb.bayesnet.structure.learners import bootstrap_edges, chow_liu, hill_climb, tabu_search
 from jaxnb.bayesnet.surgery import do, subnetwork
 
 __all__ = [

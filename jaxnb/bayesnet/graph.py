@@ -6,7 +6,7 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
-from jaxnb.core.checks import check_integer
+from jaxnb.core.options.checks import check_integer
 
 
 class _Visit(NamedTuple):

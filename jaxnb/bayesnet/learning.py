@@ -11,8 +11,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Real
 
-from jaxnb.bayesnet.elimination import expected_counts
 from jaxnb.bayesnet.graph import Graph, families_of
+from jaxnb.bayesnet.inference.elimination import expected_counts
+from jaxnb.bayesnet.inference.steps import Steps, layout_for
 from jaxnb.bayesnet.network import (
     Families,
     Network,
@@ -20,13 +21,12 @@ from jaxnb.bayesnet.network import (
     flat_tables,
     split_tables,
 )
-from jaxnb.bayesnet.steps import Steps, layout_for
-from jaxnb.core.checks import check_integer
 from jaxnb.core.conventions import formula, kernel
-from jaxnb.core.counts import count_cells
-from jaxnb.core.dirichlet import check_estimate, log_probability, pseudo_count, smoothed
-from jaxnb.core.precision import as_real, real
+from jaxnb.core.options.checks import check_integer
 from jaxnb.core.schedule import Loop, Progress
+from jaxnb.core.statistics.counts import count_cells
+from jaxnb.core.statistics.dirichlet import check_estimate, log_probability, pseudo_count, smoothed
+from jaxnb.kernels.precision import as_real, real
 
 TOLERANCE = 1e-5
 _LEAST_LOG = -100  # in the prior, so that a zero in the first tables cannot swamp the objective

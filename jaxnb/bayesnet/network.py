@@ -18,12 +18,14 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Real
 
 from jaxnb.bayesnet.graph import Graph, ancestral_order, families_of
-from jaxnb.core.arrays import as_floats, take, total
-from jaxnb.core.checks import check_integer
+from jaxnb.core.arithmetic import as_floats
 from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import level_codes
-from jaxnb.core.dirichlet import log_probability
+from jaxnb.core.options.checks import check_integer
 from jaxnb.core.pytree import pytree, static
+from jaxnb.core.statistics.dirichlet import log_probability
+from jaxnb.kernels.gathers import take
+from jaxnb.kernels.scans import total
 
 MOST_CELLS = 2**27
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.network import Network
-from jaxnb.core.checks import check_integer
 from jaxnb.core.conventions import formula
+from jaxnb.core.options.checks import check_integer
 
 
 @formula

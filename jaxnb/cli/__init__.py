@@ -21,7 +21,7 @@ from jaxnb.cli.query import query
 from jaxnb.cli.show import show
 from jaxnb.cli.spelling import as_flag
 from jaxnb.cli.terminal import notice
-from jaxnb.core.spelling import spelling
+from jaxnb.core.options.spelling import spelling
 
 app = typer.Typer(
     help="Fit classifiers that you can read.", add_completion=False, rich_markup_mode=None

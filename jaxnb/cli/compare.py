@@ -11,7 +11,7 @@ from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.model_flags import comparing_flags, parsed
 from jaxnb.cli.options import column_flags, reading_flags
 from jaxnb.cli.terminal import notice
-from jaxnb.core.checks import check_choice
+from jaxnb.core.options.checks import check_choice
 from jaxnb.models.registry import entries
 
 if TYPE_CHECKING:

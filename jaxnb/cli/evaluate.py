@@ -85,7 +85,7 @@ def _assessed(
     """A label that training never saw is one more class, which the model never predicts."""
     import numpy as np
 
-    from jaxnb.core.checks import listed
+    from jaxnb.core.options.checks import listed
     from jaxnb.explain.wording import plain
     from jaxnb.models.assessment import Assessment
     from jaxnb.table.targets import with_new_labels

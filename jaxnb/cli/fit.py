@@ -9,7 +9,7 @@ from typer import Option
 from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.model_flags import family_flags, offered, parsed
 from jaxnb.cli.options import column_flags, reading_flags
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
 from jaxnb.models.registry import FAMILIES, classifier_type
 
 if TYPE_CHECKING:

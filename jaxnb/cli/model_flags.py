@@ -8,7 +8,7 @@ from jaxnb.cli.spelling import as_flag
 from jaxnb.models.registry import FAMILIES, classifier_type
 
 if TYPE_CHECKING:
-    from jaxnb.core.options import Option
+    from jaxnb.core.options.declarations import Option
 
 
 def common_flags() -> dict[str, object]:
@@ -73,7 +73,7 @@ def _flag(name: str, by_title: "Mapping[str, Option]") -> object:
 
 
 def _help(option: "Option") -> str:
-    from jaxnb.core.options import shown
+    from jaxnb.core.options.declarations import shown
 
     sentences = [option.meaning, option.check.syntax]
     default = option.default

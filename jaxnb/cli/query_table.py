@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxnb.cli.groups import Flags
 from jaxnb.cli.terminal import notice, write_out
-from jaxnb.core.checks import listed
+from jaxnb.core.options.checks import listed
 from jaxnb.estimators.network import BayesNet
 from jaxnb.explain.wording import counted
 from jaxnb.formats.findings import Findings

@@ -2,7 +2,7 @@
 
 import shlex
 
-from jaxnb.core.spelling import NO_VALUE
+from jaxnb.core.options.spelling import NO_VALUE
 
 _OPPOSITES = {"day_first": "--month-first"}
 

@@ -10,7 +10,7 @@ import polars as pl
 from jaxnb.cli import tables
 from jaxnb.cli.groups import Flags
 from jaxnb.cli.terminal import notice
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted
 from jaxnb.formats.findings import Findings
 from jaxnb.formats.prepare import Labelled, findings_for, labelled, with_labels

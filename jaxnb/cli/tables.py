@@ -10,7 +10,7 @@ import polars as pl
 from jaxnb import store
 from jaxnb.cli.groups import Flags
 from jaxnb.cli.terminal import notice
-from jaxnb.core.scoring import ACCURACY
+from jaxnb.core.scoring.metrics import ACCURACY
 from jaxnb.formats.prepare import Labelled, read_for, read_labelled, read_test_rows
 from jaxnb.formats.reading import Reading
 from jaxnb.models.base import Classifier

@@ -16,9 +16,9 @@ from jax import lax
 from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.options import Options
-from jaxnb.core.platform import by_platform, in_form, settled_form
-from jaxnb.core.precision import computing_in, is_float, precision_of, real
+from jaxnb.core.options.declarations import Options
+from jaxnb.kernels.platform import by_platform, in_form, settled_form
+from jaxnb.kernels.precision import computing_in, is_float, precision_of, real
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -11,9 +11,9 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real, Shaped
 
-from jaxnb.core.checks import check_integer
-from jaxnb.core.precision import as_real, precision_of
+from jaxnb.core.options.checks import check_integer
 from jaxnb.core.pytree import pytree, static
+from jaxnb.kernels.precision import as_real, precision_of
 
 T = TypeVar("T")
 

@@ -9,14 +9,14 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped, UInt
 
-from jaxnb.core.arrays import DROP, fold_chunks, map_chunks
-from jaxnb.core.binning import bin_of, bounds_of_bins
-from jaxnb.core.columns import Count, at, map_columns
+from jaxnb.core.binning.discretize import Grid, grid_between, intervals_of
+from jaxnb.core.binning.layout import Layout, Rows
+from jaxnb.core.binning.quantiles import bin_of, bounds_of_bins
 from jaxnb.core.dataset import Extent, Padded, level_codes
-from jaxnb.core.discretize import Grid, grid_between, intervals_of
-from jaxnb.core.layout import Layout, Rows
-from jaxnb.core.precision import real
 from jaxnb.core.pytree import pytree, static
+from jaxnb.kernels.gathers import DROP, at
+from jaxnb.kernels.loops import Count, fold_chunks, map_chunks, map_columns
+from jaxnb.kernels.precision import real
 
 T = TypeVar("T")
 

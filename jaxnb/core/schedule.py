@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
 from jaxnb.core.conventions import in_this_context
-from jaxnb.core.platform import by_platform
+from jaxnb.kernels.platform import by_platform
 
 T = TypeVar("T")
 U = TypeVar("U")

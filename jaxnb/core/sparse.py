@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jaxnb.core.columns import Count
-from jaxnb.core.platform import at_once
 from jaxnb.core.pytree import pytree, static
+from jaxnb.kernels.loops import Count
+from jaxnb.kernels.platform import at_once
 
 T = TypeVar("T")
 

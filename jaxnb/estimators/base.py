@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from jaxnb.core.checks import listed
-from jaxnb.core.options import with_arguments, with_section
+from jaxnb.core.options.checks import listed
+from jaxnb.core.options.declarations import with_arguments, with_section
 from jaxnb.estimators.scikit_learn import ScikitLearnClassifier
 from jaxnb.models.base import Classifier, Incremental
 from jaxnb.models.options import Values

@@ -7,7 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from jaxnb import store
-from jaxnb.core.checks import listed
+from jaxnb.core.options.checks import listed
 from jaxnb.models.base import Classifier
 from jaxnb.models.options import CV
 from jaxnb.models.registry import estimator_type

@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxnb import bayesnet
 from jaxnb.bayesnet.graph import parents_from
-from jaxnb.core.checks import check_pairs
+from jaxnb.core.options.checks import check_pairs
 from jaxnb.estimators.network_exports import Exports
 from jaxnb.formats import network_dict
 from jaxnb.formats.networks import read_network

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int32
 
 from jaxnb import bayesnet
-from jaxnb.bayesnet.sampling import MOST_SAMPLES
-from jaxnb.core.checks import check_choice, check_integer, listed
-from jaxnb.core.spelling import spelt
+from jaxnb.bayesnet.inference.sampling import MOST_SAMPLES
+from jaxnb.core.options.checks import check_choice, check_integer, listed
+from jaxnb.core.options.spelling import spelt
 from jaxnb.models import network_inference as inference
 from jaxnb.models.network_questions import Question
 from jaxnb.runtime.warning import warn

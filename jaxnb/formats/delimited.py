@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import polars as pl
 
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
 from jaxnb.formats.guesses.dialect import Dialect, Lines, dialect_of
 from jaxnb.formats.reading import Reading
 from jaxnb.formats.sheet import (

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
 from jaxnb.formats.dates import parse_dates, parse_times
 from jaxnb.formats.findings import Choice, Findings, note_zones
 from jaxnb.formats.guesses import units

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Float64
 
-from jaxnb.core.checks import listed, suggestion
+from jaxnb.core.options.checks import listed, suggestion
 from jaxnb.explain.wording import plain
 from jaxnb.table.nominal import Level
 from jaxnb.table.variables import NamedNetwork

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from jaxnb.bayesnet.network import MOST_CELLS
-from jaxnb.core.checks import listed, suggestion
+from jaxnb.core.options.checks import listed, suggestion
 from jaxnb.table.nominal import Level
 from jaxnb.table.variables import NamedNetwork
 

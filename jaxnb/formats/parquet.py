@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
 from jaxnb.formats.dates import utc_offsets
 from jaxnb.formats.pandas_types import as_polars_type
 from jaxnb.formats.reading import Reading

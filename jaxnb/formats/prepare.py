@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from jaxnb.core.checks import listed
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.checks import listed
+from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted, plain
 from jaxnb.formats.findings import Choice, Findings
 from jaxnb.formats.guesses.ids import is_row_counter, why_unfit

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 
 import polars as pl
 
-from jaxnb.core.checks import check_integer, suggestion
+from jaxnb.core.options.checks import check_integer, suggestion
 from jaxnb.formats.arff import arff_sheets, is_arff
 from jaxnb.formats.delimited import delimited_sheets
 from jaxnb.formats.findings import Findings

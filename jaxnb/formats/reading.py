@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from jaxnb.core.checks import check_choice, check_integer
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.checks import check_choice, check_integer
+from jaxnb.core.options.spelling import spelt
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from jaxtyping import Bool, Int
 
-from jaxnb.core.checks import listed
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.checks import listed
+from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted
 from jaxnb.formats.guesses import header as headers
 from jaxnb.formats.guesses.notes import notes_below

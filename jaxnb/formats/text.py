@@ -17,7 +17,7 @@ from typing import IO, BinaryIO, cast
 
 import chardet
 
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
 
 LONGEST_LINE = 2**24  # characters
 _BYTES_TO_GUESS_FROM = 2**26

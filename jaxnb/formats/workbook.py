@@ -8,8 +8,8 @@ from typing import IO, Any
 
 from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
 
-from jaxnb.core.checks import listed, suggestion
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.checks import listed, suggestion
+from jaxnb.core.options.spelling import spelt
 from jaxnb.formats import ods, xlsx
 from jaxnb.formats.guesses.header import header_row
 from jaxnb.formats.guesses.units import is_unit

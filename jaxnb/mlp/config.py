@@ -9,11 +9,20 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxnb.core.checks import alternatives, check_integer
-from jaxnb.core.options import Check, Choice, Integer, Number, Options, OrFunction, Switch, option
-from jaxnb.core.precision import as_real
+from jaxnb.core.options.checks import alternatives, check_integer
+from jaxnb.core.options.declarations import (
+    Check,
+    Choice,
+    Integer,
+    Number,
+    Options,
+    OrFunction,
+    Switch,
+    option,
+)
+from jaxnb.core.options.spelling import spelt
 from jaxnb.core.pytree import is_name_or_function
-from jaxnb.core.spelling import spelt
+from jaxnb.kernels.precision import as_real
 from jaxnb.mlp.network import ACTIVATIONS, LOSSES, Activation
 
 UNSAVED = "optax"  # what stands for an optax optimizer in a model file

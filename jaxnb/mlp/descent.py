@@ -8,9 +8,9 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Shaped
 
-from jaxnb.core.arrays import sum_chunks
 from jaxnb.core.dataset import Dataset, Padded, extent_of
-from jaxnb.core.precision import real
+from jaxnb.kernels.loops import sum_chunks
+from jaxnb.kernels.precision import real
 from jaxnb.mlp.config import Config, learning_rate_for
 from jaxnb.mlp.inputs import Encoded, Inputs
 from jaxnb.mlp.model import rows_at_once

@@ -10,16 +10,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from jaxnb.core.arrays import take
 from jaxnb.core.conventions import in_this_context, kernel
 from jaxnb.core.dataset import Dataset, Padded, extent_of
-from jaxnb.core.folds import Masks, held_out_share
-from jaxnb.core.precision import as_real, real
+from jaxnb.core.options.spelling import spelt
 from jaxnb.core.schedule import Loop, Schedule
-from jaxnb.core.scores import Tuned, curve_of_refits, refit_scores
-from jaxnb.core.scoring import ACCURACY
-from jaxnb.core.sorting import argsort_columns
-from jaxnb.core.spelling import spelt
+from jaxnb.core.scoring.folds import Masks, held_out_share
+from jaxnb.core.scoring.metrics import ACCURACY
+from jaxnb.core.scoring.scores import Tuned, curve_of_refits, refit_scores
+from jaxnb.kernels.gathers import take
+from jaxnb.kernels.precision import as_real, real
+from jaxnb.kernels.sorting import argsort_columns
 from jaxnb.mlp.config import Config, stops_early, weight_decay_for
 from jaxnb.mlp.descent import Learner
 from jaxnb.mlp.inputs import Encoded, Inputs, PaddedInputs

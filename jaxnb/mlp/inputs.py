@@ -13,12 +13,14 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped
 
-from jaxnb.core.arrays import map_chunks, ratio, select_columns, sum_chunks, take
+from jaxnb.core.arithmetic import ratio
 from jaxnb.core.dataset import NO_COLUMN, Dataset, Padded, extent_of, level_codes
-from jaxnb.core.moments import Moments, moments_by_group, pooled
-from jaxnb.core.platform import at_once
-from jaxnb.core.precision import real
 from jaxnb.core.pytree import pytree, static
+from jaxnb.core.statistics.moments import Moments, moments_by_group, pooled
+from jaxnb.kernels.gathers import select_columns, take
+from jaxnb.kernels.loops import map_chunks, sum_chunks
+from jaxnb.kernels.platform import at_once
+from jaxnb.kernels.precision import real
 
 _FURTHEST = 1e4  # in standard deviations, so that no value can overflow the network
 _CELLS_AT_ONCE = 2**17

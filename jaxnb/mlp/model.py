@@ -10,12 +10,12 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real, Shaped
 
-from jaxnb.core.arrays import map_chunks
 from jaxnb.core.conventions import row_kernel
 from jaxnb.core.dataset import as_rows
-from jaxnb.core.platform import at_once
-from jaxnb.core.precision import is_float
 from jaxnb.core.pytree import pytree, static
+from jaxnb.kernels.loops import map_chunks
+from jaxnb.kernels.platform import at_once
+from jaxnb.kernels.precision import is_float
 from jaxnb.mlp.inputs import Inputs
 from jaxnb.mlp.network import Activation, Params, feed, up_to
 

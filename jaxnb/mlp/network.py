@@ -18,9 +18,9 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Real, Shaped
 
-from jaxnb.core.arrays import take
-from jaxnb.core.checks import check_choice, check_integer
 from jaxnb.core.conventions import formula
+from jaxnb.core.options.checks import check_choice, check_integer
+from jaxnb.kernels.gathers import take
 
 
 class Layer(NamedTuple):

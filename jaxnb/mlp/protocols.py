@@ -15,12 +15,14 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Num
 
-from jaxnb.core.arrays import ratio, repeat, take
-from jaxnb.core.binning import count_below
+from jaxnb.core.arithmetic import ratio
+from jaxnb.core.binning.quantiles import count_below
 from jaxnb.core.dataset import Dataset, Padded
-from jaxnb.core.folds import listed_rows
-from jaxnb.core.precision import real
-from jaxnb.core.sorting import argsort_columns
+from jaxnb.core.scoring.folds import listed_rows
+from jaxnb.kernels.gathers import take
+from jaxnb.kernels.loops import repeat
+from jaxnb.kernels.precision import real
+from jaxnb.kernels.sorting import argsort_columns
 from jaxnb.mlp.config import Config, batch_size_for
 from jaxnb.mlp.descent import Evaluation, Learner, descend, evaluate, loss_of, sum_rows
 from jaxnb.mlp.network import Params

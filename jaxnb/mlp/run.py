@@ -10,11 +10,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped
 
-from jaxnb.core.arrays import IN_BOUNDS, ratio
+from jaxnb.core.arithmetic import ratio
 from jaxnb.core.dataset import Dataset, Padded, extent_of
-from jaxnb.core.platform import on_accelerator
-from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Progress
+from jaxnb.kernels.gathers import IN_BOUNDS
+from jaxnb.kernels.platform import on_accelerator
+from jaxnb.kernels.precision import as_real, real
 from jaxnb.mlp.config import (
     Config,
     batch_size_for,

@@ -11,10 +11,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from jaxnb.core.dataset import Dataset, extent_of
-from jaxnb.core.folds import Masks, split_fold
 from jaxnb.core.schedule import Loop, Schedule
-from jaxnb.core.scores import Scores, Tuned, curve_of, scores_of
-from jaxnb.core.scoring import ACCURACY
+from jaxnb.core.scoring.folds import Masks, split_fold
+from jaxnb.core.scoring.metrics import ACCURACY
+from jaxnb.core.scoring.scores import Scores, Tuned, curve_of, scores_of
 from jaxnb.mlp import fitting
 from jaxnb.mlp.config import Config, default_weight_decay
 from jaxnb.mlp.fitting import Job

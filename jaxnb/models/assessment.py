@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
-from jaxnb.core.scoring import LEAST_PROBABILITY
+from jaxnb.core.scoring.metrics import LEAST_PROBABILITY
 from jaxnb.explain.wording import plain
 
 THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)

@@ -13,11 +13,11 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int, Shaped
 
-from jaxnb.core.checks import suggestion
 from jaxnb.core.host import HostDataset
-from jaxnb.core.options import Option, options_of
-from jaxnb.core.scoring import ACCURACY
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.checks import suggestion
+from jaxnb.core.options.declarations import Option, options_of
+from jaxnb.core.options.spelling import spelt
+from jaxnb.core.scoring.metrics import ACCURACY
 from jaxnb.models.folds import group_numbers, splits_of
 from jaxnb.models.matching import refuse
 from jaxnb.models.options import COMMON, SCORING, Values, is_tuned

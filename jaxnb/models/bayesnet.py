@@ -12,18 +12,18 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxnb import bayesnet
-from jaxnb.bayesnet import tuning
-from jaxnb.bayesnet.augmented import Augmented
-from jaxnb.bayesnet.classify import as_network, states_of
-from jaxnb.bayesnet.config import TRACEABLE, penalty_for
-from jaxnb.bayesnet.edges import check_variables
+from jaxnb.bayesnet.classifiers import tuning
+from jaxnb.bayesnet.classifiers.augmented import Augmented
+from jaxnb.bayesnet.classifiers.classify import as_network, states_of
+from jaxnb.bayesnet.classifiers.config import TRACEABLE, penalty_for
+from jaxnb.bayesnet.classifiers.one_dependence import OneDependence
 from jaxnb.bayesnet.graph import ancestral_order, parents_from
-from jaxnb.bayesnet.one_dependence import OneDependence
-from jaxnb.core.checks import suggestion
-from jaxnb.core.layout import Layout
-from jaxnb.core.options import Option, options_of
-from jaxnb.core.scores import Curve
-from jaxnb.core.spelling import spelt
+from jaxnb.bayesnet.structure.edges import check_variables
+from jaxnb.core.binning.layout import Layout
+from jaxnb.core.options.checks import suggestion
+from jaxnb.core.options.declarations import Option, options_of
+from jaxnb.core.options.spelling import spelt
+from jaxnb.core.scoring.scores import Curve
 from jaxnb.explain import dependence_text, network_text
 from jaxnb.explain.wording import plain, threshold_text
 from jaxnb.models import graph_classifier, layouts, network_rooms

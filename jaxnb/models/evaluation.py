@@ -10,9 +10,9 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxnb.core.folds import HELD_OUT, present_folds
 from jaxnb.core.host import HostDataset, as_jax
-from jaxnb.core.scoring import OF_SHARES
+from jaxnb.core.scoring.folds import HELD_OUT, present_folds
+from jaxnb.core.scoring.metrics import OF_SHARES
 from jaxnb.explain.scores_text import key_of, score_text
 from jaxnb.explain.wording import counted
 from jaxnb.models.assessment import Assessment

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxnb.core.checks import listed
+from jaxnb.core.options.checks import listed
 from jaxnb.mlp.inputs import Inputs
 from jaxnb.models.training import Training
 from jaxnb.runtime.warning import warn

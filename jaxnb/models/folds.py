@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Bool, Int, Int8
 from numpy.typing import ArrayLike
 
-from jaxnb.core.folds import HELD_OUT, TRAINED_ON, UNUSED
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
+from jaxnb.core.scoring.folds import HELD_OUT, TRAINED_ON, UNUSED
 from jaxnb.table.inputs import as_cells
 from jaxnb.table.nominal import distinct
 

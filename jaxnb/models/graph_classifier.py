@@ -11,14 +11,15 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from jaxnb.bayesnet import Config, Model, Network, tuning
-from jaxnb.bayesnet.classify import Discretised, graph_for, graph_model, refuse_tracing
-from jaxnb.bayesnet.config import penalty_for
-from jaxnb.bayesnet.moves import Limits
-from jaxnb.core.dirichlet import Smoothing
-from jaxnb.core.folds import HELD_OUT, TRAINED_ON
+from jaxnb.bayesnet import Config, Model, Network
+from jaxnb.bayesnet.classifiers import tuning
+from jaxnb.bayesnet.classifiers.classify import Discretised, graph_for, graph_model, refuse_tracing
+from jaxnb.bayesnet.classifiers.config import penalty_for
+from jaxnb.bayesnet.structure.moves import Limits
 from jaxnb.core.host import ABSENT, as_jax
-from jaxnb.core.scores import Curve, Scores, curve_of_refits, scores_of
+from jaxnb.core.scoring.folds import HELD_OUT, TRAINED_ON
+from jaxnb.core.scoring.scores import Curve, Scores, curve_of_refits, scores_of
+from jaxnb.core.statistics.dirichlet import Smoothing
 from jaxnb.models import layouts, network_fitting, network_inference, network_search
 from jaxnb.models.base import in_logs
 from jaxnb.models.folds import Folds

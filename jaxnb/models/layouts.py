@@ -11,12 +11,12 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int, Shaped
 
-from jaxnb.bayesnet.states import States
-from jaxnb.core.arrays import map_chunks
-from jaxnb.core.discretize import Grid
+from jaxnb.bayesnet.classifiers.states import States
+from jaxnb.core.binning.discretize import Grid
+from jaxnb.core.binning.layout import Layout
 from jaxnb.core.host import ABSENT, as_jax
-from jaxnb.core.layout import Layout
 from jaxnb.core.padded_layout import PaddedLayout
+from jaxnb.kernels.loops import map_chunks
 from jaxnb.models.base import Classifier, ConfigT, ModelT
 from jaxnb.models.training import Plan, Training
 from jaxnb.runtime.blocks import Results, by_blocks

@@ -13,10 +13,10 @@ from jaxtyping import Int, Shaped
 
 from jaxnb import mlp
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.options import Option
-from jaxnb.core.scores import Curve, Tuned
-from jaxnb.core.scoring import OF_SHARES
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.declarations import Option
+from jaxnb.core.options.spelling import spelt
+from jaxnb.core.scoring.metrics import OF_SHARES
+from jaxnb.core.scoring.scores import Curve, Tuned
 from jaxnb.explain.mlp_text import to_text
 from jaxnb.mlp import fitting
 from jaxnb.mlp import tuning as decays

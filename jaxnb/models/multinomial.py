@@ -13,9 +13,9 @@ from jaxtyping import Bool, Float, Int
 
 from jaxnb import naive_bayes
 from jaxnb.core.host import ABSENT, HostDataset
-from jaxnb.core.options import Option
+from jaxnb.core.options.declarations import Option
+from jaxnb.core.options.spelling import spelt
 from jaxnb.core.schedule import Schedule
-from jaxnb.core.spelling import spelt
 from jaxnb.explain.naive_bayes_text import words_text
 from jaxnb.models.base import Incremental
 from jaxnb.models.long_counts import updated_exactly

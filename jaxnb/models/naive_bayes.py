@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxnb import naive_bayes
+from jaxnb.core.binning.layout import Layout
 from jaxnb.core.host import ABSENT, as_jax
-from jaxnb.core.layout import Layout
-from jaxnb.core.options import Option, options_of
-from jaxnb.core.scores import Tuned
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.declarations import Option, options_of
+from jaxnb.core.options.spelling import spelt
+from jaxnb.core.scoring.scores import Tuned
 from jaxnb.explain.naive_bayes_text import ranked_columns, to_text
 from jaxnb.models import layouts
 from jaxnb.models.base import Classifier, Incremental, held_out_score

@@ -6,12 +6,12 @@ from jaxtyping import Bool, Float, Int32
 from numpy.typing import ArrayLike
 
 from jaxnb.bayesnet.graph import Graph, families_of
+from jaxnb.bayesnet.inference.steps import layout_for
 from jaxnb.bayesnet.learning import EM, TOLERANCE, Problem, counted_tables
 from jaxnb.bayesnet.network import Families, Network, split_tables
-from jaxnb.bayesnet.steps import layout_for
-from jaxnb.core.checks import check_integer
-from jaxnb.core.dirichlet import check_estimate
 from jaxnb.core.host import as_jax
+from jaxnb.core.options.checks import check_integer
+from jaxnb.core.statistics.dirichlet import check_estimate
 from jaxnb.models.network_sizes import (
     NetworkSize,
     padded_distributions,

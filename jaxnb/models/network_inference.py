@@ -11,11 +11,11 @@ import jax
 import numpy as np
 from jaxtyping import Float, Float32, Float64, Int32
 
-from jaxnb.bayesnet.elimination import explanations_of, log_evidence_of, posteriors_of
 from jaxnb.bayesnet.graph import Graph
+from jaxnb.bayesnet.inference.elimination import explanations_of, log_evidence_of, posteriors_of
+from jaxnb.bayesnet.inference.plan import plan_for
+from jaxnb.bayesnet.inference.steps import Steps, each_variable, layout_for
 from jaxnb.bayesnet.network import Families, Network, Walk, flat_log_joint, flat_sample
-from jaxnb.bayesnet.plan import plan_for
-from jaxnb.bayesnet.steps import Steps, each_variable, layout_for
 from jaxnb.models.network_sizes import (
     NetworkSize,
     padded_families,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from jaxtyping import Float64, Int, Int32
 
-from jaxnb.bayesnet.inference import joint_shape
+from jaxnb.bayesnet.inference.queries import joint_shape
 from jaxnb.bayesnet.network import Network
 from jaxnb.bayesnet.surgery import subnetwork, with_roots
 from jaxnb.models import network_inference as exact

@@ -6,11 +6,11 @@ from typing import TypeVar
 import numpy as np
 
 from jaxnb import bayesnet
-from jaxnb.bayesnet import tuning
-from jaxnb.bayesnet.augmented import Augmented
-from jaxnb.bayesnet.classify import room_for
-from jaxnb.bayesnet.one_dependence import OneDependence
-from jaxnb.bayesnet.states import MOST_LEVELS, most_states
+from jaxnb.bayesnet.classifiers import tuning
+from jaxnb.bayesnet.classifiers.augmented import Augmented
+from jaxnb.bayesnet.classifiers.classify import room_for
+from jaxnb.bayesnet.classifiers.one_dependence import OneDependence
+from jaxnb.bayesnet.classifiers.states import MOST_LEVELS, most_states
 from jaxnb.core.host import ABSENT, as_jax
 from jaxnb.models import layouts
 from jaxnb.models.folds import Folds

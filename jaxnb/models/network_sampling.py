@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from jaxtyping import Float32, Float64, Int32
 
+from jaxnb.bayesnet.inference.propagation import Links
+from jaxnb.bayesnet.inference.sampling import SAMPLING, Estimate, Problem
 from jaxnb.bayesnet.network import Network, Walk
-from jaxnb.bayesnet.propagation import Links
-from jaxnb.bayesnet.sampling import SAMPLING, Estimate, Problem
 from jaxnb.models.network_inference import Soft
 from jaxnb.models.network_sizes import (
     NetworkSize,

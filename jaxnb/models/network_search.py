@@ -10,15 +10,15 @@ import numpy as np
 from jaxtyping import Float, Int32
 from numpy.typing import ArrayLike
 
-from jaxnb.bayesnet.edges import Rows, check_variables
 from jaxnb.bayesnet.graph import parents_from
-from jaxnb.bayesnet.moves import Limits
-from jaxnb.bayesnet.search import METHODS, SEARCH, Search, on_a_resample
-from jaxnb.bayesnet.spanning import PRIM, Variables
-from jaxnb.bayesnet.structure import LARGEST_TABLE
-from jaxnb.core.checks import check_choice, check_integer, check_number, check_pairs
+from jaxnb.bayesnet.structure.edges import Rows, check_variables
+from jaxnb.bayesnet.structure.learners import LARGEST_TABLE
+from jaxnb.bayesnet.structure.local_search import METHODS, SEARCH, Search, on_a_resample
+from jaxnb.bayesnet.structure.moves import Limits
+from jaxnb.bayesnet.structure.spanning import PRIM, Variables
 from jaxnb.core.dataset import Extent, Padded
 from jaxnb.core.host import ABSENT, as_jax
+from jaxnb.core.options.checks import check_choice, check_integer, check_number, check_pairs
 from jaxnb.core.schedule import Schedule
 from jaxnb.models.network_fitting import padded_table, rows_of
 from jaxnb.models.network_sizes import (

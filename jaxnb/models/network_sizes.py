@@ -7,14 +7,14 @@ import jax
 import numpy as np
 from jaxtyping import Float32, Int32
 
-from jaxnb.bayesnet.circuit import N_OPERANDS
 from jaxnb.bayesnet.graph import Graph
+from jaxnb.bayesnet.inference.circuit import N_OPERANDS
+from jaxnb.bayesnet.inference.propagation import Links
+from jaxnb.bayesnet.inference.steps import Layout, Steps
 from jaxnb.bayesnet.learning import Distributions
 from jaxnb.bayesnet.network import Families, Network, Walk, table_starts
-from jaxnb.bayesnet.propagation import Links
-from jaxnb.bayesnet.steps import Layout, Steps
 from jaxnb.core.host import as_jax
-from jaxnb.core.platform import on_accelerator
+from jaxnb.kernels.platform import on_accelerator
 from jaxnb.runtime.padding import pad, pad_to, power_of_two
 from jaxnb.runtime.programs import on_device
 

@@ -6,9 +6,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxnb.core.checks import alternatives
-from jaxnb.core.options import Check, Choice, Integer, Number, Option, Options, Switch, options_of
-from jaxnb.core.scoring import ACCURACY, NAMES
+from jaxnb.core.options.checks import alternatives
+from jaxnb.core.options.declarations import (
+    Check,
+    Choice,
+    Integer,
+    Number,
+    Option,
+    Options,
+    Switch,
+    options_of,
+)
+from jaxnb.core.scoring.metrics import ACCURACY, NAMES
 
 Values = dict[str, Any]  # options by their names in the estimator
 

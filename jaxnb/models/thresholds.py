@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxnb.core.layout import Layout
+from jaxnb.core.binning.layout import Layout
 from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Schema
 

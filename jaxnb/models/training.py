@@ -10,14 +10,14 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from jaxnb.core.checks import listed
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.folds import UNUSED, Masks, present_folds
 from jaxnb.core.host import HostDataset, as_jax
-from jaxnb.core.options import Options
+from jaxnb.core.options.checks import listed
+from jaxnb.core.options.declarations import Options
+from jaxnb.core.options.spelling import spelt
 from jaxnb.core.schedule import Schedule
-from jaxnb.core.scoring import ACCURACY
-from jaxnb.core.spelling import spelt
+from jaxnb.core.scoring.folds import UNUSED, Masks, present_folds
+from jaxnb.core.scoring.metrics import ACCURACY
 from jaxnb.models.folds import Folds, GivenMasks, Splits, grouped_masks, masks_of
 from jaxnb.models.options import SEED, Values
 from jaxnb.models.weights import are_dominant, weighted

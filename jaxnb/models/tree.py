@@ -12,10 +12,10 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, Int32, Shaped
 
 from jaxnb import tree
-from jaxnb.core.checks import check_integer
-from jaxnb.core.options import Option, Switch
-from jaxnb.core.scoring import OF_SHARES
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.checks import check_integer
+from jaxnb.core.options.declarations import Option, Switch
+from jaxnb.core.options.spelling import spelt
+from jaxnb.core.scoring.metrics import OF_SHARES
 from jaxnb.explain import sql, tree_dict, tree_text
 from jaxnb.explain.nodes import Node, labels_in, nodes_of, shares_at_nodes
 from jaxnb.explain.rules import Rule, Step, path_of, rules_of

@@ -10,11 +10,11 @@ from jax import Array
 from jaxtyping import Shaped
 
 from jaxnb import tree
-from jaxnb.core.binning import ALL_ROWS_SORTED
+from jaxnb.core.binning.quantiles import ALL_ROWS_SORTED
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.host import ABSENT, as_jax
-from jaxnb.core.scores import Tuned
-from jaxnb.core.scoring import ACCURACY
+from jaxnb.core.scoring.metrics import ACCURACY
+from jaxnb.core.scoring.scores import Tuned
 from jaxnb.models.folds import Folds
 from jaxnb.models.training import Plan, Training
 from jaxnb.runtime.blocks import Blocks, large_blocks, prepare_blocks

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Real
 
-from jaxnb.core.scores import Curve
-from jaxnb.core.scoring import ACCURACY
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
+from jaxnb.core.scoring.metrics import ACCURACY
+from jaxnb.core.scoring.scores import Curve
 from jaxnb.runtime.warning import warn
 
 

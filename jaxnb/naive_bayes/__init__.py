@@ -1,6 +1,6 @@
 """Naive Bayes on mixed columns with missing values, selecting columns by description length."""
 
-from jaxnb.core.information import mutual_information
+from jaxnb.core.statistics.information import mutual_information
 from jaxnb.naive_bayes.config import Config
 from jaxnb.naive_bayes.description import column_gain, description_length, ranking
 from jaxnb.naive_bayes.fitting import fit, update

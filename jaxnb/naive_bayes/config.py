@@ -2,10 +2,10 @@
 
 from jax.typing import ArrayLike
 
-from jaxnb.core.binning import MOST_BINS
-from jaxnb.core.dirichlet import check_estimate
-from jaxnb.core.options import Choice, Integer, Number, Options, option
-from jaxnb.core.spelling import spelt
+from jaxnb.core.binning.quantiles import MOST_BINS
+from jaxnb.core.options.declarations import Choice, Integer, Number, Options, option
+from jaxnb.core.options.spelling import spelt
+from jaxnb.core.statistics.dirichlet import check_estimate
 
 WITH_PENALTY = ("mdl", "forward", "average")
 

@@ -6,9 +6,9 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxnb.core.arrays import as_floats
+from jaxnb.core.arithmetic import as_floats
 from jaxnb.core.conventions import formula
-from jaxnb.core.information import entropy, mutual_information
+from jaxnb.core.statistics.information import entropy, mutual_information
 
 
 @formula

@@ -5,11 +5,11 @@ from dataclasses import replace
 import jax
 from jax import Array
 
+from jaxnb.core.binning.histograms import Binned, Histograms, binned, histograms_of
 from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.folds import Masks
-from jaxnb.core.histograms import Binned, Histograms, binned, histograms_of
 from jaxnb.core.schedule import TRACED, Schedule
+from jaxnb.core.scoring.folds import Masks
 from jaxnb.naive_bayes.config import Config
 from jaxnb.naive_bayes.forward import forward_merit
 from jaxnb.naive_bayes.model import Model, Rule, estimate, select

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jaxnb.core.columns import map_columns
+from jaxnb.core.binning.histograms import Binned
 from jaxnb.core.dataset import Dataset, Padded, extent_of
-from jaxnb.core.folds import Masks, is_held_out, is_trained_on, present_folds
-from jaxnb.core.histograms import Binned
-from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Loop, Progress, Schedule
+from jaxnb.core.scoring.folds import Masks, is_held_out, is_trained_on, present_folds
+from jaxnb.kernels.loops import map_columns
+from jaxnb.kernels.precision import as_real, real
 from jaxnb.naive_bayes.held_out import HeldOut, held_out_rows
 from jaxnb.naive_bayes.model import Factors, Rule, estimate
 from jaxnb.naive_bayes.scoring import column_term

@@ -10,17 +10,17 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.arrays import sum_over, take
-from jaxnb.core.columns import at, put
+from jaxnb.core.binning.layout import Rows
 from jaxnb.core.dataset import Dataset, Padded, extent_of
-from jaxnb.core.folds import Masks, is_held_out, listed_rows
 from jaxnb.core.host import ABSENT
-from jaxnb.core.layout import Rows
-from jaxnb.core.platform import at_once
-from jaxnb.core.posterior import or_the_prior
-from jaxnb.core.precision import real
-from jaxnb.core.scores import Scores, scores_of
-from jaxnb.core.scoring import ACCURACY
+from jaxnb.core.scoring.folds import Masks, is_held_out, listed_rows
+from jaxnb.core.scoring.metrics import ACCURACY
+from jaxnb.core.scoring.scores import Scores, scores_of
+from jaxnb.core.statistics.posterior import or_the_prior
+from jaxnb.kernels.gathers import at, put, take
+from jaxnb.kernels.platform import at_once
+from jaxnb.kernels.precision import real
+from jaxnb.kernels.scans import sum_over
 from jaxnb.naive_bayes.description import ranking
 from jaxnb.naive_bayes.model import Factors, select
 from jaxnb.naive_bayes.scoring import Columns, column_term, included_term

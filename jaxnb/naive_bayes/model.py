@@ -11,15 +11,15 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxnb.core.arrays import IN_BOUNDS, ratio, take
-from jaxnb.core.columns import at
+from jaxnb.core.arithmetic import ratio
+from jaxnb.core.binning.layout import Layout
 from jaxnb.core.dataset import NO_COLUMN
-from jaxnb.core.dirichlet import Smoothing, evidence_remainder, log_probability, smoothed
-from jaxnb.core.information import deviance
-from jaxnb.core.layout import Layout
-from jaxnb.core.moments import Moments, pooled
-from jaxnb.core.precision import real
 from jaxnb.core.pytree import pytree, static
+from jaxnb.core.statistics.dirichlet import Smoothing, evidence_remainder, log_probability, smoothed
+from jaxnb.core.statistics.information import deviance
+from jaxnb.core.statistics.moments import Moments, pooled
+from jaxnb.kernels.gathers import IN_BOUNDS, at, take
+from jaxnb.kernels.precision import real
 from jaxnb.naive_bayes.config import Config
 from jaxnb.naive_bayes.statistics import Statistics
 

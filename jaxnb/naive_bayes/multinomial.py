@@ -14,18 +14,19 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Real
 
-from jaxnb.core.arrays import IN_BOUNDS, ratio, take
-from jaxnb.core.columns import Count
-from jaxnb.core.counts import weighted_counts
+from jaxnb.core.arithmetic import ratio
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.dirichlet import log_probability, smoothed
-from jaxnb.core.folds import Masks, split_fold
-from jaxnb.core.information import deviance
-from jaxnb.core.posterior import or_the_prior
 from jaxnb.core.pytree import pytree
 from jaxnb.core.schedule import Schedule
-from jaxnb.core.scores import Scores, Tuned, curve_of, scores_of
+from jaxnb.core.scoring.folds import Masks, split_fold
+from jaxnb.core.scoring.scores import Scores, Tuned, curve_of, scores_of
 from jaxnb.core.sparse import Sparse, as_sparse, fold_entries
+from jaxnb.core.statistics.counts import weighted_counts
+from jaxnb.core.statistics.dirichlet import log_probability, smoothed
+from jaxnb.core.statistics.information import deviance
+from jaxnb.core.statistics.posterior import or_the_prior
+from jaxnb.kernels.gathers import IN_BOUNDS, take
+from jaxnb.kernels.loops import Count
 from jaxnb.naive_bayes.model import Rule
 
 _N_PENALTIES = 32

@@ -11,14 +11,14 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Real, UInt
 
-from jaxnb.core.arrays import map_chunks, take
-from jaxnb.core.columns import at, map_columns, sum_columns
 from jaxnb.core.conventions import kernel, row_kernel
 from jaxnb.core.dataset import as_rows
-from jaxnb.core.dirichlet import log_probability
-from jaxnb.core.platform import at_once
-from jaxnb.core.posterior import or_the_prior
 from jaxnb.core.sparse import Sparse, as_sparse
+from jaxnb.core.statistics.dirichlet import log_probability
+from jaxnb.core.statistics.posterior import or_the_prior
+from jaxnb.kernels.gathers import at, take
+from jaxnb.kernels.loops import map_chunks, map_columns, sum_columns
+from jaxnb.kernels.platform import at_once
 from jaxnb.naive_bayes.model import Factors, Model
 from jaxnb.naive_bayes.multinomial import Multinomial, class_scores, terms_of
 

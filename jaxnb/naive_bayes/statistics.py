@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.counts import weighted_counts
+from jaxnb.core.binning.layout import Layout, Rows
 from jaxnb.core.dataset import Dataset, extent_of
-from jaxnb.core.folds import Masks, is_held_out, is_trained_on
-from jaxnb.core.layout import Layout, Rows
-from jaxnb.core.moments import Moments, moments_by_group, pooled
+from jaxnb.core.scoring.folds import Masks, is_held_out, is_trained_on
+from jaxnb.core.statistics.counts import weighted_counts
+from jaxnb.core.statistics.moments import Moments, moments_by_group, pooled
 
 
 class Statistics(NamedTuple):

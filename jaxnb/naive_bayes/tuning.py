@@ -11,17 +11,18 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Real
 
-from jaxnb.core.checks import check_choice
-from jaxnb.core.columns import Count, at
+from jaxnb.core.binning.histograms import Binned
+from jaxnb.core.binning.layout import Rows
 from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import Dataset, Padded, extent_of
-from jaxnb.core.folds import Masks, are_given, check_masks, split_fold
-from jaxnb.core.histograms import Binned
-from jaxnb.core.layout import Rows
-from jaxnb.core.precision import as_real
+from jaxnb.core.options.checks import check_choice
 from jaxnb.core.schedule import TRACED, Schedule
-from jaxnb.core.scores import Curve, Scores, Tuned, curve_of
-from jaxnb.core.scoring import ACCURACY, NAMES
+from jaxnb.core.scoring.folds import Masks, are_given, check_masks, split_fold
+from jaxnb.core.scoring.metrics import ACCURACY, NAMES
+from jaxnb.core.scoring.scores import Curve, Scores, Tuned, curve_of
+from jaxnb.kernels.gathers import at
+from jaxnb.kernels.loops import Count
+from jaxnb.kernels.precision import as_real
 from jaxnb.naive_bayes.config import Config
 from jaxnb.naive_bayes.fitting import binned_on, fit_binned
 from jaxnb.naive_bayes.held_out import n_above, scores_by_penalty

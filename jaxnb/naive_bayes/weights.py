@@ -13,16 +13,17 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, UInt
 
-from jaxnb.core import minimise
-from jaxnb.core.arrays import IN_BOUNDS, ratio, sum_chunks, take
-from jaxnb.core.columns import at, map_columns, sum_columns
+from jaxnb.core.arithmetic import ratio
+from jaxnb.core.binning.histograms import Binned
+from jaxnb.core.binning.layout import Rows
 from jaxnb.core.dataset import Dataset, Padded, extent_of
-from jaxnb.core.dirichlet import log_probability
-from jaxnb.core.histograms import Binned
-from jaxnb.core.layout import Rows
-from jaxnb.core.platform import at_once
-from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import Loop, Progress, Schedule
+from jaxnb.core.statistics.dirichlet import log_probability
+from jaxnb.kernels.gathers import IN_BOUNDS, at, take
+from jaxnb.kernels.loops import map_columns, sum_chunks, sum_columns
+from jaxnb.kernels.platform import at_once
+from jaxnb.kernels.precision import as_real, real
+from jaxnb.naive_bayes import minimise
 from jaxnb.naive_bayes.model import VARIANCE_FLOOR, Factors, Model, Rule
 from jaxnb.naive_bayes.scoring import Columns, column_term
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from jaxnb.core.scoring import OF_SHARES
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
+from jaxnb.core.scoring.metrics import OF_SHARES
 from jaxnb.explain.scores_text import as_shown, in_a_sentence, key_of, score_text
 from jaxnb.models.base import Classifier
 from jaxnb.report.style import ACCENT, FAINT, FONT_SIZE, SECOND, chart, literal

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from matplotlib.figure import Figure
 
-from jaxnb.core.checks import check_choice, check_integer, listed
+from jaxnb.core.options.checks import check_choice, check_integer, listed
 from jaxnb.models.base import Classifier
 from jaxnb.report import charts
 from jaxnb.report.network_drawing import draw_network

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Shaped
 
-from jaxnb.core.platform import at_once
+from jaxnb.kernels.platform import at_once
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import ALIGNMENT, pad_to, power_of_two
 from jaxnb.runtime.programs import Compiler

@@ -13,11 +13,11 @@ from jaxtyping import Bool
 from numpy.typing import ArrayLike
 
 from jaxnb import parallel
-from jaxnb.core.checks import check_integer
 from jaxnb.core.dataset import Dataset, Sharding
-from jaxnb.core.folds import Masks
+from jaxnb.core.options.checks import check_integer
+from jaxnb.core.options.spelling import spelt
 from jaxnb.core.schedule import TRACED
-from jaxnb.core.spelling import spelt
+from jaxnb.core.scoring.folds import Masks
 from jaxnb.runtime.programs import Setting
 from jaxnb.runtime.threads import when_ready, without_a_mesh
 

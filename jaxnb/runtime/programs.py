@@ -28,7 +28,7 @@ from jax.tree_util import PyTreeDef
 from jax.typing import DTypeLike
 
 from jaxnb.core.conventions import numpy_promotion
-from jaxnb.core.platform import default_device, in_form, is_wide_on
+from jaxnb.kernels.platform import default_device, in_form, is_wide_on
 from jaxnb.runtime import cache
 from jaxnb.runtime.garbage import uncollected
 from jaxnb.runtime.optimisation import Level, compiler_options

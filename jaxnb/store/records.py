@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
-from jaxnb.core.checks import listed
+from jaxnb.core.options.checks import listed
 from jaxnb.store.container import Record, Refusal, map_records
 
 

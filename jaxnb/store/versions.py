@@ -42,15 +42,15 @@ VERSION_1 = {
         fields=("penalties", "hits", "weight", "sizes", "best"),
     ),
     "grid": RecordType(
-        home="jaxnb.core.discretize:Grid",
+        home="jaxnb.core.binning.discretize:Grid",
         fields=("edges", "low", "high"),
     ),
     "layout": RecordType(
-        home="jaxnb.core.layout:Layout",
+        home="jaxnb.core.binning.layout:Layout",
         fields=("grid", "n_levels"),
     ),
     "moments": RecordType(
-        home="jaxnb.core.moments:Moments",
+        home="jaxnb.core.statistics.moments:Moments",
         fields=("weight", "mean", "scatter"),
     ),
     # Trees
@@ -141,15 +141,15 @@ VERSION_1 = {
     ),
     # Bayesian networks
     "bayes-net.model": RecordType(
-        home="jaxnb.bayesnet.classify:Model",
+        home="jaxnb.bayesnet.classifiers.classify:Model",
         fields=("states", "prior", "network"),
     ),
     "bayes-net.states": RecordType(
-        home="jaxnb.bayesnet.states:States",
+        home="jaxnb.bayesnet.classifiers.states:States",
         fields=("layout", "state_of_cell", "n_states"),
     ),
     "bayes-net.augmented": RecordType(
-        home="jaxnb.bayesnet.augmented:Augmented",
+        home="jaxnb.bayesnet.classifiers.augmented:Augmented",
         fields=("parent", "order", "prior", "tables"),
     ),
     "bayes-net.network": RecordType(
@@ -204,7 +204,7 @@ RECORDS_NEW_IN_2 = {
         fields=("size", "names"),
     ),
     "bayes-net.one-dependence": RecordType(
-        home="jaxnb.bayesnet.one_dependence:OneDependence",
+        home="jaxnb.bayesnet.classifiers.one_dependence:OneDependence",
         fields=("first_state", "log_parent", "log_child", "information"),
     ),
 }

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from jaxnb.core.checks import listed
+from jaxnb.core.options.checks import listed
 from jaxnb.runtime.devices import Devices
 from jaxnb.table.nominal import Level, NominalColumn
 from jaxnb.table.numeric import NumericColumn, TimeUnit

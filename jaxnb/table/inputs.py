@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Integer, Real, Shaped
 
-from jaxnb.core.checks import listed
+from jaxnb.core.options.checks import listed
 
 # A column's distinct values, and each row's place among them; −1 for a missing value.
 Coded = tuple[Shaped[np.ndarray, " distinct"], Integer[np.ndarray, " rows"]]

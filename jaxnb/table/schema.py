@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Float32, Int32, Shaped
 from numpy.typing import ArrayLike
 
-from jaxnb.core.checks import listed, suggestion
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.host import HostDataset, as_jax, on_host
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.checks import listed, suggestion
+from jaxnb.core.options.spelling import spelt
 from jaxnb.runtime.threads import CELLS_WORTH_THREADS, in_threads
 from jaxnb.runtime.warning import warn
 from jaxnb.table.few_rows import FEW_ROWS, fill_plain_columns

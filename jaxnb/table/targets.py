@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float, Float32, Int, Int32, Real, Shaped
 from numpy.typing import ArrayLike
 
-from jaxnb.core.checks import listed, suggestion
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.checks import listed, suggestion
+from jaxnb.core.options.spelling import spelt
 from jaxnb.table.inputs import as_cells
 from jaxnb.table.nominal import distinct
 

@@ -21,10 +21,10 @@ from jaxnb.tree.criterion import (
 from jaxnb.tree.fitting import fit
 from jaxnb.tree.model import Model, compact, depth, feature_importances, n_leaves
 from jaxnb.tree.predict import apply, predict, predict_log_proba, predict_proba
-from jaxnb.tree.pruning import description_length, prune
+from jaxnb.tree.prune.costs import description_length, prune
+from jaxnb.tree.prune.shrinkage import shrink
 from jaxnb.tree.reshape import merge_leaves, to_binary
 from jaxnb.tree.shapley import contributions
-from jaxnb.tree.shrinkage import shrink
 from jaxnb.tree.tuning import penalty_hits
 from jaxnb.tree.tuning import penalty_scores as penalty_scores
 from jaxnb.tree.values import fit_values, predict_values

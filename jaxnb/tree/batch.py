@@ -15,20 +15,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.arrays import (
-    DROP,
-    ROWS_OF_A_PART,
-    apart,
-    count_reached,
-    own_kernel,
-    repeat,
-    running_sum,
-    small_cumsum,
-    take,
-)
-from jaxnb.core.precision import real
 from jaxnb.core.pytree import pytree, static
-from jaxnb.core.sorting import take_places
+from jaxnb.kernels.gathers import DROP, own_kernel, take
+from jaxnb.kernels.loops import ROWS_OF_A_PART, apart, repeat
+from jaxnb.kernels.precision import real
+from jaxnb.kernels.scans import count_reached, running_sum, small_cumsum
+from jaxnb.kernels.sorting import take_places
 from jaxnb.tree.criterion import Criterion
 
 T = TypeVar("T")

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxnb.core.binning import MOST_BINS
-from jaxnb.core.checks import alternatives
-from jaxnb.core.options import (
+from jaxnb.core.binning.quantiles import MOST_BINS
+from jaxnb.core.options.checks import alternatives
+from jaxnb.core.options.declarations import (
     Check,
     Choice,
     Integer,
@@ -19,8 +19,8 @@ from jaxnb.core.options import (
     TraceableInteger,
     option,
 )
+from jaxnb.core.options.spelling import spelt
 from jaxnb.core.pytree import is_name_or_function
-from jaxnb.core.spelling import spelt
 from jaxnb.tree.criterion import IMPURITIES, Impurity
 
 EXACT_ROWS = 50_000

@@ -22,10 +22,12 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxnb.core import information
-from jaxnb.core.arrays import as_floats, ratio, sum_over, take, total
+from jaxnb.core.arithmetic import as_floats, ratio
 from jaxnb.core.conventions import formula
 from jaxnb.core.pytree import pytree, static
+from jaxnb.core.statistics import information
+from jaxnb.kernels.gathers import take
+from jaxnb.kernels.scans import sum_over, total
 
 Statistics = Float[Array, " statistics *batch"]
 Score = Float[Array, "*batch"]

@@ -12,24 +12,24 @@ from jaxtyping import Float
 
 from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import Dataset, Padded, extent_of
-from jaxnb.core.folds import held_out_share, split_fold
 from jaxnb.core.host import as_jax
-from jaxnb.core.precision import real
+from jaxnb.core.options.spelling import spelt
 from jaxnb.core.schedule import TRACED, Schedule
-from jaxnb.core.spelling import spelt
-from jaxnb.tree.budget import within_budget
+from jaxnb.core.scoring.folds import held_out_share, split_fold
+from jaxnb.kernels.precision import real
 from jaxnb.tree.config import AUTO_BINS, EXACT_CLASSES, EXACT_ROWS, WITH_PENALTY, Config
 from jaxnb.tree.criterion import ClassCounts, Target
-from jaxnb.tree.grow import grow
-from jaxnb.tree.job import Job, Limits
-from jaxnb.tree.lookahead import cost as lookahead
+from jaxnb.tree.grow.grower import grow
+from jaxnb.tree.grow.job import Job, Limits
 from jaxnb.tree.model import Model
 from jaxnb.tree.monotonic import directions_for
 from jaxnb.tree.paths import change_of_sums, passing_counts
-from jaxnb.tree.pruning import Rule, with_least_error, with_penalty
-from jaxnb.tree.shrinkage import shares_with, shrink
+from jaxnb.tree.prune.budget import within_budget
+from jaxnb.tree.prune.costs import Rule, with_least_error, with_penalty
+from jaxnb.tree.prune.shrinkage import shares_with, shrink
 from jaxnb.tree.splitters.columns import Columns, prepare
 from jaxnb.tree.splitters.draw import Draw, seed_of
+from jaxnb.tree.splitters.lookahead import cost as lookahead
 
 _DEEPEST = 2**30
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int, UInt
 
-from jaxnb.core.arrays import ratio
+from jaxnb.core.arithmetic import ratio
 from jaxnb.core.conventions import kernel
 from jaxnb.core.pytree import pytree, static
 

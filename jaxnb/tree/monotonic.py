@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from jaxnb.core.arrays import take
 from jaxnb.core.dataset import Dataset, Padded
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
+from jaxnb.kernels.gathers import take
 from jaxnb.tree.config import Config
 from jaxnb.tree.model import Model
 from jaxnb.tree.paths import along_paths

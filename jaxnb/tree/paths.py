@@ -8,11 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int, Real, Shaped
 
-from jaxnb.core.arrays import DROP, IN_BOUNDS, ROWS_OF_A_PART, repeat, take, when
 from jaxnb.core.conventions import formula
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.folds import listed_rows
-from jaxnb.core.platform import at_once, on_accelerator
+from jaxnb.core.scoring.folds import listed_rows
+from jaxnb.kernels.gathers import DROP, IN_BOUNDS, take
+from jaxnb.kernels.loops import ROWS_OF_A_PART, repeat, when
+from jaxnb.kernels.platform import at_once, on_accelerator
 from jaxnb.tree.model import Model
 from jaxnb.tree.predict import apply, descent, rows_at_once
 

@@ -10,11 +10,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxnb.core.arrays import map_chunks, on_one_thread, take
 from jaxnb.core.conventions import row_kernel
 from jaxnb.core.dataset import as_rows, level_codes
-from jaxnb.core.dirichlet import log_probability
-from jaxnb.core.platform import on_accelerator
+from jaxnb.core.statistics.dirichlet import log_probability
+from jaxnb.kernels.gathers import on_one_thread, take
+from jaxnb.kernels.loops import map_chunks
+from jaxnb.kernels.platform import on_accelerator
 from jaxnb.tree.model import WORD_BITS, Model, Splits, in_proportion, node_labels, shares_of
 
 NO_ANSWER = -1

@@ -16,10 +16,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxnb.core.arrays import DROP, map_chunks, ratio, take
+from jaxnb.core.arithmetic import ratio
 from jaxnb.core.conventions import row_kernel
 from jaxnb.core.dataset import as_rows
-from jaxnb.core.platform import at_once
+from jaxnb.kernels.gathers import DROP, take
+from jaxnb.kernels.loops import map_chunks
+from jaxnb.kernels.platform import at_once
 from jaxnb.tree.model import Model, in_proportion, shares_of
 from jaxnb.tree.paths import along_paths, upwards
 from jaxnb.tree.predict import first_answer

@@ -12,22 +12,22 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Shaped
 
 from jaxnb.core.conventions import kernel
-from jaxnb.core.counts import weighted_counts
 from jaxnb.core.dataset import DOMINANCE, Dataset
-from jaxnb.core.folds import Masks, are_given, split_fold
 from jaxnb.core.host import as_jax
-from jaxnb.core.precision import as_real, real
 from jaxnb.core.schedule import TRACED, Schedule
-from jaxnb.core.scores import Scores, Tuned, curve_of, total_loss
-from jaxnb.core.scoring import ACCURACY, OF_SHARES
+from jaxnb.core.scoring.folds import Masks, are_given, split_fold
+from jaxnb.core.scoring.metrics import ACCURACY, OF_SHARES
+from jaxnb.core.scoring.scores import Scores, Tuned, curve_of, total_loss
+from jaxnb.core.statistics.counts import weighted_counts
+from jaxnb.kernels.precision import as_real, real
 from jaxnb.tree.config import WITH_PENALTY, Config
 from jaxnb.tree.fitting import before_penalty, counts_errors, job_for, losses_for
-from jaxnb.tree.job import Job
+from jaxnb.tree.grow.job import Job
 from jaxnb.tree.model import Model
 from jaxnb.tree.paths import passing_counts
-from jaxnb.tree.pruning import Rule, Spans, cut_back
-from jaxnb.tree.shrinkage import shrink
-from jaxnb.tree.sweep import Grid, Sweep, sweep
+from jaxnb.tree.prune.costs import Rule, Spans, cut_back
+from jaxnb.tree.prune.shrinkage import shrink
+from jaxnb.tree.prune.sweep import Grid, Sweep, sweep
 
 Penalties = Float[Array, " penalties"]
 

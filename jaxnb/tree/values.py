@@ -10,22 +10,24 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxnb.core.arrays import ratio, take, total
+from jaxnb.core.arithmetic import ratio
 from jaxnb.core.conventions import kernel, row_kernel
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.precision import as_real
+from jaxnb.core.options.spelling import spelt
 from jaxnb.core.pytree import pytree
 from jaxnb.core.schedule import TRACED
-from jaxnb.core.spelling import spelt
+from jaxnb.kernels.gathers import take
+from jaxnb.kernels.precision import as_real
+from jaxnb.kernels.scans import total
 from jaxnb.tree.config import Config
 from jaxnb.tree.criterion import Centre, Score, Statistics, Target, Term
 from jaxnb.tree.fitting import job_with, with_few_leaves
-from jaxnb.tree.grow import grow
+from jaxnb.tree.grow.grower import grow
 from jaxnb.tree.model import Model
 from jaxnb.tree.monotonic import in_order
 from jaxnb.tree.paths import change_of_sums
 from jaxnb.tree.predict import apply
-from jaxnb.tree.pruning import prune
+from jaxnb.tree.prune.costs import prune
 
 _ONLY_FOR_CLASSES = ("criterion", "significance", "loss_matrix", "shrinkage", "search")
 _ROUNDING_ERROR = 1e-5  # of a sum of squares, as a share of it

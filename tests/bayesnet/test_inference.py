@@ -7,7 +7,7 @@ import pytest
 
 from jaxnb import bayesnet
 from jaxnb.bayesnet import Graph, Network
-from jaxnb.bayesnet.steps import each_variable, layout_for
+from jaxnb.bayesnet.inference.steps import each_variable, layout_for
 from tests.networks import joint, marginal, random_network
 
 

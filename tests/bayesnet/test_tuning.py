@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jaxnb import bayesnet, selection
-from jaxnb.bayesnet import tuning
+from jaxnb.bayesnet.classifiers import tuning
 from jaxnb.core.schedule import TRACED
 from tests.tables import dataset
 

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from jaxnb.core.options import Number, Options, option
+from jaxnb.core.options.declarations import Number, Options, option
 from jaxnb.core.pytree import pytree
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from jaxnb.core.scores import curve_of_refits, refit_scores
+from jaxnb.core.scoring.scores import curve_of_refits, refit_scores
 from jaxnb.models.base import Classifier
 from jaxnb.models.training import Plan
 from jaxnb.models.tuning import Tuning

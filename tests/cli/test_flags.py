@@ -4,7 +4,7 @@ import pytest
 
 from jaxnb.cli.model_flags import offered, parsed
 from jaxnb.cli.spelling import as_flag
-from jaxnb.core.spelling import spelling, spelt
+from jaxnb.core.options.spelling import spelling, spelt
 from jaxnb.models.registry import FAMILIES
 
 

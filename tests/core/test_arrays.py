@@ -2,10 +2,11 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnb.core import sorting
-from jaxnb.core.arrays import map_chunks, sum_before_in_segment
-from jaxnb.core.binning import quantile_bins
-from jaxnb.core.counts import weighted_counts
+from jaxnb.core.binning.quantiles import quantile_bins
+from jaxnb.core.statistics.counts import weighted_counts
+from jaxnb.kernels import sorting
+from jaxnb.kernels.loops import map_chunks
+from jaxnb.kernels.scans import sum_before_in_segment
 
 bins_of = jax.jit(quantile_bins, static_argnums=1)
 

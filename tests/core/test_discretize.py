@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.stats import entropy
 
-from jaxnb.core.binning import quantile_bins
-from jaxnb.core.discretize import grid_of, intervals_of_columns
+from jaxnb.core.binning.discretize import grid_of, intervals_of_columns
+from jaxnb.core.binning.quantiles import quantile_bins
 
 
 class Summary(NamedTuple):

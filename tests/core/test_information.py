@@ -4,8 +4,8 @@ import pytest
 from scipy.special import gammaln
 from sklearn.metrics import mutual_info_score
 
-from jaxnb.core.dirichlet import evidence_remainder
-from jaxnb.core.information import entropy, mutual_information
+from jaxnb.core.statistics.dirichlet import evidence_remainder
+from jaxnb.core.statistics.information import entropy, mutual_information
 
 
 def test_entropy_by_hand():

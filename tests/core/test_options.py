@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnb.core.options import Choice, Integer, Number, Options, Switch, option
+from jaxnb.core.options.declarations import Choice, Integer, Number, Options, Switch, option
 
 
 class Config(Options):

@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics
 
 from jaxnb import Dataset
-from jaxnb.core.scores import best_candidate, scores_of
+from jaxnb.core.scoring.scores import best_candidate, scores_of
 
 scored = jax.jit(scores_of, static_argnames="scoring")
 

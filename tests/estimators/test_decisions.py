@@ -14,7 +14,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_va
 
 import jaxnb
 from jaxnb import BayesNetClassifier, MLPClassifier, NaiveBayesClassifier, TreeClassifier
-from jaxnb.core.folds import held_out_share
+from jaxnb.core.scoring.folds import held_out_share
 from jaxnb.models.folds import grouped_masks
 
 ESTIMATORS = [TreeClassifier, NaiveBayesClassifier, MLPClassifier, BayesNetClassifier]

@@ -10,8 +10,8 @@ import pytest
 
 import jaxnb
 from jaxnb import BayesNetClassifier, MLPClassifier, NaiveBayesClassifier, TreeClassifier
-from jaxnb.core.arrays import sum_chunks
-from jaxnb.core.binning import bounds_of_bins, quantile_bins
+from jaxnb.core.binning.quantiles import bounds_of_bins, quantile_bins
+from jaxnb.kernels.loops import sum_chunks
 
 FAMILIES = [TreeClassifier, NaiveBayesClassifier, BayesNetClassifier, MLPClassifier]
 WINDS = ["calm", "light", "fresh", "gale", "storm"]

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from jaxnb.core.options import options_of
+from jaxnb.core.options.declarations import options_of
 from jaxnb.models.registry import FAMILIES, classifier_type, estimator_type
 
 pytestmark = pytest.mark.parametrize("name", FAMILIES)

@@ -230,7 +230,7 @@ def test_no_penalty_tried_is_over_one_error_for_the_whole_table_and_under_it_for
 
 
 def test_a_wide_node_table_is_cut_short_only_if_the_tree_leaves_room(monkeypatch):
-    monkeypatch.setattr("jaxnb.tree.grow._WORDS_OF_A_LARGE_TABLE", 0)
+    monkeypatch.setattr("jaxnb.tree.grow.grower._WORDS_OF_A_LARGE_TABLE", 0)
     rng = np.random.default_rng(0)
     X = np.c_[np.arange(1000) % 130, rng.random(1000)]
     for y, is_short in ((X[:, 0] % 3 == 0, True), (rng.random(1000) < 0.5, False)):

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxnb.core.arrays import small_cumsum
+from jaxnb.kernels.scans import small_cumsum
 from jaxnb.runtime import cache, programs
 from jaxnb.runtime.optimisation import Level, compiler_options
 from jaxnb.runtime.programs import Compiler

@@ -6,12 +6,12 @@ from scipy.stats import chi2_contingency
 from sklearn.tree import DecisionTreeRegressor
 
 from jaxnb import Dataset, tree
-from jaxnb.core.arrays import ratio
+from jaxnb.core.arithmetic import ratio
 from jaxnb.core.pytree import pytree
 from jaxnb.core.schedule import TRACED
 from jaxnb.tree.criterion import Target, Term
 from jaxnb.tree.fitting import job_for
-from jaxnb.tree.grow import grow
+from jaxnb.tree.grow.grower import grow
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jaxnb import Dataset, tree
-from jaxnb.core.platform import in_form
+from jaxnb.kernels.platform import in_form
 from tests import tables
 from tests.tree import reference
 

@@ -7,8 +7,8 @@ from sklearn import metrics
 
 from jaxnb import tree
 from jaxnb.tree.paths import passing_counts
-from jaxnb.tree.pruning import Rule
-from jaxnb.tree.sweep import Grid, sweep
+from jaxnb.tree.prune.costs import Rule
+from jaxnb.tree.prune.sweep import Grid, sweep
 from tests import tables
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from jaxnb import Dataset, tree
-from jaxnb.tree.budget import within_budget
 from jaxnb.tree.predict import every_answer
+from jaxnb.tree.prune.budget import within_budget
 from tests import tables
 from tests.tree import reference
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, starmap
 
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
 
 MOST_TITLE_ROWS = 60
 _COLUMNS_LOOKED_AT = 200

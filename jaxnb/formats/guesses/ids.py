@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from jaxnb.core.spelling import spelt
+from jaxnb.core.options.spelling import spelt
 from jaxnb.table.limits import MOST_LEVELS
 
 _ID_NAME = re.compile(

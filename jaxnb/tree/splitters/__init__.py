@@ -13,8 +13,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxnb.core.arrays import repeat, take, when
-from jaxnb.core.packing import Packed
+from jaxnb.kernels.gathers import take
+from jaxnb.kernels.loops import repeat, when
+from jaxnb.kernels.packing import Packed
 from jaxnb.tree.model import Splits
 from jaxnb.tree.splitters.coded import best_in_turns, best_of_block
 from jaxnb.tree.splitters.columns import CodedColumns, Columns, SortedColumns

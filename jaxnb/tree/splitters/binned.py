@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from jaxnb.core.arrays import first_best, running_sum, take
+from jaxnb.kernels.gathers import take
+from jaxnb.kernels.scans import first_best, running_sum
 from jaxnb.tree.batch import Batch
 from jaxnb.tree.criterion import Criterion
 from jaxnb.tree.splitters.columns import BinnedGroup

@@ -16,9 +16,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Int
 
-from jaxnb.core.arrays import DROP, small_cumsum, take
-from jaxnb.core.packing import Packed
-from jaxnb.core.platform import power_within
+from jaxnb.kernels.gathers import DROP, take
+from jaxnb.kernels.packing import Packed
+from jaxnb.kernels.platform import power_within
+from jaxnb.kernels.scans import small_cumsum
 from jaxnb.tree.model import Splits
 from jaxnb.tree.splitters.binned import best_edges
 from jaxnb.tree.splitters.columns import BinnedGroup, CodedColumns, NominalGroup

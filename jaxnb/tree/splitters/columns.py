@@ -13,12 +13,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped, UInt
 
-from jaxnb.core.arrays import select_columns, take
-from jaxnb.core.binning import quantile_bins
+from jaxnb.core.binning.quantiles import quantile_bins
 from jaxnb.core.dataset import NO_COLUMN, Dataset, Padded, level_codes
-from jaxnb.core.precision import real
 from jaxnb.core.pytree import pytree, static
-from jaxnb.core.sorting import argsort_columns
+from jaxnb.kernels.gathers import select_columns, take
+from jaxnb.kernels.precision import real
+from jaxnb.kernels.sorting import argsort_columns
 
 MOST_ENUMERATED = 12  # levels, whose subsets are all tried
 LANES_PER_BLOCK = 8

@@ -12,9 +12,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.arrays import DROP, on_one_thread, take
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.precision import real
+from jaxnb.kernels.gathers import DROP, on_one_thread, take
+from jaxnb.kernels.precision import real
 from jaxnb.tree.batch import Batch, Chunk
 from jaxnb.tree.criterion import Criterion, Target
 from jaxnb.tree.splitters.columns import CodedColumns, Columns

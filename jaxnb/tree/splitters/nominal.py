@@ -9,7 +9,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Int, UInt
 
-from jaxnb.core.arrays import DROP, IN_BOUNDS, running_sum, take
+from jaxnb.kernels.gathers import DROP, IN_BOUNDS, take
+from jaxnb.kernels.scans import running_sum
 from jaxnb.tree.model import WORD_BITS, pack_levels, words_for
 from jaxnb.tree.splitters.columns import NominalGroup
 from jaxnb.tree.splitters.search import Found, Histogram, Levels, Search

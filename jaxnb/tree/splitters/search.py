@@ -11,10 +11,11 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped, UInt
 
-from jaxnb.core.arrays import midpoint, take
+from jaxnb.core.arithmetic import midpoint
 from jaxnb.core.dataset import NO_COLUMN, Dataset
-from jaxnb.core.packing import Packed, pack
-from jaxnb.core.precision import real
+from jaxnb.kernels.gathers import take
+from jaxnb.kernels.packing import Packed, pack
+from jaxnb.kernels.precision import real
 from jaxnb.tree.batch import Batch
 from jaxnb.tree.criterion import Criterion
 from jaxnb.tree.model import Splits, words_for

@@ -8,8 +8,10 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxnb.core.arrays import IN_BOUNDS, apart, flat_index, sum_before_in_segment, take
-from jaxnb.core.precision import real
+from jaxnb.kernels.gathers import IN_BOUNDS, flat_index, take
+from jaxnb.kernels.loops import apart
+from jaxnb.kernels.precision import real
+from jaxnb.kernels.scans import sum_before_in_segment
 from jaxnb.tree.batch import Chunk
 from jaxnb.tree.criterion import Term
 from jaxnb.tree.splitters.columns import SortedColumns

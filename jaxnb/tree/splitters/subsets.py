@@ -9,18 +9,13 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.arrays import (
-    first_best,
-    ratio,
-    repeat,
-    sum_over,
-    take,
-    when,
-    zeros_like,
-)
-from jaxnb.core.platform import at_once, on_accelerator
-from jaxnb.core.precision import real
-from jaxnb.core.sorting import argsort_columns
+from jaxnb.core.arithmetic import ratio
+from jaxnb.kernels.gathers import take, zeros_like
+from jaxnb.kernels.loops import repeat, when
+from jaxnb.kernels.platform import at_once, on_accelerator
+from jaxnb.kernels.precision import real
+from jaxnb.kernels.scans import first_best, sum_over
+from jaxnb.kernels.sorting import argsort_columns
 from jaxnb.tree.batch import Batch
 from jaxnb.tree.criterion import Target
 from jaxnb.tree.splitters.binned import best_prefix

@@ -1,0 +1,1 @@
+"""Posteriors given evidence: exact ones by variable elimination, and estimates by sampling."""

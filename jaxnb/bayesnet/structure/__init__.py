@@ -1,0 +1,1 @@
+"""Learning a network's edges from a table."""

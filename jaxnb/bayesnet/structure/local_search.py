@@ -1,0 +1,261 @@
+"""Local search for a network's edges: hill climbing, and tabu search.
+
+A search has rounds. Each makes the best move that is not tabu, until so many in a row have found no
+better graph. Hill climbing is one round without patience. Tabu search goes on downhill, and in some
+rounds lowers the penalty: a denser graph has more edges that can be reversed for free, after which
+others become needless.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Int, Real
+
+from jaxnb.bayesnet.structure.edges import ROUNDING_ERROR, Rows, Worth
+from jaxnb.bayesnet.structure.moves import ADD, REVERSE, Limits, allowed_moves, gains_of_moves
+from jaxnb.bayesnet.structure.parent_gains import worth_of_parents
+from jaxnb.core.host import as_jax
+from jaxnb.core.pytree import pytree, static
+from jaxnb.core.schedule import Loop, Progress, Schedule
+from jaxnb.kernels.precision import as_real, real
+
+_RELATIVE_ROUNDING_ERROR = 1e-5
+# With missing values, moves are scored on different rows and could go round in a circle.
+_MOST_MOVES_PER_VARIABLE = 20
+_USUAL_STEPS_PER_VARIABLE = 3
+_REMEMBERED = 8  # sets of parents, for each child
+_MOST_ROUNDS = 5
+
+
+class Method(NamedTuple):
+    """The rounds of a search. They are data, so all methods share a program.
+
+    Attributes:
+        factors: On the penalty, in each round.
+        patience: How many moves in a row may find nothing better, in each round.
+        tenure: For so many moves after one, the same pair of variables is tabu.
+    """
+
+    factors: Float[Array, " rounds"]
+    patience: Int[Array, " rounds"]
+    n_rounds: Int[ArrayLike, ""]
+    tenure: Int[ArrayLike, ""]
+
+    @classmethod
+    def of(cls, factors: list[float], patience: list[int], tenure: int) -> "Method":
+        all_factors = as_jax(np.resize(factors, _MOST_ROUNDS).astype(np.float32))
+        all_patience = as_jax(np.resize(patience, _MOST_ROUNDS).astype(np.int32))
+        return cls(all_factors, all_patience, len(factors), tenure)
+
+
+METHODS = {
+    "hill-climb": Method.of(factors=[1], patience=[0], tenure=0),
+    "tabu": Method.of(factors=[1, 0.25, 1, 0.25, 1], patience=[20, 5, 20, 5, 20], tenure=20),
+}
+
+
+@pytree
+class Search:
+    """What a search is given.
+
+    Attributes:
+        n_variables: How many are not padding. A padded variable has one state.
+        n_rows: How many are not padding.
+        table_size: No edge is added that makes a table of more cells.
+    """
+
+    rows: Rows
+    penalty: Real[ArrayLike, ""]
+    limits: Limits
+    method: Method
+    n_variables: Int[ArrayLike, ""]
+    n_rows: Int[ArrayLike, ""]
+    table_size: int = static()
+
+
+class _Memory(NamedTuple):
+    """Each child's latest sets of parents, to which tabu search keeps coming back."""
+
+    parents: Bool[Array, "children remembered parents"]
+    worth: Float[Array, "children remembered 2 parents"]
+    n_seen: Int[Array, " children"]
+
+
+class _Walk(NamedTuple):
+    """The graph so far, and how it came about.
+
+    Attributes:
+        below_best: How far its score lies below that of the `best` graph.
+        below_top: The same for the best of this round, at this round's penalty.
+        moved_at: When each pair was last changed.
+        n_idle: How many moves in a row have found nothing better.
+    """
+
+    edges: Bool[Array, "children parents"]
+    best: Bool[Array, "children parents"]
+    below_best: Float[Array, ""]
+    below_top: Float[Array, ""]
+    moved_at: Int[Array, "children parents"]
+    n_moves: Int[Array, ""]
+    n_idle: Int[Array, ""]
+    round: Int[Array, ""]
+
+
+class _Searching(NamedTuple):
+    """A search in progress.
+
+    Attributes:
+        worth: Of each edge, beside the child's other parents.
+        stale: Its first `n_stale` are the variables whose parents changed since `worth` was found.
+    """
+
+    walk: _Walk
+    worth: Worth
+    memory: _Memory
+    stale: Int[Array, " queue"]
+    n_stale: Int[Array, ""]
+    progress: Progress
+
+
+def _start(search: Search) -> _Searching:
+    size = len(search.rows.n_states)
+    zero = as_real(0)
+    none = jnp.int32(0)
+    edges = jnp.asarray(search.limits.required)
+    long_ago = jnp.full((size, size), -1 - search.method.tenure, jnp.int32)
+    nothing = jnp.zeros((size, size), real())
+    return _Searching(
+        walk=_Walk(edges, edges, zero, zero, long_ago, none, none, none),
+        worth=Worth(gain=nothing - jnp.inf, cost=nothing),
+        memory=_Memory(
+            parents=jnp.ones((size, _REMEMBERED, size), bool),  # no child is its own parent
+            worth=jnp.zeros((size, _REMEMBERED, 2, size), real()),
+            n_seen=jnp.zeros(size, jnp.int32),
+        ),
+        stale=jnp.arange(size + 1, dtype=jnp.int32),  # at least two long, for a move's ends
+        n_stale=jnp.int32(search.n_variables),
+        progress=Progress(is_done=jnp.bool(False), work=zero, share=zero),
+    )
+
+
+def _step(search: Search, state: _Searching) -> _Searching:
+    """Score the parents of one stale variable. After the last, make a move."""
+    n_stale = state.n_stale - 1
+    child = state.stale[n_stale]
+    of_parents, memory, is_new = _recalled_or_scored(search, state, child)
+    gain, cost = of_parents
+    worth = Worth(state.worth.gain.at[child].set(gain), state.worth.cost.at[child].set(cost))
+
+    def stay() -> tuple[_Walk, Int[Array, " 2"], Int[Array, ""]]:
+        return state.walk, state.stale[:2], n_stale
+
+    walk, ends, n_stale = lax.cond(n_stale > 0, stay, partial(_moved, search, state.walk, worth))
+
+    method = search.method
+    n_variables = as_real(search.n_variables)
+    work_of_step = n_variables * (as_real(search.n_rows) + search.table_size)
+    work = state.progress.work + is_new * work_of_step + float(len(gain)) ** 3 / 64
+    n_usual_steps = (_USUAL_STEPS_PER_VARIABLE - 1 + method.n_rounds) * n_variables
+    most_moves = _MOST_MOVES_PER_VARIABLE * n_variables * method.n_rounds + method.patience.sum()
+    progress = Progress(
+        is_done=(walk.round == method.n_rounds) | (walk.n_moves >= most_moves),
+        work=work,
+        share=jnp.minimum(work / (work_of_step * n_usual_steps), 0.99),
+    )
+    return _Searching(walk, worth, memory, state.stale.at[:2].set(ends), n_stale, progress)
+
+
+def _best(search: Search, state: _Searching) -> Bool[Array, "children parents"]:
+    return state.walk.best
+
+
+SEARCH = Loop(_start, _step, _best)
+
+
+def on_a_resample(
+    schedule: Schedule, search: Search, key: Array, number: Int[ArrayLike, ""]
+) -> Bool[Array, "children parents"]:
+    """The edges that the search finds in one resample of the bootstrap."""
+    weight = schedule.call(_resampled, search.rows.weight, key, number)
+    return schedule.loop(SEARCH, replace(search, rows=search.rows._replace(weight=weight)))
+
+
+def _resampled(
+    weight: Float[Array, " rows"], key: Array, number: Int[ArrayLike, ""]
+) -> Float[Array, " rows"]:
+    """Poisson's bootstrap, under which a row of weight 3 is three copies."""
+    return jax.random.poisson(jax.random.fold_in(key, number), weight).astype(weight.dtype)
+
+
+def _recalled_or_scored(
+    search: Search, state: _Searching, child: Int[Array, ""]
+) -> tuple[Float[Array, "2 parents"], _Memory, Bool[Array, ""]]:
+    """The worth of each variable as this child's parent; and whether the rows were counted."""
+    memory = state.memory
+    is_parent = state.walk.edges[child]
+    matches = (memory.parents[child] == is_parent).all(1)
+    is_new = ~matches.any()
+    place = jnp.where(is_new, memory.n_seen[child] % _REMEMBERED, matches.argmax())
+
+    def scored() -> Float[Array, "2 parents"]:
+        sizes = (search.n_variables, search.n_rows, search.table_size)
+        return jnp.stack(worth_of_parents(search.rows, child, is_parent, *sizes))
+
+    recalled = memory.worth[child, place]
+    worth = lax.cond(is_new, scored, lambda: recalled)
+    memory = _Memory(
+        parents=memory.parents.at[child, place].set(is_parent),
+        worth=memory.worth.at[child, place].set(worth),
+        n_seen=memory.n_seen.at[child].add(is_new),
+    )
+    return worth, memory, is_new
+
+
+def _moved(
+    search: Search, walk: _Walk, worth: Worth
+) -> tuple[_Walk, Int[Array, " 2"], Int[Array, ""]]:
+    """The walk after the best move, or at the start of the next round; and the stale variables."""
+    method = search.method
+    in_this_round = worth.net(search.penalty * method.factors[walk.round])
+    gains = gains_of_moves(in_this_round)
+    present_worth = jnp.abs(jnp.where(walk.edges, in_this_round, 0))
+    rounding_error = ROUNDING_ERROR + _RELATIVE_ROUNDING_ERROR * present_worth
+    gains = jnp.where(jnp.abs(gains) > rounding_error, gains, 0)
+
+    # A move that beats the round's best graph is never tabu. A useless edge is never added.
+    improves = gains > walk.below_top + rounding_error
+    is_free = walk.n_moves - walk.moved_at > method.tenure
+    is_patient = walk.n_idle < method.patience[walk.round]
+    is_useless = (jnp.arange(3)[:, None, None] == ADD) & (gains <= 0)
+    is_wanted = improves | (is_free & is_patient & ~is_useless)
+    gains = jnp.where(allowed_moves(search.limits, walk.edges) & is_wanted, gains, -jnp.inf)
+
+    # Of moves that only rounding error tells apart, the first is taken.
+    top = gains.max()
+    is_best = gains >= top - _RELATIVE_ROUNDING_ERROR * jnp.abs(top)
+    chosen = move, child, parent = jnp.unravel_index(is_best.argmax(), gains.shape)
+    edges = walk.edges.at[child, parent].set(move == ADD).at[parent, child].set(move == REVERSE)
+    below_best = walk.below_best - gains_of_moves(worth.net(search.penalty))[chosen]
+    is_record = below_best < -rounding_error[child, parent]
+    moved = _Walk(
+        edges=edges,
+        best=jnp.where(is_record, edges, walk.best),
+        below_best=jnp.maximum(below_best, 0),
+        below_top=jnp.maximum(walk.below_top - gains[chosen], 0),
+        moved_at=walk.moved_at.at[(child, parent), (parent, child)].set(walk.n_moves),
+        n_moves=walk.n_moves + 1,
+        n_idle=jnp.where(improves[chosen], 0, walk.n_idle + 1),
+        round=walk.round,
+    )
+    next_round = walk._replace(below_top=as_real(0), n_idle=jnp.int32(0), round=walk.round + 1)
+
+    can_move = jnp.isfinite(top)
+    n_stale = 1 + (can_move & (move == REVERSE))  # the child's parents, and then also the parent's
+    ends = jnp.stack([child, parent]).astype(jnp.int32)
+    return jax.tree.map(partial(jnp.where, can_move), moved, next_round), ends, jnp.int32(n_stale)

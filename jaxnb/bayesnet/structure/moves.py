@@ -1,0 +1,94 @@
+"""The moves of a search for edges: adding, removing or reversing one."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Integer
+
+from jaxnb.bayesnet.structure.edges import check_variables
+from jaxnb.core.options.checks import check_integer
+from jaxnb.core.options.spelling import spelt
+from jaxnb.kernels.precision import real
+
+ADD = 0
+REMOVE = 1
+REVERSE = 2
+
+
+class Limits(NamedTuple):
+    """The edges that a search must keep, those that it must not add, and how many it may."""
+
+    required: Bool[Array, "children parents"]
+    forbidden: Bool[Array, "children parents"]
+    max_parents: Integer[ArrayLike, ""]
+
+    @classmethod
+    def checked(
+        cls,
+        n_variables: int,
+        required: Sequence[Sequence[int]],
+        forbidden: Sequence[Sequence[int]],
+        max_parents: int | None,
+    ) -> "Limits":
+        """From pairs (parent, child), in NumPy arrays."""
+        check_variables("hill-climb", n_variables)
+        if max_parents is None:
+            max_parents = n_variables
+        check_integer("max_parents", max_parents, 0)
+        if set(map(tuple, required)) & set(map(tuple, forbidden)):
+            raise ValueError(f"an edge cannot be both {spelt('required')} and {spelt('forbidden')}")
+        is_required: Any = _as_matrix(required, n_variables)
+        is_forbidden: Any = _as_matrix(forbidden, n_variables)
+        return cls(is_required, is_forbidden, int(max_parents))
+
+
+def allowed_moves(
+    limits: Limits, edges: Bool[Array, "children parents"]
+) -> Bool[Array, "3 children parents"]:
+    """Those that keep within the limits, and make no cycle."""
+    has_room = edges.sum(1, keepdims=True) < limits.max_parents
+    may_add = ~edges & ~limits.forbidden & ~jnp.eye(len(edges), dtype=bool) & has_room
+    may_remove = edges & ~limits.required
+    descends_from = _transitive_closure(edges)
+    has_longer_path = (edges.astype(real()) @ descends_from.astype(real())) > 0
+    by_move = {
+        ADD: may_add & ~descends_from.T,
+        REMOVE: may_remove,
+        REVERSE: may_remove & may_add.T & ~has_longer_path,
+    }
+    return jnp.stack(list(by_move.values()))
+
+
+def gains_of_moves(worth: Float[Array, "children parents"]) -> Float[Array, "3 children parents"]:
+    """What each adds to the score. It is −∞ if the edge would make too large a table."""
+    removing = jnp.where(jnp.isfinite(worth), -worth, -jnp.inf)
+    by_move = {ADD: worth, REMOVE: removing, REVERSE: removing + worth.T}
+    return jnp.stack(list(by_move.values()))
+
+
+def _as_matrix(edges: Sequence[Sequence[int]], size: int) -> Bool[np.ndarray, "children parents"]:
+    matrix = np.zeros((size, size), bool)
+    for parent, child in edges:
+        matrix[child, parent] = True
+    return matrix
+
+
+class _Paths(NamedTuple):
+    found: Bool[Array, "descendants ancestors"]
+    has_grown: Bool[Array, ""]
+
+
+def _transitive_closure(
+    edges: Bool[Array, "children parents"],
+) -> Bool[Array, "descendants ancestors"]:
+    def double_length(paths: _Paths) -> _Paths:
+        matrix = paths.found.astype(real())
+        found = paths.found | (matrix @ matrix > 0)
+        return _Paths(found, has_grown=(found != paths.found).any())
+
+    start = _Paths(edges, has_grown=jnp.bool(True))
+    return lax.while_loop(lambda paths: paths.has_grown, double_length, start).found

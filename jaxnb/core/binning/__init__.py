@@ -1,0 +1,1 @@
+"""Cutting numeric columns into bins and intervals, and counting rows in them."""

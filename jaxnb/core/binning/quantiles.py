@@ -1,0 +1,305 @@
+"""Quantile bins for numeric columns. They use no labels or weights, so all folds can share them.
+
+A wide gap between values always gets an edge, so that a few rows far from the rest have a bin.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int, UInt
+
+from jaxnb.core.dataset import Sharding
+from jaxnb.kernels.gathers import DROP, IN_BOUNDS, take
+from jaxnb.kernels.loops import fold_chunks
+from jaxnb.kernels.platform import at_once
+from jaxnb.kernels.precision import real
+from jaxnb.kernels.scans import running_sum, sum_over
+from jaxnb.kernels.sorting import argsort_columns
+
+MOST_BINS = 2**16 - 1
+ALL_ROWS_SORTED = 2**16  # up to this many rows, a column of few values gets a bin for each
+_SAMPLE_PER_BIN = 64
+_STRETCHES = 16  # a gap is wide beside the sixteenth of the rows on one side of it
+_BINS_TO_A_GAP = 8  # at least
+_ROWS_OF_A_GLANCE = 2**10
+_GROUPS = 2**8  # of rows, each of which adds its extremes to the sample
+_CHUNKS_FUSED = 4
+_SIGNS = (1, -1, 1, -1)
+_EDGES_COMPARED = 32
+_CELLS_AT_ONCE = 2**18
+
+
+class Bins(NamedTuple):
+    """Each value's bin, or `n_bins` if it is missing; and each bin's least and greatest value."""
+
+    index: UInt[Array, "rows columns"]  # type: ignore[assignment]
+    low: Float[Array, "bins columns"]
+    high: Float[Array, "bins columns"]
+
+
+class _Binning(NamedTuple):
+    """Bins in the making. `low` is laid out as `_places` counts."""
+
+    index: UInt[Array, "rows columns"]  # type: ignore[assignment]
+    low: Float[Array, " places"]
+
+
+def quantile_bins(
+    x: Float[Array, "rows columns"], n_bins: int, sharding: Sharding | None = None
+) -> Bins:
+    n_rows, n_columns = x.shape
+    sample = _sample(x, n_bins, sharding)
+    edges = _upper_edges(sample, n_bins)
+    width = _width(edges)
+    chunk = min(n_rows, max(1, at_once(_CELLS_AT_ONCE) // n_columns))
+
+    def add_chunk(state: _Binning, start: Array, size: int) -> _Binning:
+        values = lax.dynamic_slice_in_dim(x, start, size)
+        is_missing = jnp.isnan(values)
+        values = jnp.where(is_missing, jnp.inf, values)  # which lowers no bin's least value
+        place = _places(edges, values)
+        bins = jnp.where(is_missing, n_bins, place % width).astype(jnp.uint16)
+        return _Binning(
+            index=lax.dynamic_update_slice_in_dim(state.index, bins, start, 0),
+            low=state.low.at[place].min(values, **IN_BOUNDS),
+        )
+
+    empty = _Binning(
+        index=jnp.zeros(x.shape, jnp.uint16),
+        low=jnp.full(n_columns * width, jnp.inf, real()),
+    )
+    binned = fold_chunks(add_chunk, empty, n_rows, chunk)
+    low = binned.low.reshape(n_columns, width).T[:n_bins]
+    if sharding is not None:
+        low = lax.pmin(low, sharding.axis)
+    greatest = jnp.where(jnp.isnan(sample), -jnp.inf, sample).max(0)
+    # An edge is one of the values, so it is the greatest in its bin.
+    high = jnp.concatenate([edges, greatest[None]])
+    below = jnp.pad(edges, ((1, 0), (0, 0)), constant_values=-jnp.inf)
+    return Bins(binned.index, low, jnp.where(high > below, high, -jnp.inf))
+
+
+def count_below(
+    edges: Float[Array, "edges columns"], values: Float[Array, "rows columns"]
+) -> Int[Array, "rows columns"]:
+    """How many of its column's ascending edges lie below each value: a faster `searchsorted`."""
+    return (_places(edges, values) % _width(edges)).astype(jnp.int32)
+
+
+def bin_of(edges: Float[Array, " edges"], values: Float[Array, " rows"]) -> Int[Array, " rows"]:
+    """`count_below` for one column, by halving alone: slower, but a much smaller program."""
+    n_edges = len(edges)
+
+    def halve(below: Array, step: Array) -> tuple[Array, None]:
+        more = lax.min(below + step, np.int32(n_edges))
+        return lax.select(take(edges, more - 1) < values, more, below), None
+
+    steps = 2 ** np.arange(n_edges.bit_length(), dtype=np.int32)[::-1]
+    return lax.scan(halve, jnp.zeros(len(values), jnp.int32), jnp.asarray(steps))[0]
+
+
+def bounds_of_bins(values: Float[Array, " rows"], n_bins: int, room: int) -> Float[Array, "2 room"]:
+    """The least value in or after each of a column's quantile bins, and the greatest in or before.
+
+    These are the bins of `quantile_bins`, for up to ALL_ROWS_SORTED rows, followed by empty ones.
+    """
+    ordered = _sorted(values)
+    n_present = jnp.isnan(ordered).argmax() + jnp.where(jnp.isnan(ordered[-1]), 0, len(values))
+    n_present = n_present.astype(jnp.int32)
+    bins = _bins_of_first_values(ordered, n_present, n_bins, otherwise=room)
+    position = lax.iota(np.int32, len(values))
+    first = jnp.full(room, n_present).at[bins].min(position, **DROP)
+
+    def skip_empty(following: Array, own: Array) -> tuple[Array, Array]:
+        return lax.min(following, own), jnp.stack([lax.min(following, own), following - 1])
+
+    places = lax.scan(skip_empty, n_present, first, reverse=True)[1].T
+    exists = (places >= 0) & (places < n_present)
+    beyond = np.array([[np.inf], [-np.inf]], np.float32)
+    return jnp.where(exists, ordered.at[places].get(mode="clip"), beyond)
+
+
+def _sorted(values: Float[Array, " rows"]) -> Float[Array, " rows"]:
+    """With NaN last. On a CPU, XLA sorts one array of integers much faster than anything else."""
+
+    def in_order(bits: Int[Array, " rows"]) -> Int[Array, " rows"]:
+        return lax.select(bits < 0, bits ^ np.int32(2**31 - 1), bits)
+
+    values = jnp.where(jnp.isnan(values), jnp.nan, jnp.where(values == 0, 0, values))
+    keys = lax.sort(in_order(lax.bitcast_convert_type(values, np.int32)), is_stable=False)
+    return lax.bitcast_convert_type(in_order(keys), np.float32)
+
+
+def _width(edges: Float[Array, "edges columns"]) -> int:
+    return 2 ** len(edges).bit_length()
+
+
+def _places(
+    edges: Float[Array, "edges columns"], values: Float[Array, "rows columns"]
+) -> UInt[Array, "rows columns"]:
+    """`count_below`, plus `_width` for each column before.
+
+    It compares with a few edges, and then halves what is left.
+    """
+    width = _width(edges)
+    n_edges, n_columns = edges.shape
+    edges = jnp.pad(edges, ((0, width - n_edges), (0, 0)), constant_values=jnp.inf)
+    span = max(width // _EDGES_COMPARED, 1)
+
+    def halve(place: Array, step: Array) -> tuple[Array, None]:
+        is_beyond = take(edges.T.ravel(), place + step - 1) < values
+        return place + jnp.where(is_beyond, step, 0), None
+
+    coarse = sum_over(lambda edge: (edge < values).astype(jnp.uint32), edges[span - 1 : -1 : span])
+    start = jnp.arange(n_columns, dtype=jnp.uint32) * width + coarse * span
+    steps = span >> jnp.arange(1, span.bit_length(), dtype=jnp.uint32)
+    return lax.scan(halve, start, steps)[0]
+
+
+def _sample(
+    x: Float[Array, "rows columns"], n_bins: int, sharding: Sharding | None
+) -> Float[Array, "sample columns"]:
+    """The same rows, however they are sharded. They include each column's extremes."""
+    size = max(_SAMPLE_PER_BIN * n_bins, ALL_ROWS_SORTED // 4)
+    n_rows = len(x) if sharding is None else sharding.n_rows
+    if n_rows <= max(size, ALL_ROWS_SORTED):
+        return x if sharding is None else lax.all_gather(x, sharding.axis, tiled=True)
+    # Multiples of the golden ratio spread evenly, and never fall in step with a cycle in the rows.
+    chosen = (np.arange(size) * (np.sqrt(5) - 1) / 2 % 1 * n_rows).astype(np.int64)
+    if sharding is None:
+        sample = x[chosen.astype(np.int32)]
+    else:
+        device = (chosen // len(x)).astype(np.int32)
+        row = (chosen % len(x)).astype(np.int32)
+        is_here = device == lax.axis_index(sharding.axis)
+        sample = lax.psum(jnp.where(is_here[:, None], x[row], 0), sharding.axis)
+    return jnp.concatenate([sample, _missed_by(sample, x, sharding)])
+
+
+def _missed_by(
+    sample: Float[Array, "sample columns"],
+    x: Float[Array, "rows columns"],
+    sharding: Sharding | None,
+) -> Float[Array, "extremes columns"]:
+    """Values that lie beyond the sample's, or in its widest gap; and NaN for want of more.
+
+    Rows are dealt into groups. Each gives its extremes, and what lies nearest the gap's middle.
+    """
+    middle = (_widest_gap(sample[:_ROWS_OF_A_GLANCE]) / 2).sum(0)
+
+    def signed(rows: Float[Array, "*some columns"]) -> list[Float[Array, "*some columns"]]:
+        """In four ways, each of which makes the value that it looks for the greatest."""
+        is_present = ~jnp.isnan(rows)
+        wanted = (is_present, is_present, rows <= middle, rows > middle)
+        pairs = zip(wanted, _SIGNS, strict=True)
+        return [jnp.where(is_wanted, sign * rows, -jnp.inf) for is_wanted, sign in pairs]
+
+    def with_rows(found: list[Array], rows: Float[Array, "some columns"]) -> list[Array]:
+        by_group = signed(rows.reshape(-1, *found[0].shape))
+        pairs = zip(found, by_group, strict=True)
+        return [jnp.where(new.max(0) > old, new.max(0), old) for old, new in pairs]
+
+    chunk = at_once(_GROUPS)
+    n_chunks = len(x) // chunk
+
+    def with_chunk(number: Int[Array, ""], found: list[Array]) -> list[Array]:
+        return with_rows(found, lax.dynamic_slice_in_dim(x, number * chunk, chunk))
+
+    rest = jnp.pad(
+        x[n_chunks * chunk :], ((0, chunk - len(x) % chunk), (0, 0)), constant_values=jnp.nan
+    )
+    of_groups = with_rows([jnp.full((_GROUPS, x.shape[1]), -jnp.inf, x.dtype)] * 4, rest)
+    if n_chunks:
+        of_groups = lax.fori_loop(0, n_chunks, with_chunk, of_groups, unroll=_CHUNKS_FUSED)
+    found = jnp.stack(of_groups)
+    if sharding is not None:
+        first_group = lax.axis_index(sharding.axis) * (len(x) % _GROUPS)
+        found = lax.pmax(jnp.roll(found, first_group, axis=1), sharding.axis)
+    known = jnp.stack([one.max(0, keepdims=True) for one in signed(sample)])
+    values = np.array(_SIGNS, np.float32)[:, None, None] * found
+    return lax.collapse(jnp.where(found > known, values, jnp.nan), 0, 2)
+
+
+def _widest_gap(x: Float[Array, "rows columns"]) -> Float[Array, "2 columns"]:
+    """The values on its two sides; NaN unless it is wide beside the spread of the column."""
+    column = jnp.arange(x.shape[1])
+    ordered = take(x, argsort_columns(x), column)
+    n_present = (~jnp.isnan(ordered)).sum(0)
+    margin = n_present // _STRETCHES**2
+    position = jnp.arange(1, len(x))[:, None]
+    is_inside = (position > margin) & (position < n_present - margin)
+    gaps = jnp.where(is_inside, ordered[1:] - ordered[:-1], 0)
+    ends = take(ordered, gaps.argmax(0) + np.arange(2)[:, None], column)
+    return jnp.where(gaps.max(0) > _least_gap(ordered, n_present), ends, jnp.nan)
+
+
+def _least_gap(
+    ordered: Float[Array, " rows *columns"], n_present: Int[Array, "*columns"]
+) -> Float[Array, "*columns"]:
+    """An eighth of the range of the central rows."""
+    stretch = n_present // _STRETCHES
+    low, high = _at(ordered, jnp.stack([stretch, n_present - 1 - stretch]), n_present)
+    return (high - low) / 8
+
+
+def _at(
+    ordered: Float[Array, " rows *columns"],
+    position: Int[Array, " some *columns"],
+    n_present: Int[Array, "*columns"],
+) -> Float[Array, " some *columns"]:
+    """The nearest value that is present."""
+    position = jnp.clip(position, 0, jnp.maximum(n_present - 1, 0))
+    return take(ordered, position, *map(jnp.arange, ordered.shape[1:]))
+
+
+def _upper_edges(x: Float[Array, "rows columns"], n_bins: int) -> Float[Array, "edges columns"]:
+    """The greatest value of each bin but the last."""
+    column = jnp.arange(x.shape[1])
+    ordered = take(x, argsort_columns(x), column)
+    n_present = (~jnp.isnan(ordered)).sum(0)
+    bins = _bins_of_first_values(ordered, n_present, n_bins, otherwise=n_bins)
+    edges = jnp.full((n_bins - 1, x.shape[1]), -jnp.inf, real())
+    return lax.cummax(edges.at[bins, column].max(ordered, **DROP))
+
+
+def _bins_of_first_values(
+    ordered: Float[Array, " rows *columns"],
+    n_present: Int[Array, "*columns"],
+    n_bins: int,
+    otherwise: int,
+) -> Int[Array, " rows *columns"]:
+    """The bin of each sorted value; `otherwise` where it repeats the last, or is missing."""
+    position = lax.broadcasted_iota(np.int32, ordered.shape, 0)
+    previous = lax.concatenate([jnp.full_like(ordered[:1], jnp.nan), ordered[:-1]], 0)
+    is_new = (position < n_present) & (ordered != previous)
+    follows_gap = is_new & _follows_a_wide_gap(ordered, previous, n_present)
+    counts = running_sum(jnp.stack([is_new, follows_gap], axis=1).astype(jnp.int32))
+    rank = counts[:, 0] - 1
+    n_distinct = rank[-1] + 1
+    # Half by rows and half by distinct values, so that one frequent value cannot waste most bins.
+    progress = (position / n_present + rank / n_distinct) / 2
+    by_quantile = (progress * n_bins).astype(jnp.int32)
+    # For each gap, one edge elsewhere is given up; not the median's, which often matters.
+    n_gaps = jnp.minimum(counts[:, 1], n_bins // _BINS_TO_A_GAP)
+    n_given_up = lax.div(by_quantile * n_gaps[-1] + 3 * n_bins // 8, np.int32(n_bins))
+    bins = jnp.where(n_distinct <= n_bins, rank, by_quantile + n_gaps - n_given_up)
+    return jnp.where(is_new, bins, otherwise)
+
+
+def _follows_a_wide_gap(
+    ordered: Float[Array, " rows *columns"],
+    previous: Float[Array, " rows *columns"],
+    n_present: Int[Array, "*columns"],
+) -> Bool[Array, " rows *columns"]:
+    position = lax.broadcasted_iota(np.int32, ordered.shape, 0)
+    stretch = n_present // _STRETCHES
+    before = previous - _at(ordered, position - 1 - stretch, n_present)
+    after = _at(ordered, position + stretch, n_present) - ordered
+    # Near an end of the column, only the other side has a whole stretch to compare with.
+    before = jnp.where(position > stretch, before, jnp.inf)
+    after = jnp.where(position + stretch < n_present, after, jnp.inf)
+    return ordered - previous > jnp.maximum(
+        jnp.minimum(before, after), _least_gap(ordered, n_present)
+    )

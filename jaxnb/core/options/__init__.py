@@ -1,0 +1,1 @@
+"""Declaring options, checking them, and naming them in messages."""

@@ -1,0 +1,1 @@
+"""Folds, the scores of held-out rows, and the search for the best penalty."""

@@ -1,0 +1,1 @@
+"""Cutting a grown tree back, and shrinking its class shares."""
