@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Python compiles only the modules that it imports, and then keeps them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint experiments docs
+.PHONY: demo test lint experiments docs
 
 demo: .venv/.installed
 	$(BIN)/jaxnb fit jaxnb/data/votes.csv --target party
@@ -12,11 +12,8 @@ demo: .venv/.installed
 	@echo "To compare all four families: $(BIN)/jaxnb compare jaxnb/data/votes.csv --target party --report report.html"
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal -m 'not long'
+	$(BIN)/pytest -n 2 --dist worksteal
 	XLA_FLAGS= $(BIN)/pytest -n 2 --dist worksteal -m optimised
-
-test-all: test
-	$(BIN)/pytest -n 2 --dist worksteal -m long
 
 experiments: .venv/.installed
 	for name in xor protocols votes missing_values cart independence bootstrap forest boosting smoothing mislabelled many_hosts; do \

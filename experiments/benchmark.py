@@ -15,6 +15,7 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -127,19 +128,16 @@ def predict_one(scale: float) -> Contest:
 @case
 def tree_large(scale: float) -> Contest:
     """1,000,000 × 28, depth 10, 256 bins."""
-    from lightgbm import LGBMClassifier
-
     table = clusters(1e6 * scale)
     ours = jaxnb.TreeClassifier(max_depth=10, prune=None, max_surrogates=0)
-    peer = LGBMClassifier(
-        n_estimators=1,
-        max_depth=10,
-        num_leaves=1024,
-        min_child_samples=1,
-        learning_rate=1,
-        verbose=-1,
-    )
-    return Contest(fitting(ours, *table), fitting(peer, *table), "LightGBM")
+
+    def peer() -> Callable[[], float]:
+        from lightgbm import LGBMClassifier
+
+        sizes = {"n_estimators": 1, "max_depth": 10, "num_leaves": 1024, "min_child_samples": 1}
+        return fitting(LGBMClassifier(**sizes, learning_rate=1, verbose=-1), *table)()
+
+    return Contest(fitting(ours, *table), peer, "LightGBM")
 
 
 @case
@@ -269,17 +267,20 @@ def network_large(scale: float) -> Contest:
 
 
 def posteriors(net: jaxnb.BayesNet, n_rows: int) -> Contest:
-    import pyagrum
-
     truth = net.sample(n_rows)
     hidden = np.random.default_rng(0).random(truth.shape) < 0.7
     rows = {
         name: np.where(hidden[:, i], None, truth[name].to_numpy())
         for i, name in enumerate(truth.columns)
     }
-    with TemporaryDirectory() as folder:
-        net.write(path := f"{folder}/network.bif")
-        engine = pyagrum.LazyPropagation(pyagrum.loadBN(path))
+
+    @cache
+    def peer_engine() -> Any:
+        import pyagrum
+
+        with TemporaryDirectory() as folder:
+            net.write(path := f"{folder}/network.bif")
+            return pyagrum.LazyPropagation(pyagrum.loadBN(path))
 
     def accuracy(shares: Any) -> Callable[[], float]:
         return lambda: np.mean(
@@ -287,6 +288,7 @@ def posteriors(net: jaxnb.BayesNet, n_rows: int) -> Contest:
         )
 
     def by_peer(row: int) -> np.ndarray:
+        engine = peer_engine()
         engine.setEvidence({name: values[row] for name, values in rows.items() if values[row]})
         return {name: engine.posterior(name) for name in rows}["v0"].toarray()
 

@@ -13,12 +13,12 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxnb import selection
-from jaxnb.core.conventions import numpy_promotion
 from jaxnb.core.dataset import Dataset, Sharding
 from jaxnb.core.scoring.folds import Masks
 from jaxnb.core.scoring.metrics import ACCURACY, Scoring
 from jaxnb.core.scoring.scores import Scores
-from jaxnb.kernels.platform import current_mesh, in_form, is_wide_on
+from jaxnb.kernels.platform import in_form, uses_accelerator_forms
+from jaxnb.kernels.precision import numpy_promotion
 from jaxnb.selection import Candidates, Family, SearchResult
 
 __all__ = ["cross_validate", "fit", "search"]
@@ -134,6 +134,12 @@ def search(
     return _run_on(mesh, searched, config, data, masks, key)
 
 
+def current_mesh() -> Mesh:
+    """That of `jax.set_mesh`, which may be empty."""
+    with jax.core.eval_context():  # JAX refuses to tell while it traces
+        return jax.sharding.get_mesh()
+
+
 def mesh_of(mesh: Mesh | None = None, n_devices: int | None = None) -> Mesh:
     """The same devices along one axis; by default those of the current mesh, or else all."""
     mesh = current_mesh() if mesh is None else mesh
@@ -200,10 +206,10 @@ def on_each_device(
     Each argument is sharded along its axis in `row_axes`, or copied if that is None.
     """
     specs = tuple(PartitionSpec() if axis is None else rows_along(axis) for axis in row_axes)
-    is_wide = is_wide_on(mesh.devices.flat[0])
+    for_accelerator = uses_accelerator_forms(mesh.devices.flat[0].platform)
 
     def in_its_form(*arguments: Any) -> Any:
-        with in_form(is_wide), numpy_promotion():
+        with in_form(for_accelerator), numpy_promotion():
             return function(*arguments)
 
     return jax.shard_map(

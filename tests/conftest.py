@@ -1,7 +1,6 @@
 import gc
 import os
 from importlib.resources import files
-from pathlib import Path
 
 import jax
 import pandas as pd
@@ -35,20 +34,10 @@ def pytest_configure():
         f"--{name}={str(value).lower()}" for name, value in compiler_options(Level.NONE).items()
     ]
     os.environ.setdefault("XLA_FLAGS", " ".join(flags))
-    os.environ.setdefault("JAXNB_WIDE", "0")  # test_platforms.py traces the other forms
     jax.config.update("jax_num_cpu_devices", 4)
     # Noting each operation's traceback, and collecting garbage, take a quarter of the tracing.
     jax.config.update("jax_traceback_in_locations_limit", 0)
     gc.set_threshold(200_000, 20, 20)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    lines = (Path(__file__).parent / "long.txt").read_text(encoding="utf-8").splitlines()
-    starts = tuple(f"tests/{line}" for line in lines if not line.startswith("#"))
-    for item in items:
-        if item.nodeid.startswith(starts):
-            item.add_marker("long")
 
 
 def example(name):

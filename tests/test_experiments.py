@@ -39,9 +39,11 @@ def test_none_is_left_out():
     others = {
         "accelerator",
         "accuracy",
+        "batches",
         "benchmark",
         "cart",
         "common",
+        "launches",
         "many_hosts",
         "scaling",
         "starting",

@@ -107,3 +107,59 @@ def test_a_dataset_in_place_of_rows_is_named(family):
     model = family.fit(FAMILIES[family][0], data := tables.dataset(0), KEY)
     with pytest.raises(ValueError, match=r"pass data\.x"):
         family.predict_proba(model, data)
+
+
+@each_family
+def test_a_batch_of_models_is_named_where_one_is_expected(family):
+    model = family.fit(FAMILIES[family][0], data := tables.dataset(0), KEY)
+    with pytest.raises(ValueError, match=r"shape \(2,\).*vmap"):
+        family.predict_proba(jax.tree.map(lambda array: np.stack([array] * 2), model), data.x)
+
+
+@each_family
+def test_a_dataset_without_labels_is_named(family):
+    with pytest.raises(ValueError, match="no labels"):
+        family.fit(FAMILIES[family][0], Dataset.from_arrays(np.eye(3)), KEY)
+
+
+@each_family
+@pytest.mark.parametrize("n_levels", [(0, 0), (3, 3)])
+def test_a_model_has_no_empty_array(family, n_levels):
+    """Orbax refuses those."""
+    data = tables.dataset(0, n_levels=n_levels)
+    config = replace(FAMILIES[family][0], flag_holes=False) if family is mlp else family.Config()
+    assert all(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(family.fit, config, data, KEY)))
+
+
+@each_family
+def test_an_export_that_takes_a_model_can_be_serialised(family):
+    model = family.fit(FAMILIES[family][0], data := tables.dataset(0), KEY)
+    exported = jax.export.export(jax.jit(family.predict_proba))(model, data.x)
+    shares = jax.export.deserialize(exported.serialize()).call(model, data.x)
+    np.testing.assert_allclose(shares, family.predict_proba(model, data.x), atol=1e-6)
+
+
+def test_an_export_that_takes_a_network_can_be_serialised():
+    network = bayesnet.Network(
+        ([0.8, 0.2], [[0.75, 0.25], [0, 1.0]]), bayesnet.Graph((2, 2), ((), (0,)))
+    )
+    exported = jax.export.export(bayesnet.log_evidence)(network, np.array([-1, 1]))
+    found = jax.export.deserialize(exported.serialize()).call(network, np.array([-1, 1]))
+    assert np.exp(found) == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize(
+    ("family", "formula"),
+    [
+        (mlp, "jaxnb.mlp.descent.backprop"),
+        (tree, "jaxnb.tree.criterion.gain"),
+        (naive_bayes, "jaxnb.naive_bayes.model.column_gain"),
+    ],
+)
+def test_a_fit_runs_the_public_formula(family, formula, monkeypatch):
+    module, name = formula.rsplit(".", 1)
+    assert getattr(sys.modules[module], name) is getattr(family, name)
+    monkeypatch.setattr(formula, lambda *_: 1 / 0)
+    data = tables.dataset(0, rows=37)  # a shape that no other test has traced
+    with pytest.raises(ZeroDivisionError):
+        jax.eval_shape(family.fit, family.Config(), data, KEY)

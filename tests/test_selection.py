@@ -1,13 +1,12 @@
 from dataclasses import replace
-from functools import partial
 
 import jax
 import numpy as np
 import pytest
 
 from jaxnb import Dataset, TreeClassifier, naive_bayes, parallel, selection, tree
-from jaxnb.core.schedule import TRACED
-from jaxnb.tree.tuning import search as search_penalty
+from jaxnb.core.scoring.search import search
+from jaxnb.tree.task import Choices, tree_task
 from tests import tables
 
 KEY = jax.random.key(0)
@@ -122,7 +121,9 @@ def test_the_estimator_a_search_and_one_traced_program_choose_alike(losses):
     estimator = TreeClassifier(loss_matrix=losses).fit(x, y)
     grid = {"penalty": estimator.cv_results_["penalty"]}
     assert selection.search(tree, config, grid, data, masks).best.penalty == estimator.penalty_
-    curve = jax.jit(partial(search_penalty, TRACED))(config, data, masks).curve
+    curve = jax.jit(
+        lambda: search(tree_task(config, data, masks=masks, choices=Choices(True)))
+    )().curve
     assert curve.penalties[curve.best] == pytest.approx(estimator.penalty_, rel=1e-5)
 
 

@@ -1,7 +1,8 @@
 """Bayesian networks over discrete variables: inference, learning, and a classifier."""
 
-from jaxnb.bayesnet.classifiers.classify import Model, fit, predict_log_proba, predict_proba
 from jaxnb.bayesnet.classifiers.config import Config
+from jaxnb.bayesnet.classifiers.fitting import fit
+from jaxnb.bayesnet.classifiers.model import Model, predict_log_proba, predict_proba
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.inference.queries import (
     joint_posterior,

@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from jaxnb.core.options.checks import check_integer
+from jaxnb.core.pytree import exportable
 
 
 class _Visit(NamedTuple):
@@ -16,6 +17,7 @@ class _Visit(NamedTuple):
     from_child: bool
 
 
+@exportable
 @dataclass(frozen=True)
 class Graph:
     """The variables of a network, numbered from 0, and its edges.

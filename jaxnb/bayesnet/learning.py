@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Float, Int, Real
+from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.bayesnet.graph import Graph, families_of
 from jaxnb.bayesnet.inference.elimination import expected_counts
@@ -23,7 +23,7 @@ from jaxnb.bayesnet.network import (
 )
 from jaxnb.core.conventions import formula, kernel
 from jaxnb.core.options.checks import check_integer
-from jaxnb.core.schedule import Loop, Progress
+from jaxnb.core.solver import Solver
 from jaxnb.core.statistics.counts import count_cells
 from jaxnb.core.statistics.dirichlet import check_estimate, log_probability, pseudo_count, smoothed
 from jaxnb.kernels.precision import as_real, real
@@ -183,23 +183,21 @@ class Problem(NamedTuple):
     max_steps: Int[ArrayLike, ""]
 
 
-class _Climb(NamedTuple):
+class Climb(NamedTuple):
     """EM in progress. Before its last step, `objective` was ln(likelihood · prior)."""
 
     tables: Float[Array, " cells"]
     n_steps: Int[Array, ""]
     log_likelihood: Float[Array, ""]
     objective: Float[Array, ""]
-    progress: Progress
+    is_done: Bool[Array, ""]
 
 
-def _start_em(problem: Problem) -> _Climb:
-    zero = as_real(0)
-    progress = Progress(is_done=jnp.bool(False), work=zero, share=zero, loss=zero)
-    return _Climb(problem.tables, jnp.int32(0), zero, as_real(-jnp.inf), progress)
+def init(problem: Problem) -> Climb:
+    return Climb(problem.tables, jnp.int32(0), as_real(0), as_real(-jnp.inf), jnp.bool(False))
 
 
-def _em_step(problem: Problem, state: _Climb) -> _Climb:
+def step(problem: Problem, state: Climb) -> Climb:
     steps = problem.steps
     counts, log_likelihood = expected_counts(
         steps, state.tables, problem.x, problem.weight, problem.n_rows
@@ -209,24 +207,17 @@ def _em_step(problem: Problem, state: _Climb) -> _Climb:
     objective = log_likelihood + log_prior
 
     n_steps = state.n_steps + 1
-    total_weight = problem.weight.sum()
-    has_gained = objective - state.objective > problem.tolerance * total_weight
-    work = as_real(problem.n_rows) * steps.n_steps * steps.width
-    progress = Progress(
-        is_done=(n_steps >= problem.max_steps) | ~has_gained,
-        work=state.progress.work + work,
-        share=as_real(n_steps / problem.max_steps),
-        loss=-log_likelihood / total_weight,
-    )
+    has_gained = objective - state.objective > problem.tolerance * problem.weight.sum()
+    is_done = (n_steps >= problem.max_steps) | ~has_gained
     tables = problem.distributions.estimated(counts, problem.added)
-    return _Climb(tables, n_steps, log_likelihood, objective, progress)
+    return Climb(tables, n_steps, log_likelihood, objective, is_done)
 
 
-def _tables_of_em(problem: Problem, state: _Climb) -> Float[Array, " cells"]:
+def finish(problem: Problem, state: Climb) -> Float[Array, " cells"]:
     return state.tables
 
 
-EM = Loop(_start_em, _em_step, _tables_of_em)
+EM = Solver(init, step, finish)
 
 
 @partial(jax.jit, static_argnames="max_steps")
@@ -239,22 +230,22 @@ def _run_em(
     tolerance: Real[Array, ""],
     max_steps: int,
 ) -> tuple[Network, Float[Array, " max_steps"]]:
-    """Unlike a Schedule's loop, this keeps the curve, and lets forward derivatives through."""
+    """Unlike `solve`, this keeps the curve, and lets forward derivatives through."""
     graph = network.graph
     steps = layout_for(graph, families_of(graph)).steps_for(len(x))
     tables = flat_tables(network).astype(real())
     distributions = Distributions.of(graph)
     problem = Problem(steps, distributions, tables, x, weight, len(x), added, tolerance, max_steps)
 
-    def step(
-        so_far: tuple[_Climb, Float[Array, " max_steps"]],
-    ) -> tuple[_Climb, Float[Array, " max_steps"]]:
+    def step_and_note(
+        so_far: tuple[Climb, Float[Array, " max_steps"]],
+    ) -> tuple[Climb, Float[Array, " max_steps"]]:
         before, curve = so_far
-        state = _em_step(problem, before)
+        state = step(problem, before)
         return state, curve.at[before.n_steps].set(state.log_likelihood)
 
-    start = (_start_em(problem), jnp.full(max_steps, jnp.nan, real()))
-    end, curve = lax.while_loop(lambda so_far: ~so_far[0].progress.is_done, step, start)
+    start = (init(problem), jnp.full(max_steps, jnp.nan, real()))
+    end, curve = lax.while_loop(lambda so_far: ~so_far[0].is_done, step_and_note, start)
     return Network(split_tables(end.tables, graph), graph), curve
 
 

@@ -73,7 +73,7 @@ def evaluate(
 def _losses(text: str, classifier: "Classifier") -> "np.ndarray | None":
     from jaxnb.cli.model_flags import offered, parsed
     from jaxnb.tree import Config
-    from jaxnb.tree.fitting import losses_for
+    from jaxnb.tree.task import losses_for
 
     config = Config(**parsed({"loss_matrix": text}, offered("tree")))
     return losses_for(config, len(classifier.schema.classes))

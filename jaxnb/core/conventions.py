@@ -1,12 +1,11 @@
 """What makes a function of the core at home in any JAX program, written once for all of them.
 
 The formulas inside broadcast and mix types as NumPy does, whatever the caller's own rules are. A
-function computes in the precision of its table or model, in the forms that suit the platform, and
-on whole arrays even if they came sharded.
+function computes in the precision of its table or model, and on whole arrays even if they came
+sharded.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
@@ -17,18 +16,11 @@ from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.options.declarations import Options
-from jaxnb.kernels.platform import by_platform, in_form, settled_form
-from jaxnb.kernels.precision import computing_in, is_float, precision_of, real
+from jaxnb.kernels.precision import computing_in, is_float, numpy_promotion, precision_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROWS_OF_A_SYMBOLIC_CHUNK = 256
-
-
-@contextmanager
-def numpy_promotion() -> Iterator[None]:
-    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-        yield
 
 
 def formula(function: Function) -> Function:
@@ -47,6 +39,7 @@ def kernel(function: Function) -> Function:
 
     @wraps(function)
     def wrapped(*arguments: Any, **keywords: Any) -> Any:
+        _check_arguments([*arguments, *keywords.values()])
         dtype = _precision_for([*arguments, *keywords.values()])
         leaves, structure = jax.tree.flatten((arguments, keywords))
         leaves = [leaf.astype(dtype) if is_float(leaf) else leaf for leaf in leaves]
@@ -56,9 +49,8 @@ def kernel(function: Function) -> Function:
             given = dict(zip(places, arrays, strict=True))
             all_leaves = map(given.get, range(len(leaves)), leaves)
             arguments, keywords = jax.tree.unflatten(structure, all_leaves)
-            call = partial(function, *arguments, **keywords)
             with numpy_promotion(), computing_in(dtype):
-                return by_platform(cpu=call, accelerator=call)
+                return function(*arguments, **keywords)
 
         arrays = [leaves[place] for place in places]
         return _on_a_mesh(of_arrays, arrays, [PartitionSpec()] * len(arrays), PartitionSpec())
@@ -85,16 +77,20 @@ def row_kernel(function: Function) -> Function:
     return cast(Function, wrapped)
 
 
-def in_this_context(function: Function) -> Function:
-    """For a rule of `vmap` or `jvp`, which JAX traces after the kernel has returned."""
-    dtype = real()
-    form = settled_form()
+def _check_arguments(arguments: list[Any]) -> None:
+    for argument in arguments:
+        if isinstance(argument, Dataset) and not argument.n_classes:
+            raise ValueError("this Dataset has no labels; give `from_arrays` y and n_classes")
+        refuse_batch(argument)
 
-    def wrapped(*arguments: Any) -> Any:
-        with numpy_promotion(), computing_in(dtype), in_form(form):
-            return function(*arguments)
 
-    return cast(Function, wrapped)
+def refuse_batch(model: object) -> None:
+    """Else a batch of models would raise some error of broadcasting, or give nonsense."""
+    if shape := getattr(model, "batch_shape", ()):
+        raise ValueError(
+            f"this is a batch of models, of shape {shape}, where one is expected; "
+            "map the function over it, as in jax.vmap(function, (0, None))(models, x)"
+        )
 
 
 def _precision_for(arguments: list[Any]) -> Any:

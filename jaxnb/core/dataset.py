@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real, Shaped
 
 from jaxnb.core.options.checks import check_integer
-from jaxnb.core.pytree import pytree, static
+from jaxnb.core.pytree import exportable, pytree, static
 from jaxnb.kernels.precision import as_real, precision_of
 
 T = TypeVar("T")
@@ -21,11 +21,34 @@ NO_COLUMN = -1
 DOMINANCE = 10  # a row is dominant if it has so many times the weight of all ordinary rows
 
 
+@exportable
 class Sharding(NamedTuple):
     """The mesh axis that rows are sharded over, and how many there are in all, before padding."""
 
     axis: str
     n_rows: int
+
+
+@exportable
+class Extent(NamedTuple):
+    """The true size of a table, whose arrays may be padded so that tables can share a program.
+
+    Padding is absent data: rows of weight 0, columns of missing values, and levels and classes that
+    no row has. It follows the real rows, levels and classes, but may lie between the real columns.
+
+    Attributes:
+        n_levels: 0 for a numeric column, and NO_COLUMN for padding.
+    """
+
+    n_rows: Int[Array, ""] | int
+    n_columns: Int[Array, ""] | int
+    n_classes: Int[Array, ""] | int
+    n_levels: Int[Array | np.ndarray, " columns"]
+
+    @property
+    def is_static(self) -> bool:
+        """Whether it is known while tracing, as it is when nothing but rows is padded."""
+        return isinstance(self.n_columns, int)
 
 
 @pytree
@@ -37,10 +60,12 @@ class Dataset:
             NaN is a missing value.
         y: Class numbers, from 0.
         weight: 0 is an absent row and 3 is three copies.
-        n_classes: How many classes there are, whether or not each has a row.
+        n_classes: How many classes there are, whether or not each has a row. A table without labels
+            has 0, and zeros for `y`.
         n_levels: For each column, its number of levels, or 0 if it is numeric.
         spread: Inside `shard_map`, how the rows are sharded. A fit then sums its counts over the
             devices.
+        true_extent: Set by the estimators, which pad small tables to a few sizes.
 
     Example:
         >>> data.x.shape, data.n_classes, data.n_levels
@@ -53,15 +78,16 @@ class Dataset:
     n_classes: int = static()
     n_levels: tuple[int, ...] = static()
     spread: Sharding | None = static(default=None)
+    true_extent: Extent | None = None
 
     @classmethod
     def from_arrays(
         cls,
         x: Real[ArrayLike, "rows columns"],
-        y: Shaped[ArrayLike, " rows"],
+        y: Shaped[ArrayLike, " rows"] | None = None,
         weight: Shaped[ArrayLike, " rows"] | None = None,
         *,
-        n_classes: int,
+        n_classes: int | None = None,
         n_levels: Sequence[int] | None = None,
     ) -> "Dataset":
         """Wrap arrays, which may be traced.
@@ -72,9 +98,9 @@ class Dataset:
         Args:
             x: It is cast to float32, unless it is float64 and JAX allows that. `jaxnb.encode`
                 keeps finer differences in either case.
-            y: Class numbers, from 0.
+            y: Class numbers, from 0. `tree.fit_values` needs none.
             weight: By default 1 for each row.
-            n_classes: How many classes there are.
+            n_classes: How many classes there are. It goes with `y`.
             n_levels: For each column, its number of levels, or 0. By default all are numeric.
 
         Returns:
@@ -84,14 +110,16 @@ class Dataset:
             >>> jaxnb.Dataset.from_arrays([[0.5], [1.5]], [0, 1], n_classes=2).weight.tolist()
             [1.0, 1.0]
         """
-        check_integer("n_classes", n_classes, 1)
+        if y is not None or n_classes is not None:
+            check_integer("n_classes", n_classes, 1)
         dtype = precision_of(x)
         x = jnp.asarray(x, dtype)
-        y = jnp.asarray(y)
         if x.ndim != 2 or 0 in x.shape:
             raise ValueError(
                 f"x must be a matrix with at least one row and one column, not of shape {x.shape}"
             )
+        n_classes = 0 if y is None or n_classes is None else int(n_classes)
+        y = jnp.asarray(np.zeros(len(x), np.int32) if y is None else y)
         weight = jnp.asarray(np.ones(len(x)) if weight is None else weight, dtype)
         _check_one_per_row("y", y, len(x))
         _check_one_per_row("weight", weight, len(x))
@@ -102,12 +130,12 @@ class Dataset:
         levels = _checked_levels(n_levels, x.shape[1])
 
         y = y.astype(jnp.int32)
-        is_known = (y >= 0) & (y < n_classes)
+        is_known = (y >= 0) & (y < max(n_classes, 1))
         is_usable = jnp.isfinite(weight) & (weight >= 0)
         _require(is_known, f"y must lie from 0 to {n_classes - 1}")
         _require(is_usable, "weights must be finite and not negative")
         weight = jnp.where(is_known & is_usable, weight, 0)
-        return cls(x, jnp.where(is_known, y, 0), weight, int(n_classes), levels)
+        return cls(x, jnp.where(is_known, y, 0), weight, n_classes, levels)
 
     def masked(self, keep: Bool[Array, " rows"]) -> Self:
         """The same table with some rows absent. Shapes stay as they are.
@@ -140,6 +168,12 @@ class Dataset:
         return jax.random.fold_in(key, jax.lax.axis_index(self.sharding.axis))
 
     @property
+    def extent(self) -> Extent:
+        """The size of this device's table without its padding."""
+        n_levels = np.array(self.n_levels, np.int32)
+        return self.true_extent or Extent(len(self.weight), len(n_levels), self.n_classes, n_levels)
+
+    @property
     def sharding(self) -> Sharding | None:
         """The field `spread`, whose name is released."""
         return self.spread
@@ -154,36 +188,9 @@ class Dataset:
         return len(self.y) if self.sharding is None else self.sharding.n_rows
 
 
-class Extent(NamedTuple):
-    """The true size of a table, and its columns' kinds.
-
-    Attributes:
-        n_levels: 0 for a numeric column, and NO_COLUMN for padding.
-    """
-
-    n_rows: Int[Array, ""] | int
-    n_columns: Int[Array, ""] | int
-    n_classes: Int[Array, ""] | int
-    n_levels: Int[Array | np.ndarray, " columns"]
-
-
-@pytree
-class Padded(Dataset):
-    """A table whose true size is data, so that one compiled program serves many tables.
-
-    Rows of weight 0, columns of NaN and classes without rows follow the real ones. The static
-    `n_classes` and `n_levels` are only upper bounds, and any column may be numeric.
-    """
-
-    extent: Extent = None  # type: ignore[assignment]
-
-
-def extent_of(data: Dataset) -> Extent:
-    """Of this device's rows. Unless the table is Padded, these are constants."""
-    if isinstance(data, Padded):
-        return data.extent
-    n_levels = np.array(data.n_levels, np.int32)
-    return Extent(len(data.y), len(n_levels), data.n_classes, n_levels)
+def weight_by_class(data: Dataset) -> Float[Array, "rows classes"]:
+    """Each row's weight in the column of its class, and 0 in the others."""
+    return jnp.where(data.y[:, None] == jnp.arange(data.n_classes), data.weight[:, None], 0)
 
 
 def as_rows(x: Any, n_columns: int) -> Float[Array, "rows columns"]:

@@ -1,15 +1,19 @@
 """Frozen dataclasses that are pytrees: the form of every Config, Model and Dataset."""
 
 import dataclasses
+import json
 from collections.abc import Iterable
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
+import numpy as np
 from jax.tree_util import Partial
 
 from jaxnb.core.summary import summary
 
 T = TypeVar("T")
+
+_STATIC_RECORDS: dict[str, type] = {}
 
 
 def static(**settings: Any) -> Any:
@@ -59,4 +63,40 @@ def registered(cls: type[T]) -> type[T]:
         return record
 
     jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+    jax.export.register_pytree_node_serialization(
+        cls,
+        serialized_name=_exported_name(cls),
+        serialize_auxdata=lambda statics: json.dumps(statics, default=_as_json).encode(),
+        deserialize_auxdata=lambda text: _from_json(json.loads(text)),
+    )
     return cls
+
+
+def exportable(cls: type[T]) -> type[T]:
+    """Let `jax.export` serialise a function whose arguments hold this NamedTuple or dataclass."""
+    if issubclass(cls, tuple):
+        jax.export.register_namedtuple_serialization(cls, serialized_name=_exported_name(cls))
+    else:
+        _STATIC_RECORDS[_exported_name(cls)] = cls
+    return cls
+
+
+def _exported_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def _as_json(value: Any) -> object:
+    """A static field that JSON has no form for."""
+    if isinstance(value, np.generic):
+        return value.item()
+    name = _exported_name(type(value))
+    if name not in _STATIC_RECORDS:
+        raise ValueError(f"jax.export cannot serialise {value!r}; close over the model instead")
+    return {name: [getattr(value, field.name) for field in dataclasses.fields(value)]}
+
+
+def _from_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        ((name, fields),) = value.items()
+        return _STATIC_RECORDS[name](*_from_json(fields))
+    return tuple(map(_from_json, value)) if isinstance(value, list) else value

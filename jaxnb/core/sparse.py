@@ -8,10 +8,11 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from jaxnb.core.pytree import pytree, static
-from jaxnb.kernels.loops import Count
 from jaxnb.kernels.platform import at_once
 
 T = TypeVar("T")
+
+Count = Int[Array, ""] | int
 
 _ENTRIES_AT_ONCE = 2**13
 
@@ -22,7 +23,7 @@ class Sparse:
 
     Attributes:
         n_entries, n_columns: The true numbers, where there is padding.
-        shape: The rows and columns that there is room for.
+        shape: The rows and columns, with their padding.
     """
 
     row: Int[Array, " entries"]

@@ -222,6 +222,7 @@ def _branch_of_level(
     if splits.branch_of_level is not None and slot == 0:
         return np.asarray(splits.branch_of_level[node, 0])
     yes, no = splits.branches[node, slot].tolist()
+    assert splits.seen_levels is not None and splits.yes_levels is not None
     is_seen = unpack_levels(splits.seen_levels[node, slot], n_levels)
     says_yes = unpack_levels(splits.yes_levels[node, slot], n_levels)
     return np.where(is_seen, np.where(says_yes, yes, no), -1)

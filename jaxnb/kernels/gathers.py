@@ -53,6 +53,13 @@ def put(
     return lax.dynamic_update_index_in_dim(array, value, index, axis, allow_negative_indices=False)
 
 
+def side_by_side(arrays: Sequence[Shaped[Array, "*shape"]]) -> Shaped[Array, "*shape arrays"]:
+    """`jnp.stack` along a new last axis. On a GPU that is a kernel of its own, and this fuses."""
+    shape = (*arrays[0].shape, len(arrays))
+    which = lax.broadcasted_iota(jnp.int32, shape, len(shape) - 1)
+    return lax.select_n(which, *(jnp.broadcast_to(array[..., None], shape) for array in arrays))
+
+
 def select_columns(
     x: Shaped[Array, "rows columns"], columns: Sequence[int] | np.ndarray
 ) -> Shaped[Array, "rows selected"]:

@@ -9,16 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Float, Int, Num, Shaped
+from jaxtyping import Float, Int, Shaped
 
-from jaxnb.kernels.gathers import put, zeros_like
-from jaxnb.kernels.precision import real
+from jaxnb.kernels.batching import map_in_groups
+from jaxnb.kernels.gathers import put, take, zeros_like
+from jaxnb.kernels.platform import STEPS_TOGETHER, by_platform
 
 T = TypeVar("T")
 
 ROWS_OF_A_PART = 2**21  # more are counted in parts, since float32 cannot count past 2^24
 _ROWS_SUMMED_IN_A_ROW = 2**16
-Count = Int[Array, ""] | int  # an array if the table is Padded
 
 
 def when(condition: ArrayLike, then: Callable[[], T], otherwise: Callable[[], T]) -> T:
@@ -63,19 +63,31 @@ def map_chunks(
 ) -> T:
     """`function(rows)` for a function that treats each row alone, a chunk of rows at a time.
 
-    Chunks beyond the first `n_used` rows are skipped, and give zeros.
+    `chunk` is the size that suits a CPU, which skips the chunks beyond the first `n_used` rows and
+    gives zeros for them. An accelerator vmaps over several chunks.
     """
     if len(rows) <= chunk:
         return function(rows)
-    function = jax.jit(function)  # traced once, though called twice
-    shapes = jax.eval_shape(function, rows[:chunk])
+    function = jax.jit(function)  # traced once, though called several times
 
     def step(results: T, start: Array, size: int) -> T:
         write = partial(lax.dynamic_update_slice_in_dim, start_index=start, axis=0)
         return jax.tree.map(write, results, function(lax.dynamic_slice_in_dim(rows, start, size)))
 
-    nothing = jax.tree.map(lambda one: jnp.zeros((len(rows), *one.shape[1:]), one.dtype), shapes)
-    return fold_chunks(step, nothing, len(rows), chunk, n_used)
+    def one_by_one() -> T:
+        shapes = jax.eval_shape(function, rows[:chunk])
+        zeros = jax.tree.map(lambda one: jnp.zeros((len(rows), *one.shape[1:]), one.dtype), shapes)
+        return fold_chunks(step, zeros, len(rows), chunk, n_used)
+
+    def of_chunk(number: Array) -> T:
+        row = number * chunk + jnp.arange(chunk, dtype=jnp.int32)
+        return function(take(rows, jnp.minimum(row, len(rows) - 1)))
+
+    def together() -> T:
+        results = map_in_groups(of_chunk, _n_chunks(len(rows), chunk), STEPS_TOGETHER)
+        return jax.tree.map(lambda result: lax.collapse(result, 0, 2)[: len(rows)], results)
+
+    return by_platform(cpu=one_by_one, accelerator=together)
 
 
 def sum_chunks(
@@ -87,23 +99,38 @@ def sum_chunks(
 ) -> T:
     """`function(weight, *arrays)` for a weighted sum over rows, a chunk of rows at a time.
 
-    That bounds memory, and keeps rounding errors from building up. Rows beyond the first `n_used`
-    must have no weight, and may be skipped.
+    That bounds memory, and keeps rounding errors from building up. `chunk` is as in `map_chunks`.
+    Rows beyond the first `n_used` must have no weight, and may be skipped.
     """
     if len(weight) <= chunk:
         return function(weight, *arrays)
-    function = jax.jit(function)
+    function = jax.jit(function)  # traced once, though called several times
+    zeros = zeros_like(jax.eval_shape(function, *(array[:chunk] for array in (weight, *arrays))))
 
-    def step(number: Array, sums: T) -> T:
+    def of_chunk(number: Array) -> T:
         start = jnp.minimum(number * chunk, len(weight) - chunk)
         is_new = start + jnp.arange(chunk) >= number * chunk
         weights = jnp.where(is_new, lax.dynamic_slice_in_dim(weight, start, chunk), 0)
-        parts = (lax.dynamic_slice_in_dim(array, start, chunk) for array in arrays)
-        return jax.tree.map(jnp.add, sums, apart(function(weights, *parts), len(weight)))
+        return function(weights, *(lax.dynamic_slice_in_dim(one, start, chunk) for one in arrays))
 
-    shapes = jax.eval_shape(function, *(array[:chunk] for array in (weight, *arrays)))
-    n_chunks = _n_chunks(len(weight) if n_used is None else n_used, chunk)
-    return lax.fori_loop(0, n_chunks, step, zeros_like(shapes))
+    def one_by_one() -> T:
+        def add(number: Array, sums: T) -> T:
+            return jax.tree.map(jnp.add, sums, apart(of_chunk(number), len(weight)))
+
+        n_chunks = _n_chunks(len(weight) if n_used is None else n_used, chunk)
+        return lax.fori_loop(0, n_chunks, add, zeros)
+
+    def together() -> T:
+        n_steps = _n_chunks(len(weight), STEPS_TOGETHER * chunk)
+        size = _n_chunks(len(weight), n_steps * chunk)
+
+        def add(step: Array, sums: T) -> T:
+            of_each = jax.vmap(of_chunk)(step * size + jnp.arange(size, dtype=jnp.int32))
+            return jax.tree.map(lambda old, new: old + new.sum(0), sums, of_each)
+
+        return repeat(n_steps, add, zeros)
+
+    return by_platform(cpu=one_by_one, accelerator=together)
 
 
 def apart(sums: T, n_rows: int) -> T:
@@ -115,29 +142,13 @@ def _n_chunks(length: Any, chunk: int) -> Any:
     return (length + chunk - 1) // chunk
 
 
-def map_columns(
-    function: Callable[[Int[Array, ""]], T], n_columns: int, n_used: Count, axis: int = 0
-) -> T:
-    """`function(column)` of the first `n_used` columns, and zeros for the others, along `axis`."""
-    if isinstance(n_used, int):
-        return jax.vmap(function, out_axes=axis)(lax.iota(np.int32, n_columns))
+def map_first(function: Callable[[Int[Array, ""]], T], length: int, n_used: ArrayLike) -> T:
+    """`function` of the first `n_used` numbers, one after another, and zeros for the rest."""
     function = jax.jit(function)  # traced once, though called twice
+    shapes = jax.eval_shape(function, np.int32(0))
 
-    def room_for(one: jax.ShapeDtypeStruct) -> Shaped[Array, "..."]:
-        return lax.full((*one.shape[:axis], n_columns, *one.shape[axis:]), 0, one.dtype)
+    def step(number: Int[Array, ""], results: T) -> T:
+        return jax.tree.map(lambda all, one: put(all, number, one), results, function(number))
 
-    def step(column: Int[Array, ""], results: T) -> T:
-        return jax.tree.map(lambda all, one: put(all, column, one, axis), results, function(column))
-
-    nothing = jax.tree.map(room_for, jax.eval_shape(function, np.int32(0)))
-    return lax.fori_loop(np.int32(0), n_used, step, nothing)
-
-
-def sum_columns(
-    function: Callable[[Int[Array, ""]], Num[Array, "..."]], n_used: Count, shape: tuple[int, ...]
-) -> Num[Array, "..."]:
-    """Σ `function(column)`, which has this shape, over the first `n_used` columns."""
-    if isinstance(n_used, int):
-        return map_columns(function, n_used, n_used).sum(0)
-    nothing = jnp.zeros(shape, real())
-    return lax.fori_loop(0, n_used, lambda column, sums: sums + function(column), nothing)
+    zeros = jax.tree.map(lambda one: jnp.zeros((length, *one.shape), one.dtype), shapes)
+    return lax.fori_loop(np.int32(0), n_used, step, zeros)

@@ -1,8 +1,8 @@
-"""A CPU wants small steps that stay in its cache; a GPU or TPU wants few, wide ones.
+"""A CPU wants small steps that stay in its cache; a GPU or TPU wants few, large ones.
 
-A public function is traced in both forms, and the platform that it is lowered for picks one. The
-environment variable JAXNB_WIDE=1 forces the accelerator's forms, and JAXNB_WIDE=0 the CPU's, which
-also saves tracing the others. It is read when a function is traced.
+Some kernels therefore have two *forms*. Either is right on any platform, and the platform that a
+program is compiled for picks the faster. The environment variable JAXNB_WIDE=1 forces the
+accelerator's forms, and JAXNB_WIDE=0 the CPU's. It is read when a function is traced.
 """
 
 import os
@@ -12,55 +12,43 @@ from typing import Any, TypeVar
 
 import jax
 from jax import lax
-from jax._src import mesh as mesh_lib
 
 T = TypeVar("T")
 
-_WIDER = 64
+STEPS_TOGETHER = 64  # an accelerator takes on so many of a CPU's steps at once
 
-_is_wide = jax.make_user_context(None)
+# Unlike a ContextVar, this is part of the key of jit's cache.
+_for_accelerator = jax.make_user_context(None)
 
 
 def settled_form() -> bool | None:
-    """Whether the forms are an accelerator's; None while that is left to the lowering."""
-    if _is_wide.value is not None:
-        return _is_wide.value
+    """Whether the forms are an accelerator's; None while that is left to the compilation."""
+    if _for_accelerator.value is not None:
+        return _for_accelerator.value
     return {"0": False, "1": True}.get(os.environ.get("JAXNB_WIDE", ""))
 
 
-def in_form(is_wide: bool | None) -> AbstractContextManager[None]:
-    return _is_wide(is_wide)
+def in_form(for_accelerator: bool | None) -> AbstractContextManager[None]:
+    """Inside the block, kernels take the accelerator's form, or the CPU's."""
+    return _for_accelerator(for_accelerator)
 
 
-def is_wide_on(device: Any) -> bool:
+def uses_accelerator_forms(platform: str) -> bool:
     settled = settled_form()
-    return device.platform != "cpu" if settled is None else settled
-
-
-def default_device() -> Any:
-    """That of this thread: by `jax.default_device`, or else the first of its mesh or backend."""
-    device: Any = jax.default_device.value
-    if device is None and not jax.sharding.get_abstract_mesh().empty:
-        return current_mesh().local_devices[0]
-    if device is None or isinstance(device, str):
-        return jax.local_devices(backend=device)[0]
-    return device
-
-
-def current_mesh() -> Any:
-    """That of `jax.set_mesh`, which may be empty. `jax.sharding.get_mesh` refuses under `jit`."""
-    return mesh_lib.get_concrete_mesh()
+    return platform != "cpu" if settled is None else settled
 
 
 def on_accelerator() -> bool:
-    """Outside any public function of the core, the default device decides."""
-    settled = settled_form()
-    return is_wide_on(default_device()) if settled is None else settled
+    """The form that is settled; or else that of JAX's default device."""
+    if (settled := settled_form()) is not None:
+        return settled
+    device: Any = jax.default_device.value or jax.default_backend()
+    return getattr(device, "platform", device) != "cpu"
 
 
 def at_once(on_a_cpu: int) -> int:
     """How much work a step should take on."""
-    return on_a_cpu * _WIDER if on_accelerator() else on_a_cpu
+    return on_a_cpu * STEPS_TOGETHER if on_accelerator() else on_a_cpu
 
 
 def power_within(value: int, least: int, most: int) -> int:
@@ -69,16 +57,8 @@ def power_within(value: int, least: int, most: int) -> int:
 
 
 def by_platform(*arguments: Any, cpu: Callable[..., T], accelerator: Callable[..., T]) -> T:
-    """One of two forms of a function, whose results must have the same shapes."""
+    """One of two forms of a small kernel. Their results must have the same shapes."""
     settled = settled_form()
     if settled is not None:
         return (accelerator if settled else cpu)(*arguments)
-
-    def traced(is_wide: bool) -> Callable[..., T]:
-        def function(*arguments: Any) -> T:
-            with in_form(is_wide):
-                return (accelerator if is_wide else cpu)(*arguments)
-
-        return function
-
-    return lax.platform_dependent(*arguments, cpu=traced(False), default=traced(True))
+    return lax.platform_dependent(*arguments, cpu=cpu, default=accelerator)

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int, Num, Shaped
 
-from jaxnb.kernels.platform import by_platform, on_accelerator
+from jaxnb.kernels.gathers import take
+from jaxnb.kernels.platform import by_platform
 
 _MOST_UNROLLED = 32
 _BLOCK = 16
@@ -72,7 +73,7 @@ def sum_before_in_segment(
     within: Int[Array, " steps"],
     carried: Float[Array, "*rest"],
 ) -> Float[Array, " steps *rest"]:
-    """For each step, the sum of the earlier values in its segment.
+    """For each step, the sum of the earlier values in its segment, which is a run of steps.
 
     It is summed in blocks, then across blocks, so that rounding errors do not build up.
 
@@ -81,9 +82,6 @@ def sum_before_in_segment(
         within: Each step's rank in its segment.
         carried: The sum so far of a segment that began before the first step.
     """
-    if on_accelerator():
-        return _segments_at_once(values, within, carried)
-
     within = within.reshape(-1, _BLOCK, 1)
     blocks = values.reshape(len(within), _BLOCK, -1)
     place = jnp.arange(_BLOCK)[:, None]
@@ -102,17 +100,11 @@ def sum_before_in_segment(
     return (in_block + jnp.where(from_before, before_block[:, None], 0)).reshape(values.shape)
 
 
-def _segments_at_once(
-    values: Float[Array, " steps *rest"],
-    within: Int[Array, " steps"],
-    carried: Float[Array, "*rest"],
-) -> Float[Array, " steps *rest"]:
-    def join(earlier: tuple[Array, Array], later: tuple[Array, Array]) -> tuple[Array, Array]:
-        earlier_sum, earlier_restarts = earlier
-        later_sum, later_restarts = later
-        joined = jnp.where(later_restarts, later_sum, earlier_sum + later_sum)
-        return joined, earlier_restarts | later_restarts
-
-    restarts = (within == 0).reshape(-1, *[1] * carried.ndim)
-    previous = jnp.where(restarts, 0, jnp.concatenate([carried[None], values[:-1]]))
-    return lax.associative_scan(join, (previous, restarts))[0]
+def exact_sum_before_in_segment(
+    values: Int[Array, " steps *rest"], within: Int[Array, " steps"], carried: Int[Array, "*rest"]
+) -> Int[Array, " steps *rest"]:
+    """`sum_before_in_segment` of integers. A total that wraps round leaves differences right."""
+    before = lax.cumsum(values) - values
+    first = jnp.arange(len(within), dtype=within.dtype) - within
+    began_earlier = (first < 0).reshape(-1, *[1] * carried.ndim)
+    return before - jnp.where(began_earlier, -carried, take(before, jnp.maximum(first, 0)))

@@ -10,7 +10,7 @@ from jaxnb.kernels.gathers import IN_BOUNDS, take
 from jaxnb.kernels.platform import by_platform
 
 _DIGIT_BITS = 8
-_LEAST_FOR_RADIX = 2048  # below this many rows, compiling it takes longer than XLA's sort runs
+_LEAST_FOR_RADIX = 2**13  # below this many rows, compiling it takes longer than XLA's sort runs
 _LEAST_IN_A_LOOP = 192  # and below this many, XLA's runs as fast
 
 Places = tuple[Int[Array, " items"], Int[Array, " buckets"]]
@@ -60,6 +60,13 @@ def argsort_columns(
     if len(x) < (_LEAST_IN_A_LOOP if is_in_a_loop else _LEAST_FOR_RADIX):
         return _compare_sort(keys)
     return by_platform(keys, cpu=_radix_sort_each, accelerator=_compare_sort)
+
+
+def sort_columns(x: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
+    """Each column ascending, with NaN last. XLA sorts a lone array of integers much the fastest."""
+    keys = lax.sort(_ordered_bits(x).T, is_stable=False).T
+    sign = ~(~keys.dtype.type(0) >> 1)
+    return lax.bitcast_convert_type(jnp.where(keys >= sign, keys ^ sign, ~keys), x.dtype)
 
 
 def _ordered_bits(x: Float[Array, "rows columns"]) -> UInt[Array, "rows columns"]:

@@ -2,8 +2,8 @@
 
 from jaxnb.mlp.config import Config
 from jaxnb.mlp.fitting import fit, update
+from jaxnb.mlp.layers import Layer, Signals, backprop, forward, init, loss, signals
 from jaxnb.mlp.model import Model, predict_log_proba, predict_proba
-from jaxnb.mlp.network import Layer, Signals, backprop, forward, init, loss, signals
 
 __all__ = [
     "Config",

@@ -1,7 +1,7 @@
-"""The options of a network."""
+"""The options of a perceptron."""
 
-import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from jaxnb.core.options.declarations import (
 from jaxnb.core.options.spelling import spelt
 from jaxnb.core.pytree import is_name_or_function
 from jaxnb.kernels.precision import as_real
-from jaxnb.mlp.network import ACTIVATIONS, LOSSES, Activation
+from jaxnb.mlp.layers import ACTIVATIONS, LOSSES, Activation
 
 UNSAVED = "optax"  # what stands for an optax optimizer in a model file
 MOST_HELD_OUT = 0.9
@@ -192,11 +192,9 @@ def learning_rate_for(config: Config) -> Any:
     return _LEARNING_RATES[config.protocol][optimizer]
 
 
-def weight_decay_for(config: Config, more_to_come: bool = False) -> ArrayLike:
-    """NaN stands for `default_weight_decay`, which must wait for the rows to be counted."""
-    if config.weight_decay is not None:
-        return config.weight_decay
-    return 1e-4 if more_to_come or config.protocol == "online" else math.nan
+def for_chunks(config: Config) -> Config:
+    """Where more rows may come, the default weight decay cannot follow their number."""
+    return config if config.weight_decay is not None else replace(config, weight_decay=1e-4)
 
 
 def default_weight_decay(rows: Int[Array, ""], n_classes: Int[ArrayLike, ""]) -> Float[Array, ""]:
@@ -218,3 +216,7 @@ def stops_early(config: Config, rows: int, has_validation: bool) -> bool:
     if config.early_stopping == "auto":
         return has_validation or rows >= _ROWS_TO_SPARE_SOME
     return bool(config.early_stopping)
+
+
+def most_epochs(config: Config) -> int:
+    return 1 if config.protocol == "online" else config.max_epochs

@@ -4,26 +4,27 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Shaped
 
-from jaxnb.core.dataset import Dataset, Padded, extent_of
+from jaxnb.core.dataset import Dataset
 from jaxnb.kernels.loops import sum_chunks
 from jaxnb.kernels.precision import real
 from jaxnb.mlp.config import Config, learning_rate_for
-from jaxnb.mlp.inputs import Encoded, Inputs
+from jaxnb.mlp.inputs import Inputs
+from jaxnb.mlp.layers import Layer, Params, backprop, loss
 from jaxnb.mlp.model import rows_at_once
-from jaxnb.mlp.network import Dropout, ForwardPass, Layer, Params, feed
 
 # optax is imported where it is used: it is slow to import, and `jaxnb fit` reads every Config.
 if TYPE_CHECKING:
     import optax
 
+
 T = TypeVar("T")
 
 _EPS_ROOT = 1e-30  # too small to change a step, but √ has no derivative at 0
-_PADDED_ROWS_AT_ONCE = 128  # few, so that most of the padding is skipped
 
 
 class Learner(NamedTuple):
@@ -38,12 +39,6 @@ class Learner(NamedTuple):
     optimizer_state: tuple[Shaped[Array, "..."], ...]
     inputs: Inputs
     loss: Float[Array, ""]
-
-    def patterns(
-        self, data: Dataset, rows: Float[Array, "rows columns"]
-    ) -> Float[Array, "rows inputs"]:
-        """The network's inputs, for some rows of `data.x`."""
-        return rows if isinstance(data, Encoded) else self.inputs.encode(rows)
 
 
 class Evaluation(NamedTuple):
@@ -76,7 +71,7 @@ def descend(
     import optax
 
     decay = config.weight_decay
-    assert decay is not None  # the Run has settled it
+    assert decay is not None  # `training.init` has settled it
 
     def objective(params: Params) -> Float[Array, ""]:
         squares = sum((layer.weights**2).sum() for layer in params)
@@ -103,30 +98,41 @@ def descend(
 
 def evaluate(
     config: Config,
-    data: Dataset,
     x: Float[Array, "*patterns inputs"],
     y: Int[Array, "*patterns"],
     weight: Float[ArrayLike, "#*patterns"],
     key: Array | None,
     params: Params,
 ) -> Evaluation:
-    """Of some patterns from `data`. The key draws the units that drop out."""
-    dropout = None if config.dropout is None or key is None else Dropout(config.dropout, key)
-    forward = _feed(config, data, x, params, dropout)
-    t = _targets(y, data)
-    return Evaluation(forward.gradient(t, weight), forward.loss(t, weight))
+    """Backpropagate some patterns. The key draws the units that drop out."""
+    t = jax.nn.one_hot(y, len(params[-1].bias), dtype=real())
+    dropout = None
+    if config.dropout is not None and key is not None:
+        shapes = ((*y.shape, len(layer.bias)) for layer in params[:-1])
+        dropout = [_dropout(config.dropout, key, *pair) for pair in enumerate(shapes)]
+    arguments = (params, x, t, config.activation, config.loss, weight, dropout)
+    # XLA notices that the two share their forward pass.
+    return Evaluation(backprop(*arguments), loss(*arguments))
+
+
+def _dropout(
+    rate: ArrayLike, key: Array, layer: int, shape: tuple[int, ...]
+) -> Float[Array, "..."]:
+    """Each unit is silenced with the chance `rate`, and the others make up for it."""
+    draws = jax.random.uniform(jax.random.fold_in(key, layer), shape, real())
+    return jnp.where(draws < rate, 0, 1 / (1 - rate)).astype(real())
 
 
 def loss_of(
     config: Config,
-    data: Dataset,
     x: Float[Array, "*patterns inputs"],
     y: Int[Array, "*patterns"],
     weight: Float[ArrayLike, "#*patterns"],
     params: Params,
 ) -> Float[Array, ""]:
-    """J of some patterns from `data`."""
-    return _feed(config, data, x, params).loss(_targets(y, data), weight)
+    """J of some patterns, without dropout."""
+    t = jax.nn.one_hot(y, len(params[-1].bias), dtype=real())
+    return loss(params, x, t, config.activation, config.loss, weight)
 
 
 def mean_loss(config: Config, learner: Learner, data: Dataset) -> Float[Array, ""]:
@@ -135,29 +141,13 @@ def mean_loss(config: Config, learner: Learner, data: Dataset) -> Float[Array, "
     def of_chunk(
         weight: Float[Array, " chunk"], x: Float[Array, "chunk columns"], y: Int[Array, " chunk"]
     ) -> Float[Array, ""]:
-        return loss_of(config, data, learner.patterns(data, x), y, weight, learner.params)
+        return loss_of(config, learner.inputs.encode(x), y, weight, learner.params)
 
     return sum_rows(of_chunk, data, learner.params) / data.summed(data.weight.sum())
 
 
 def sum_rows(of_chunk: Callable[..., T], data: Dataset, params: Params) -> T:
     """The sum of `of_chunk(weight, x, y)`, over chunks that suit the network."""
-    chunk = _PADDED_ROWS_AT_ONCE if isinstance(data, Padded) else rows_at_once(params)
-    n_rows = extent_of(data).n_rows
-    sums = sum_chunks(of_chunk, data.weight, data.x, data.y, chunk=chunk, n_used=n_rows)
-    return data.summed(sums)
-
-
-def _feed(
-    config: Config,
-    data: Dataset,
-    x: Float[Array, "*patterns inputs"],
-    params: Params,
-    dropout: Dropout | None = None,
-) -> ForwardPass:
-    n_classes = data.extent.n_classes if isinstance(data, Padded) else None
-    return feed(params, x, config.activation, config.loss, n_classes, dropout)
-
-
-def _targets(y: Int[Array, "*patterns"], data: Dataset) -> Float[Array, "*patterns classes"]:
-    return jax.nn.one_hot(y, data.n_classes, dtype=real())
+    return data.summed(
+        sum_chunks(of_chunk, data.weight, data.x, data.y, chunk=rows_at_once(params))
+    )

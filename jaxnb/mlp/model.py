@@ -14,10 +14,9 @@ from jaxnb.core.conventions import row_kernel
 from jaxnb.core.dataset import as_rows
 from jaxnb.core.pytree import pytree, static
 from jaxnb.kernels.loops import map_chunks
-from jaxnb.kernels.platform import at_once
 from jaxnb.kernels.precision import is_float
 from jaxnb.mlp.inputs import Inputs
-from jaxnb.mlp.network import Activation, Params, feed, up_to
+from jaxnb.mlp.layers import Activation, Params, responses
 
 CURVES = ("loss_curve", "validation_curve")
 _UNITS_AT_ONCE = 2**19
@@ -83,16 +82,14 @@ class Model:
     activation: Activation = static()
     loss: str = static()
 
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """Empty, unless this is a batch of models from `vmap`."""
+        return np.shape(self.n_epochs)
+
 
 for _name in CURVES:
     setattr(Model, _name, _Curve(_name))
-
-
-@pytree
-class PaddedModel(Model):
-    """The network of a Padded table. Only its first `n_classes` outputs are classes."""
-
-    n_classes: Int[ArrayLike, ""]
 
 
 @jax.jit
@@ -141,16 +138,16 @@ def _outputs(
     model: Model, x: Real[ArrayLike, "rows columns"], in_logs: bool
 ) -> Float[Array, "rows classes"]:
     x = as_rows(x, len(model.inputs.n_levels))
-    n_classes = model.n_classes if isinstance(model, PaddedModel) else None
 
     def shares(x: Float[Array, "chunk columns"]) -> Float[Array, "chunk classes"]:
-        fed = feed(model.params, model.inputs.encode(x), model.activation, model.loss, n_classes)
+        net, z, _ = responses(model.params, model.inputs.encode(x), model.activation, model.loss)[
+            -1
+        ]
         if in_logs and model.loss != "squared":
-            return jax.nn.log_softmax(up_to(n_classes, fed.net, -jnp.inf))
-        z = fed.z
+            return jax.nn.log_softmax(net)
         if model.loss == "squared":
             # The small second term keeps the outputs' order where none is positive.
-            z = jnp.maximum(z, 0) + 1e-6 * jax.nn.softmax(up_to(n_classes, z, -jnp.inf))
+            z = jnp.maximum(z, 0) + 1e-6 * jax.nn.softmax(z)
         z /= z.sum(1, keepdims=True)
         return jnp.log(z) if in_logs else z
 
@@ -160,4 +157,4 @@ def _outputs(
 def rows_at_once(params: Params) -> int:
     """How many patterns to send through the network together."""
     units_per_row = sum(sum(layer.weights.shape) for layer in params)
-    return max(_LEAST_ROWS_AT_ONCE, at_once(_UNITS_AT_ONCE) // units_per_row)
+    return max(_LEAST_ROWS_AT_ONCE, _UNITS_AT_ONCE // units_per_row)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from numbers import Integral
@@ -28,6 +29,7 @@ from jaxnb.models.tuning import Tuning
 from jaxnb.models.weights import in_copies
 from jaxnb.runtime.blocks import Blocks, Results, by_blocks, large_blocks
 from jaxnb.runtime.devices import Devices
+from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Setting, on_device
 from jaxnb.table.hosts import agreed
 from jaxnb.table.inputs import Table, as_table
@@ -47,6 +49,7 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         host_options: Its options besides the Config's and the common ones, or in their place.
         pictures: The names of its kinds of plot; the first is the default.
         records: How the store keeps the records of a family that is newer than format version 1.
+        core_only: The options of its Config that the estimator does not offer.
         pools_rows: Whether each row has a say in all predictions, as in a tree it has not.
         model: The family's Model, in NumPy arrays.
         options: The options that it was fitted with. Of a model that came from the core, only
@@ -60,6 +63,7 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     host_options: ClassVar[dict[str, Option]] = {}
     pictures: ClassVar[tuple[str, ...]] = ()
     records: ClassVar[dict[str, Any]] = {}
+    core_only: ClassVar[tuple[str, ...]] = ()
     pools_rows: ClassVar[bool] = True
 
     schema: Schema
@@ -71,7 +75,8 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     @classmethod
     def declared(cls) -> dict[str, Option]:
         """Every option of the family's estimator."""
-        return options_of(cls.family.Config) | cls.host_options | COMMON
+        every = options_of(cls.family.Config) | cls.host_options | COMMON
+        return {name: option for name, option in every.items() if name not in cls.core_only}
 
     @classmethod
     def defaults(cls) -> Values:
@@ -87,7 +92,9 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
                 raise ValueError(f"the {cls.name} model has no option {name!r}; {hint}")
             declared[name].check.checked(name, value)
         options = cls.defaults() | given
-        of_config = {name: options[name] for name in options_of(cls.family.Config)}
+        of_config = {
+            name: options[name] for name in options_of(cls.family.Config) if name in options
+        }
         for name in of_config:
             if is_tuned(options, name):
                 of_config[name] = 0.0  # until one is chosen
@@ -139,14 +146,15 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         numbers = group_numbers(groups, len(host.y))
         splits = splits_of(options.get("cv"), X, y, groups)
         scored = options | {"scoring": scoring}
-        training = Training.of(schema, host, scored, validation, numbers, splits)
         fit = partial(kind._fit, config=config, options=options, validate=validate)
-        if len(training.dominant) and kind.pools_rows:
-            # Each host sees only its own rows, so they could not agree on a weight.
-            if not (kind.is_a_formula(options) or devices.span_hosts):
-                return best_tempered(fit, training, Given(X, host.y, host.weight))
-            warn_of_dominance(training)
-        return fit(training)
+        with kind._placed_for(host, options):
+            training = Training.of(schema, host, scored, validation, numbers, splits)
+            if len(training.dominant) and kind.pools_rows:
+                # Each host sees only its own rows, so they could not agree on a weight.
+                if not (kind.is_a_formula(options) or devices.span_hosts):
+                    return best_tempered(fit, training, Given(X, host.y, host.weight))
+                warn_of_dominance(training)
+            return fit(training)
 
     @classmethod
     def fit_encoded(
@@ -160,8 +168,20 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     ) -> Self:
         """`fit`, for what `encoded` gave."""
         options, config = cls._scored_settings(given, scoring)
-        training = Training.of(schema, host, options, groups=groups)
-        return cls._fit(training, config, options, validate=0)
+        with cls._placed_for(host, options):
+            training = Training.of(schema, host, options, groups=groups)
+            return cls._fit(training, config, options, validate=0)
+
+    @classmethod
+    def _placed_for(cls, host: HostDataset, options: Values) -> AbstractContextManager[object]:
+        """Inside the block, a fit that is too small for an accelerator runs on the CPU."""
+        has_chosen = options["devices"] is not None
+        return placed_for(np.inf if has_chosen else cls._values_at_once(host, options))
+
+    @classmethod
+    def _values_at_once(cls, host: HostDataset, options: Values) -> int:
+        """How many values a fit can work on side by side."""
+        return host.x.size
 
     @classmethod
     def _scored_settings(cls, given: Values, scoring: str) -> tuple[Values, ConfigT]:
@@ -265,8 +285,16 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     ) -> Results:
         """`then(function(model, x))`, for functions that treat each row alone."""
         x = self.schema.encode(X)
-        blocks = self._blocks_for(len(x))
-        return by_blocks(function, self._on_device(blocks.columns), x, blocks, then)
+        with placed_for(x.size):
+            blocks = self._blocks_for(len(x))
+            model = self._on_device(blocks.columns)
+            return by_blocks(function, model, self._for_blocks(x, blocks), blocks, then)
+
+    def _for_blocks(
+        self, x: Float[np.ndarray, "rows columns"], blocks: Blocks
+    ) -> Float[np.ndarray, "rows _"]:
+        """The rows, with their columns where `_for_predicting` has them."""
+        return x
 
     def _blocks_for(self, n_rows: int) -> Blocks:
         """Blocks that are wider than the table let small models share their programs."""
@@ -315,7 +343,8 @@ class Incremental(Classifier[ConfigT, ModelT]):
         _check_chunk_options(options)
         schema, host = kind.encoded(X, y, sample_weight, options, classes)
         splits = splits_of(options.get("cv"), X, y, None)
-        return kind._start(Training.of(schema, host, options, splits=splits), config, options)
+        with kind._placed_for(host, options):
+            return kind._start(Training.of(schema, host, options, splits=splits), config, options)
 
     def resume(self, X: Table, y: Any, sample_weight: Any, **given: object) -> Self:
         """Learn from one more chunk."""
@@ -323,7 +352,8 @@ class Incremental(Classifier[ConfigT, ModelT]):
         _check_chunk_options(options)
         schema = self.schema.extended(X, self.options["categorical"])
         host = schema.encode_labelled(X, y, sample_weight)
-        return self._resume(Training.of(schema, host, options), config, options)
+        with self._placed_for(host, options):
+            return self._resume(Training.of(schema, host, options), config, options)
 
     @classmethod
     @abstractmethod

@@ -12,40 +12,38 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxnb import bayesnet
-from jaxnb.bayesnet.classifiers import tuning
 from jaxnb.bayesnet.classifiers.augmented import Augmented
-from jaxnb.bayesnet.classifiers.classify import as_network, states_of
 from jaxnb.bayesnet.classifiers.config import TRACEABLE, penalty_for
+from jaxnb.bayesnet.classifiers.model import as_network, states_of
 from jaxnb.bayesnet.classifiers.one_dependence import OneDependence
 from jaxnb.bayesnet.graph import ancestral_order, parents_from
 from jaxnb.bayesnet.structure.edges import check_variables
-from jaxnb.core.binning.layout import Layout
 from jaxnb.core.options.checks import suggestion
 from jaxnb.core.options.declarations import Option, options_of
 from jaxnb.core.options.spelling import spelt
-from jaxnb.core.scoring.scores import Curve
 from jaxnb.explain import dependence_text, network_text
 from jaxnb.explain.wording import plain, threshold_text
-from jaxnb.models import graph_classifier, layouts, network_rooms
-from jaxnb.models.folds import Folds
+from jaxnb.models import graph_classifier, network_capacity
+from jaxnb.models.base import Classifier
 from jaxnb.models.matching import check_single, check_table
 from jaxnb.models.options import CV, SCORING, Values, is_tuned, tunable
 from jaxnb.models.thresholds import for_layout, with_exact_edges
 from jaxnb.models.training import Training
 from jaxnb.models.tuning import Tuning
-from jaxnb.runtime.padding import SizeClass
+from jaxnb.runtime import optimisation
+from jaxnb.runtime.blocks import Blocks, large_blocks
 from jaxnb.table.nominal import Level, NominalColumn
 from jaxnb.table.schema import Schema
 from jaxnb.table.variables import NamedNetwork, interval_states, merged_state
 
 _STRUCTURE = options_of(bayesnet.Config)["structure"]
 _CLASS = -1
-_COST_OF_A_PARENT = 8  # in AODE, over that of looking a value up
-_COST_OF_SUMMING_OUT = 16  # a row, over that of looking it up
+_ROWS_OF_A_SMALL_BLOCK = 2**5  # few, since a single row pays for them all
+_MOST_ROWS_UNOPTIMISED = 2**10
 
 
 @dataclass(frozen=True, eq=False)
-class FittedBayesNet(layouts.SharesPrograms[bayesnet.Config, bayesnet.Model]):
+class FittedBayesNet(Classifier[bayesnet.Config, bayesnet.Model]):
     name = "bayes-net"
     family: ClassVar[ModuleType] = bayesnet
     pictures = ("network", "dependencies")
@@ -77,14 +75,12 @@ class FittedBayesNet(layouts.SharesPrograms[bayesnet.Config, bayesnet.Model]):
         penalty = None if in_force is None else float(in_force)
         config = replace(config, penalty=penalty or 0.0)
         folds = training.folds_to_refit(options["cv"]) if is_choosing or validate else None
-        if folds is None:
-            model = _model_for(training, config)
-            return cls(*_with_exact_intervals(training.schema, model), options, penalty)
-        penalties = tuning.PENALTIES if is_choosing else (penalty or 0.0,)
-        models, curve = _search(training, config, folds, penalties)
-        sizes = np.array(list(map(_n_edges, models)))
-        found = Tuning.of(curve, training.scoring)._replace(sizes=sizes)
-        settled = _with_exact_intervals(training.schema, models[found.best])
+        fit = network_capacity.fit if config.structure in TRACEABLE else graph_classifier.fit
+        model, curve = fit(training, config, folds, is_choosing)
+        settled = _with_exact_intervals(training.schema, model)
+        if curve is None:
+            return cls(*settled, options, penalty)
+        found = Tuning.of(curve, training.scoring)
         return cls(*settled, options, found.penalty if is_choosing else penalty, found)
 
     @classmethod
@@ -123,7 +119,7 @@ class FittedBayesNet(layouts.SharesPrograms[bayesnet.Config, bayesnet.Model]):
         return isinstance(self.model.network, bayesnet.Network)
 
     def _states_of(self, X: Any) -> Int[np.ndarray, "rows columns"]:
-        return self._by_rows(states_of, X)[:, : len(self.schema.columns)]
+        return self._by_rows(states_of, X)
 
     @property
     def dependencies(self) -> Float[np.ndarray, "columns columns"] | None:
@@ -133,26 +129,15 @@ class FittedBayesNet(layouts.SharesPrograms[bayesnet.Config, bayesnet.Model]):
             np.asarray(network.information, float) if isinstance(network, OneDependence) else None
         )
 
-    def _work_of(self, x: Float[np.ndarray, "rows columns"]) -> int:
-        if isinstance(self.model.network, OneDependence):
-            return x.size * _COST_OF_A_PARENT
-        if self._has_a_graph:
-            return x.size
-        n_incomplete = int(np.isnan(x).any(1).sum())
-        return x.size + _COST_OF_SUMMING_OUT * n_incomplete * x.shape[1]
+    def _blocks_for(self, n_rows: int) -> Blocks:
+        n_columns = len(self.schema.columns)
+        if n_rows > _MOST_ROWS_UNOPTIMISED:
+            return large_blocks(n_rows, n_columns)
+        return Blocks(_ROWS_OF_A_SMALL_BLOCK, n_columns, optimisation.Level.NONE)
 
     def _for_predicting(self, n_columns: int) -> Any:
         """Of a model with a Graph, only the states are used on the device."""
         return self.model.states if self._has_a_graph else self.model
-
-    @property
-    def _layout(self) -> Layout:
-        return self.model.states.layout
-
-    def _padded(self, size: SizeClass) -> Any:
-        if self._has_a_graph:
-            return layouts.padded_states(self.model.states, size)
-        return network_rooms.for_scoring(self.model, size)
 
     @cached_property
     def named(self) -> NamedNetwork:
@@ -202,28 +187,6 @@ class FittedBayesNet(layouts.SharesPrograms[bayesnet.Config, bayesnet.Model]):
             bounds = pairwise([None, *column.knots[knots].tolist(), None])
             return tuple(merged_state(column.levels_between(*pair)) for pair in bounds)
         return interval_states([threshold_text(column, knot) for knot in knots])
-
-
-def _model_for(training: Training, config: bayesnet.Config) -> bayesnet.Model:
-    if config.structure not in TRACEABLE:
-        return graph_classifier.fit(training, config)
-    return network_rooms.run(training, tuning.fit_on, config)
-
-
-def _search(
-    training: Training, config: bayesnet.Config, folds: Folds, penalties: tuple[float, ...]
-) -> tuple[list[bayesnet.Model], Curve]:
-    if config.structure not in TRACEABLE:
-        return graph_classifier.search(training, config, folds, penalties)
-    found = network_rooms.run(
-        training,
-        tuning.search_penalty,
-        config,
-        folds,
-        penalties=penalties,
-        scoring=training.scoring,
-    )
-    return found.models, found.curve
 
 
 def _n_edges(model: bayesnet.Model) -> int:

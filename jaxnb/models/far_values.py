@@ -22,7 +22,7 @@ def warn_of_far_values(training: Training, inputs: Inputs) -> None:
     n_known = (~np.isnan(sample)).sum(1)
     lane = np.arange(len(sample))
     spread = sample[lane, n_known - 1 - n_known // _TAIL] - sample[lane, n_known // _TAIL]
-    weight, _, scatter = inputs.moments
+    weight, _, scatter = inputs.seen.moments
     deviation = np.sqrt(np.asarray(scatter) / np.where(weight > 0, weight, 1))
     squeezed = numeric[(spread > 0) & (deviation > _MOST_SQUEEZE * spread)]
     if len(squeezed):

@@ -1,70 +1,81 @@
 """The network classifier with climbed or given edges, on the programs that all networks share.
 
-Its Graph is read from values, so it is no one procedure: the host takes it from stage to stage.
+Its Graph is read from values, so no one program can fit it: the host takes it from stage to stage.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import jax
 import numpy as np
-from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 
 from jaxnb.bayesnet import Config, Model, Network
-from jaxnb.bayesnet.classifiers import tuning
-from jaxnb.bayesnet.classifiers.classify import Discretised, graph_for, graph_model, refuse_tracing
 from jaxnb.bayesnet.classifiers.config import penalty_for
+from jaxnb.bayesnet.classifiers.fitting import graph_for, graph_model, refuse_tracing
+from jaxnb.bayesnet.classifiers.model import as_network
+from jaxnb.bayesnet.classifiers.states import Discretised, discretised
+from jaxnb.bayesnet.classifiers.task import PENALTIES
 from jaxnb.bayesnet.structure.moves import Limits
-from jaxnb.core.host import ABSENT, as_jax
+from jaxnb.core.binning.layout import binned
+from jaxnb.core.host import as_jax
 from jaxnb.core.scoring.folds import HELD_OUT, TRAINED_ON
-from jaxnb.core.scoring.scores import Curve, Scores, curve_of_refits, scores_of
-from jaxnb.core.statistics.dirichlet import Smoothing
-from jaxnb.models import layouts, network_fitting, network_inference, network_search
+from jaxnb.core.scoring.scores import Curve, Scores, curve_of, scores_of
+from jaxnb.models import network_fitting, network_inference, network_search
 from jaxnb.models.base import in_logs
 from jaxnb.models.folds import Folds
-from jaxnb.models.training import Plan, Training
-from jaxnb.runtime.optimisation import Level, level_for
-from jaxnb.runtime.padding import pad, pad_to
-from jaxnb.runtime.programs import Compiler
+from jaxnb.models.training import Training
+from jaxnb.runtime.optimisation import level_for
+from jaxnb.runtime.padding import pad
+from jaxnb.runtime.programs import Compiler, on_device
 
 _VALUES_AT_ONCE = 2**23
 
 
-def fit(training: Training, config: Config) -> Model:
-    return _fitted(training, config, _discretised(training, config), training.host.weight)
+def fit(
+    training: Training, config: Config, folds: Folds | None, is_choosing: bool
+) -> tuple[Model, Curve | None]:
+    """The model of all rows; given folds, with the penalty that does best on them."""
+    if training.devices.mesh is not None:
+        refuse_tracing()
+    host = training.host
+    n_rows = len(host.y)
+    data = on_device(training.padded(host))
+    level = level_for(host.x.size * host.n_classes)
+    call = Compiler.at(level).call
+    table = call(binned, data, max_bins=config.max_bins)
 
+    def discretised_by(weight: Float[np.ndarray, " rows"]) -> Discretised:
+        rows = replace(data, weight=pad(weight, len(data.y)))
+        states, prior, x = jax.device_get(call(discretised, table, rows))
+        return Discretised(states, prior, x[:, :n_rows])
 
-def search(
-    training: Training, config: Config, folds: Folds, penalties: Sequence[float]
-) -> tuple[list[Model], Curve]:
-    """The model of all rows with each penalty, and their curve."""
-    data = training.host
-    configs = [replace(config, penalty=penalty) for penalty in penalties]
-    of_folds, masks = training.run(tuning.discretise_folds, config, _plan(training, config), folds)
-    roles = np.asarray(masks)[:, : len(data.y)]
-    call = Compiler.at(Level.NONE).call
-    labels = replace(training.padded(data), x=ABSENT, n_levels=())
+    of_all_rows = discretised_by(host.weight)
+    if folds is None:
+        return _fitted(training, config, of_all_rows, host.weight), None
+    penalties = np.array(PENALTIES if is_choosing else [config.penalty], np.float32)
+    configs = [replace(config, penalty=float(penalty)) for penalty in penalties]
+    masks = np.asarray(training.masks_of(folds, data, level))
 
-    def scores_on(fold: int, config: Config) -> Scores:
-        rows = _unpadded(of_folds[fold], training, config)
-        model = _fitted(training, config, rows, data.weight * (roles[fold] == TRAINED_ON))
-        held_out = np.flatnonzero(roles[fold] == HELD_OUT)
-        shares = np.zeros((len(labels.y), data.n_classes), np.float32)
-        shares[held_out] = class_shares(model, np.asarray(rows.x).T[held_out])
-        weight = pad(data.weight * (roles[fold] == HELD_OUT), len(labels.y))
-        held_out_rows = replace(labels, weight=as_jax(weight))
-        return call(scores_of, shares, held_out_rows, scoring=training.scoring)
+    def sweep(roles: Shaped[np.ndarray, " more_rows"]) -> list[Scores]:
+        weight = host.weight * (roles[:n_rows] == TRAINED_ON)
+        rows = discretised_by(weight)
+        held_out = np.flatnonzero(roles[:n_rows] == HELD_OUT)
+        held_out_rows = replace(data, weight=pad(host.weight, len(roles)) * (roles == HELD_OUT))
 
-    def scores_with(config: Config) -> Scores:
-        of_each = (scores_on(fold, config) for fold in range(len(roles)))
-        return jax.tree.map(lambda *folds: np.stack(folds), *of_each)
+        def scores_with(config: Config) -> Scores:
+            shares = np.zeros((len(roles), host.n_classes), np.float32)
+            shares[held_out] = class_shares(
+                _fitted(training, config, rows, weight), np.asarray(rows.x).T[held_out]
+            )
+            return jax.device_get(call(scores_of, shares, held_out_rows, scoring=training.scoring))
 
-    scores = list(map(scores_with, configs))
-    padded_masks = pad_to(roles, (len(roles), len(labels.y)))
-    curve = jax.device_get(call(curve_of_refits, penalties, scores, labels, padded_masks))
-    rows = _discretised(training, config)
-    return [_fitted(training, one, rows, data.weight) for one in configs], curve
+        return list(map(scores_with, configs))
+
+    scores = Scores(*np.array(list(map(sweep, masks))).T)
+    models = [_fitted(training, one, of_all_rows, host.weight) for one in configs]
+    sizes = np.array([len(as_network(model).graph.edges) for model in models], np.float32)
+    curve = jax.device_get(call(curve_of, penalties, scores, sizes, data, masks))
+    return models[curve.best], curve
 
 
 def class_shares(
@@ -125,26 +136,6 @@ def _by_inference(
     return of_all_variables[:, -network.graph.n_states[-1] :]
 
 
-def _plan(training: Training, config: Config) -> Plan:
-    if training.devices.mesh is not None:
-        refuse_tracing()
-    data = training.host
-    own = Plan(level_for(data.x.size * data.n_classes))
-    return layouts.shared_plan(training, config.max_bins) or own
-
-
-def _discretised(training: Training, config: Config) -> Discretised:
-    rows = training.run(tuning.discretise, config, _plan(training, config))
-    return _unpadded(rows, training, config)
-
-
-def _unpadded(rows: Discretised, training: Training, config: Config) -> Discretised:
-    data = training.host
-    states = layouts.unpadded_states(rows.states, data.n_levels, config.max_bins)
-    x = rows.x[: len(data.n_levels), : len(data.y)]
-    return Discretised(states, rows.prior[: data.n_classes], x)
-
-
 def _fitted(
     training: Training, config: Config, rows: Discretised, weight: Float[np.ndarray, " rows"]
 ) -> Model:
@@ -158,10 +149,6 @@ def _fitted(
         )
 
     graph = graph_for(config, n_states, climbed)
-    added = Compiler.at(Level.NONE).call(_added, Smoothing.of(config.estimate, config.alpha))
-    tables = network_fitting.counted(graph, x, weight, float(added))
+    added = network_fitting.added_by(config.estimate, config.alpha)
+    tables = network_fitting.counted(graph, x, weight, added)
     return graph_model(rows.states, rows.prior, Network(tuple(map(as_jax, tables)), graph))
-
-
-def _added(smoothing: Smoothing) -> Float[Array, ""]:
-    return smoothing.added

@@ -1,37 +1,37 @@
 """A network fitted to a table: with progress shown, and divergence raised as an error."""
 
-from collections.abc import Callable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from types import ModuleType
-from typing import Any, ClassVar, Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int, Shaped
 
 from jaxnb import mlp
 from jaxnb.core.dataset import Dataset
+from jaxnb.core.host import HostDataset
 from jaxnb.core.options.declarations import Option
 from jaxnb.core.options.spelling import spelt
 from jaxnb.core.scoring.metrics import OF_SHARES
-from jaxnb.core.scoring.scores import Curve, Tuned
+from jaxnb.core.scoring.scores import Curve
 from jaxnb.explain.mlp_text import to_text
-from jaxnb.mlp import fitting
-from jaxnb.mlp import tuning as decays
+from jaxnb.kernels.platform import at_once
 from jaxnb.mlp.config import (
-    MOST_HELD_OUT,
     batch_size_for,
+    for_chunks,
     learning_rate_for,
+    most_epochs,
     stops_early,
-    weight_decay_for,
 )
 from jaxnb.mlp.descent import optimizer_for
-from jaxnb.mlp.inputs import Inputs
+from jaxnb.mlp.inputs import Inputs, Seen
 from jaxnb.mlp.model import CURVES
-from jaxnb.mlp.padding import padded_inputs, padded_model, unpadded_model
-from jaxnb.mlp.run import Setup, most_epochs, work_of
+from jaxnb.mlp.task import perceptron_task
+from jaxnb.mlp.training import Problem, Run
 from jaxnb.models.base import Incremental
 from jaxnb.models.far_values import warn_of_far_values
 from jaxnb.models.folds import Folds
@@ -40,30 +40,22 @@ from jaxnb.models.options import CV, SCORING, Values, is_tuned, tunable
 from jaxnb.models.thresholds import without_thresholds
 from jaxnb.models.training import Plan, Training
 from jaxnb.models.tuning import Tuning
-from jaxnb.runtime.blocks import Blocks, large_blocks, prepare_blocks
-from jaxnb.runtime.optimisation import Level
-from jaxnb.runtime.padding import SizeClass, power_of_two
-from jaxnb.runtime.programs import Compiler, Setting
+from jaxnb.runtime.blocks import Blocks, large_blocks
+from jaxnb.runtime.driver import Progress
+from jaxnb.runtime.optimisation import Level, level_for
+from jaxnb.runtime.padding import power_of_two
+from jaxnb.runtime.programs import Compiler
 from jaxnb.runtime.warning import warn
 from jaxnb.table.schema import Schema
 
 T = TypeVar("T")
 
-# A class's columns bound the network's inputs too, and so the levels of all columns together.
-SIZE_CLASSES = [
-    SizeClass(1024, 32, 32, 8),
-    SizeClass(1024, 64, 64, 32),
-    SizeClass(1024, 256, 256, 32),
-    SizeClass(2**14, 64, 64, 8),
-    SizeClass(2**14, 128, 128, 16),
-    SizeClass(2**13, 512, 512, 32),
-]
-_EPOCHS_ON_A_SHARED_PROGRAM = 2**10
-_WORK_WORTH_A_PROGRAM = 2**30  # it takes some seconds, as compiling does
-_WORK_WORTH_EVERYTHING = 2**27  # at the level FULL, training takes a third less time
+_PRODUCTS_AT_ONCE = 16  # a matrix product is so much faster than other work
+_LEAST_WORK_OF_AN_UPDATE = 2**10
+_WORK_OF_A_STEP = 2**27  # some tenths of a second
+_WORK_FULLY_OPTIMISED = 2**27  # at the level FULL, training takes a third less time
 _FEW_ROWS = 2**5
 _MOST_ROWS_IN_SMALL_BLOCKS = 2**12
-_MOST_ROWS_ON_A_SHARED_PROGRAM = 2**16
 _HELD_OUT_ROWS_THAT_SUFFICE = 2000
 # A Model does not say how it was trained.
 _UNRECORDED = {"protocol": "backpropagation", "optimizer": "an unrecorded optimizer"}
@@ -92,11 +84,10 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
         by_default = options["weight_decay"] is None and training.scoring in OF_SHARES
         is_choosing = is_tuned(options, "weight_decay") or (by_default and not is_online)
         folds = training.folds_to_refit(options["cv"]) if validate or is_choosing else None
-        procedure: Callable[..., Any] = fitting.fit_on if folds is None else fitting.validate
-        if folds is not None and is_choosing:
-            procedure = decays.search
-            folds = folds if validate else _enough(folds, training.rows)
-        model, curve = _trained(training, procedure, config, folds)
+        is_choosing = is_choosing and folds is not None
+        if folds is not None and is_choosing and not validate:
+            folds = _enough(folds, training.rows)
+        model, curve = _trained(training, config, folds, is_choosing)
         warn_of_far_values(training, model.inputs)
         tuning = None if curve is None else Tuning.of(curve, training.scoring)
         return cls(training.schema.without_knots(), model, options, tuning=tuning)
@@ -106,7 +97,7 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
         _check_untuned(options)
         one_pass = replace(config, max_epochs=1, early_stopping=False)
         config = _resolved(one_pass, training, more_to_come=True)
-        model, _ = _trained(training, fitting.fit_on, config, folds=None)
+        model, _ = _trained(training, config, None, is_choosing=False)
         return cls(training.schema.without_knots(), model, options)
 
     def _resume(self, training: Training, config: mlp.Config, options: Values) -> Self:
@@ -154,26 +145,19 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
     def chosen_decay(self) -> float | None:
         return self.tuning.penalty if self.tuning and len(self.tuning.penalties) > 1 else None
 
+    @classmethod
+    def _values_at_once(cls, host: HostDataset, options: Values) -> int:
+        takes_single_patterns = options["protocol"] in ("stochastic", "online")
+        return host.x.shape[1] if takes_single_patterns else host.x.size
+
     def _blocks_for(self, n_rows: int) -> Blocks:
-        size = self._size_class
-        if size is None or n_rows > _MOST_ROWS_ON_A_SHARED_PROGRAM:
-            return large_blocks(n_rows, len(self.schema.columns))
+        n_columns = len(self.schema.columns)
         if n_rows > _MOST_ROWS_IN_SMALL_BLOCKS:
-            return Blocks(_MOST_ROWS_IN_SMALL_BLOCKS, size.columns, Level.SOME)
-        return Blocks(_FEW_ROWS, size.columns, Level.NONE)
+            return large_blocks(n_rows, n_columns)
+        return Blocks(_FEW_ROWS, n_columns, Level.NONE)
 
     def _for_predicting(self, n_columns: int) -> mlp.Model:
-        model = replace(_with_curves_cut(self.model, 0), optimizer_state=())
-        size = self._size_class
-        if size is None or size.columns != n_columns:
-            return model
-        return padded_model(model, size.columns, size.classes)
-
-    @cached_property
-    def _size_class(self) -> SizeClass | None:
-        """For predicting, where the training table's rows no longer count."""
-        needed = SizeClass(0, self.model.inputs.width, 0, len(self.schema.classes))
-        return next((size for size in SIZE_CLASSES if size.holds(needed)), None)
+        return replace(_with_curves_cut(self.model, 0), optimizer_state=())
 
     @property
     def size(self) -> tuple[int, str]:
@@ -203,7 +187,7 @@ def _resolved(config: mlp.Config, training: Training, more_to_come: bool) -> mlp
     if config.momentum and config.optimizer != "sgd":
         warn(f"{spelt('momentum')} has no effect without {spelt('optimizer', 'sgd')}")
     if more_to_come:
-        config = replace(config, weight_decay=weight_decay_for(config, more_to_come=True))
+        config = for_chunks(config)
     elif config.flag_holes is True:
         # Flags cost time, so only columns with missing values get one.
         has_missing = training.devices.total(np.isnan(training.host.x.min(0)))
@@ -218,92 +202,43 @@ def _resolved(config: mlp.Config, training: Training, more_to_come: bool) -> mlp
 
 
 def _trained(
-    training: Training, procedure: Callable[..., Any], config: mlp.Config, folds: Folds | None
+    training: Training, config: mlp.Config, folds: Folds | None, is_choosing: bool
 ) -> tuple[mlp.Model, Curve | None]:
-    """On the programs of a size class; or on its own, if the table is in none."""
-    setup = Setup.of(config, training.host, training.validation is not None)
-    size = _size_class(training, config, setup)
-    options = {} if folds is None else {"scoring": training.scoring}
-    if size is None:
-        work = _work(config, training.rows, setup.inputs.width, training.host.n_classes)
-        plan = Plan(Level.SOME if work < _WORK_WORTH_EVERYTHING else Level.FULL)
-        model, curve = _parts(training.run(procedure, config, plan, folds, None, **options))
-        return _settled(config, model), curve
-
-    def unpadded(model: Any) -> mlp.Model:
-        model = unpadded_model(model, setup.inputs, training.host.n_classes)
-        if config.optimizer == "sgd" and config.momentum is None:
-            return replace(model, optimizer_state=())
-        return model
-
-    def prepare_to_predict(result: Any) -> None:
-        shapes, _ = _parts(result)
-        blank = jax.tree.map(lambda one: np.zeros(one.shape, one.dtype), shapes)
-        fitted = FittedMLP(training.schema, unpadded(blank), options={})
-        blocks = fitted._blocks_for(1)
-        prepare_blocks(mlp.predict_proba, fitted._for_predicting(blocks.columns), blocks)
-
-    bounds = _bounds(config, setup, size)
-    # Unoptimised steps would take longer than optimising them does, by the second fit.
-    plan = Plan(Level.NONE, size, level_of_steps=Level.SOME)
-    padded = setup._replace(inputs=padded_inputs(setup.inputs, size.columns))
-    result = training.run(
-        procedure, bounds, plan, folds, prepare_to_predict, setup=padded, **options
-    )
-    model, curve = _parts(result)
-    return _settled(config, unpadded(model)), curve
-
-
-def _parts(result: Any) -> tuple[Any, Curve | None]:
-    return result if isinstance(result, Tuned) else (result, None)
-
-
-def _size_class(training: Training, config: mlp.Config, setup: Setup) -> SizeClass | None:
-    """None if padding could change the result, or would cost more than a program of its own."""
-    # Another optimizer may look at the shapes of the weights, or add noise to them.
-    is_own = not isinstance(config.optimizer, str) or callable(config.learning_rate)
-    if is_own or callable(config.activation) or not Setting.of_this_thread().is_prng_partitionable:
-        return None
-    n_inputs = setup.inputs.width
-    size = training.size_class(size for size in SIZE_CLASSES if size.columns >= n_inputs)
-    if size is None:
-        return None
-    needed = _work(config, training.rows, n_inputs, training.host.n_classes)
-    padded = _work(config, training.rows, size.columns, size.classes)
-    return size if padded - needed < _WORK_WORTH_A_PROGRAM else None
-
-
-def _work(config: mlp.Config, n_rows: int, n_inputs: int, n_classes: int) -> float:
-    """A guess at that of the whole fit."""
-    sizes = (n_inputs, *config.hidden_layer_sizes, n_classes)
-    n_weights = sum((fan_in + 1) * n_units for fan_in, n_units in pairwise(sizes))
-    batch_sizes = {"minibatch": batch_size_for(config, n_rows), "batch": n_rows}
-    n_updates = n_rows / batch_sizes.get(config.protocol, 1)
+    data = training.host
+    n_inputs = Inputs.blank(data.n_levels, config.flag_holes).width
+    of_a_pattern = _work_of_a_pattern(config, training.rows, n_inputs, data.n_classes)
     n_epochs = most_epochs(config)
     if config.early_stopping:
         n_epochs = min(n_epochs, 3 * config.patience)
-    return n_epochs * work_of(n_rows, n_updates, n_weights)
-
-
-def _bounds(config: mlp.Config, setup: Setup, size: SizeClass) -> mlp.Config:
-    """The Config that all fits in a size class share. What differs between them is in the Setup."""
-    batch_size = batch_size_for(mlp.Config(), size.rows)
-    if config.protocol == "minibatch":
-        batch_size = max(batch_size, power_of_two(int(setup.batch_size)))
-    return mlp.Config(
-        hidden_layer_sizes=config.hidden_layer_sizes,
-        activation=config.activation,
-        loss=config.loss,
-        protocol=config.protocol,
-        optimizer=config.optimizer,
-        learning_rate=learning_rate_for(config),
-        momentum=config.momentum or 0.0,
-        dropout=config.dropout,
-        batch_size=batch_size,
-        max_epochs=max(_EPOCHS_ON_A_SHARED_PROGRAM, power_of_two(config.max_epochs)),
-        early_stopping=True,
-        validation_fraction=MOST_HELD_OUT,
+    is_long = n_epochs * training.rows * of_a_pattern >= _WORK_FULLY_OPTIMISED
+    plan = Plan(
+        level_for(data.x.size), None, Level.FULL if is_long else Level.SOME, _share_of_epochs
     )
+    most_patterns = None  # across devices nothing is interrupted, so an epoch stays whole
+    if training.devices.mesh is None:
+        most_patterns = power_of_two(int(at_once(_WORK_OF_A_STEP) / of_a_pattern))
+    how: dict[str, Hashable] = {"is_choosing": is_choosing, "most_patterns": most_patterns}
+    found = training.run(
+        perceptron_task, config, plan, folds, None, None, scoring=training.scoring, **how
+    )
+    model, curve = (found, None) if folds is None else found
+    return _settled(config, model), curve
+
+
+def _work_of_a_pattern(config: mlp.Config, n_rows: int, n_inputs: int, n_classes: int) -> float:
+    """Roughly how many numbers training handles for each, with its share of an update."""
+    sizes = (n_inputs, *config.hidden_layer_sizes, n_classes)
+    n_weights = sum((fan_in + 1) * n_units for fan_in, n_units in pairwise(sizes))
+    batch_size = {"minibatch": batch_size_for(config, n_rows), "batch": n_rows}.get(
+        config.protocol, 1
+    )
+    return n_weights / _PRODUCTS_AT_ONCE + max(n_weights, _LEAST_WORK_OF_AN_UPDATE) / batch_size
+
+
+def _share_of_epochs(problem: Problem, run: Run) -> Progress:
+    """Of the most that there can be; and the loss of the last."""
+    loss = jnp.nanmin(run.record.loss_curve[..., run.epoch - 1])
+    return Progress(run.epoch / most_epochs(problem.config), loss)
 
 
 def _after_a_chunk(
@@ -344,12 +279,8 @@ def _widened(config: mlp.Config, model: mlp.Model, n_levels: tuple[int, ...]) ->
     n_numbers = n_levels.count(0)
     of_numbers = source[:n_numbers]
     of_levels = source[n_numbers : n_numbers + sum(n_levels)] - old.n_levels.count(0)
-    inputs = replace(
-        new,
-        moments=_moved(old.moments, of_numbers),
-        seen_levels=_moved(old.seen_levels, of_levels),
-        seen_missing=old.seen_missing,
-    )
+    moments, levels, missing = old.seen
+    inputs = new.with_seen(Seen(_moved(moments, of_numbers), _moved(levels, of_levels), missing))
     first, *others = model.params
     first = first._replace(weights=_moved(first.weights, source))
     state = _widened_optimizer_state(config, model, source)

@@ -15,7 +15,6 @@ from jaxnb import naive_bayes
 from jaxnb.core.host import ABSENT, HostDataset
 from jaxnb.core.options.declarations import Option
 from jaxnb.core.options.spelling import spelt
-from jaxnb.core.schedule import Schedule
 from jaxnb.explain.naive_bayes_text import words_text
 from jaxnb.models.base import Incremental
 from jaxnb.models.long_counts import updated_exactly
@@ -24,12 +23,12 @@ from jaxnb.models.naive_bayes import FittedNaiveBayes, checked_log_odds
 from jaxnb.models.options import Values, is_tuned
 from jaxnb.models.training import Plan, Training
 from jaxnb.models.tuning import Tuning
-from jaxnb.naive_bayes import tuning
-from jaxnb.naive_bayes.fitting import fit_on
 from jaxnb.naive_bayes.multinomial import Multinomial
+from jaxnb.naive_bayes.task import bayes_task
 from jaxnb.runtime.blocks import Results
 from jaxnb.runtime.optimisation import Level
-from jaxnb.runtime.padding import pad, padded_size, padded_sparse, room_for_counts
+from jaxnb.runtime.padding import capacity_for_counts, pad, padded_size, padded_sparse
+from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Compiler
 from jaxnb.table.counts import CountColumns, CountSchema, is_sparse
 from jaxnb.table.inputs import as_table
@@ -72,11 +71,11 @@ class FittedMultinomial(Incremental[naive_bayes.Config, Multinomial]):
         folds = training.folds(config.cv) if is_choosing or validate else None
         if folds is None:
             return cls._settled(
-                training, training.run(fit_on, config, _PLAN), config, options, None
+                training, training.run(bayes_task, config, _PLAN), config, options, None
             )
         scoring = training.scoring
         model, curve = training.run(
-            tuning.search_on, config, _PLAN, folds, scoring=scoring, is_choosing=is_choosing
+            bayes_task, config, _PLAN, folds, scoring=scoring, is_choosing=is_choosing
         )
         found = Tuning.of(curve, scoring).without_repeats()
         if is_choosing:
@@ -94,9 +93,10 @@ class FittedMultinomial(Incremental[naive_bayes.Config, Multinomial]):
         n_columns = len(self.schema.columns)
 
         def update(model: Multinomial) -> Multinomial:
-            earlier = _with_columns(model, room_for_counts(n_columns))
-            updated: Any = training.run(_updated, config, _PLAN, earlier=earlier)
-            return _with_columns(updated, n_columns)
+            earlier = _with_columns(model, capacity_for_counts(n_columns))
+            data = training.padded(training.host)
+            updated = Compiler.at(_PLAN.level).call(naive_bayes.update, config, earlier, data)
+            return _with_columns(jax.device_get(updated), n_columns)
 
         def with_counts(model: Multinomial, classes: Any, counts: Any) -> Multinomial:
             return replace(model, classes=classes, counts=counts)
@@ -179,8 +179,9 @@ class FittedMultinomial(Incremental[naive_bayes.Config, Multinomial]):
         then: Callable[[Results], Results] = lambda given: given,
     ) -> Results:
         counts = self.schema.counts(X)
-        model = self._on_device(room_for_counts(counts.shape[1]))
-        call = Compiler.at(_PLAN.level).call
+        with placed_for(counts.nnz):
+            model = self._on_device(capacity_for_counts(counts.shape[1]))
+            call = Compiler.at(_PLAN.level).call
 
         def of_block(start: int) -> Results:
             block = counts[start : start + _ROWS_AT_ONCE]
@@ -193,17 +194,6 @@ class FittedMultinomial(Incremental[naive_bayes.Config, Multinomial]):
     def _for_predicting(self, n_columns: int) -> Multinomial:
         unread = dict.fromkeys(("counts", "mutual_information", "gain"), ABSENT)
         return replace(_with_columns(self.model, n_columns), **unread)
-
-
-def _updated(
-    schedule: Schedule,
-    config: naive_bayes.Config,
-    data: HostDataset,
-    key: jax.Array,
-    validation: None,
-    earlier: Multinomial,
-) -> naive_bayes.Model | Multinomial:
-    return schedule.call(naive_bayes.update, config, earlier, data)
 
 
 def _with_columns(model: Multinomial, n_columns: int) -> Multinomial:

@@ -1,6 +1,6 @@
 """Naive Bayes fitted to a table: tuned on folds, proof against ids, and able to take more rows."""
 
-from collections.abc import Callable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, ClassVar, Self
@@ -10,43 +10,32 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxnb import naive_bayes
-from jaxnb.core.binning.layout import Layout
-from jaxnb.core.host import ABSENT, as_jax
+from jaxnb.core.host import as_jax
 from jaxnb.core.options.declarations import Option, options_of
 from jaxnb.core.options.spelling import spelt
-from jaxnb.core.scoring.scores import Tuned
 from jaxnb.explain.naive_bayes_text import ranked_columns, to_text
-from jaxnb.models import layouts
+from jaxnb.models import naive_bayes_sizes
 from jaxnb.models.base import Classifier, Incremental, held_out_score
-from jaxnb.models.folds import Folds
 from jaxnb.models.long_counts import updated_exactly
 from jaxnb.models.matching import check_single, check_table
 from jaxnb.models.options import SCORING, Values, folds_option, is_tuned, tunable
 from jaxnb.models.thresholds import for_layout, with_exact_edges
-from jaxnb.models.training import Plan, Training
+from jaxnb.models.training import Training
 from jaxnb.models.tuning import Tuning
-from jaxnb.naive_bayes import tuning
 from jaxnb.naive_bayes.config import WITH_PENALTY
-from jaxnb.naive_bayes.fitting import fit_on
 from jaxnb.naive_bayes.multinomial import Multinomial
 from jaxnb.naive_bayes.scoring import AnyModel
-from jaxnb.naive_bayes.statistics import Statistics
-from jaxnb.runtime.optimisation import Level, level_for
-from jaxnb.runtime.padding import SizeClass, pad
+from jaxnb.runtime.blocks import Blocks, Results
+from jaxnb.runtime.optimisation import Level
+from jaxnb.runtime.padding import places_of, spread_out, with_rows
+from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Compiler
 from jaxnb.table.nominal import NominalColumn
 from jaxnb.table.schema import Column, Schema
 
-_PASSES = 16  # over each value and class, roughly
-_OF_EACH_COLUMN = ("mutual_information", "gain", "merit", "inclusion")
-_MOST_FORWARD_WORK = 2**25  # in a size class; beyond it, the padding costs more than compiling
-
 
 @dataclass(frozen=True, eq=False)
-class FittedNaiveBayes(
-    layouts.SharesPrograms[naive_bayes.Config, naive_bayes.Model],
-    Incremental[naive_bayes.Config, naive_bayes.Model],
-):
+class FittedNaiveBayes(Incremental[naive_bayes.Config, naive_bayes.Model]):
     name = "naive-bayes"
     family: ClassVar[ModuleType] = naive_bayes
     pictures = ("columns", "penalty")
@@ -95,11 +84,11 @@ class FittedNaiveBayes(
         is_guided = config.selection == "forward" and training.given_folds is not None
         folds = training.folds(config.cv) if is_choosing or is_guided or validate else None
         if folds is None:
-            model = _run(training, fit_on, config)
+            model = naive_bayes_sizes.run(training, config)
             return cls._settled(training.schema, model, config, options, None)
-        how = {"scoring": training.scoring, "is_choosing": is_choosing}
-        model, curve = _run(
-            training, tuning.search_on, config, folds, are_even=folds.given is None, **how
+        how: dict[str, Hashable] = {"scoring": training.scoring, "is_choosing": is_choosing}
+        model, curve = naive_bayes_sizes.run(
+            training, config, folds, are_dealt=folds.given is None, **how
         )
         found = Tuning.of(curve, training.scoring)._replace(sizes=curve.sizes).without_repeats()
         if is_choosing:
@@ -117,8 +106,11 @@ class FittedNaiveBayes(
         call = Compiler.at(Level.SOME).call
         model: AnyModel = self.model
         if n_levels != self.model.layout.n_levels:
-            no_rows = replace(data, weight=as_jax(np.zeros_like(data.weight)))
-            blank = call(naive_bayes.fit, replace(config, selection=None), no_rows)
+            grid = self.model.layout.grid
+            n_bins = config.max_bins if grid is None else self.model.layout.n_bins
+            rows = with_rows(max(len(data.y), n_bins), training.host)  # fewer would get fewer bins
+            no_rows = replace(rows, weight=as_jax(np.zeros_like(rows.weight)), n_levels=n_levels)
+            blank = call(naive_bayes.fit, replace(config, selection=None, max_bins=n_bins), no_rows)
             model = _carried_over(self.model, jax.tree.map(np.array, blank))
 
         def update(model: Any) -> Any:
@@ -174,9 +166,12 @@ class FittedNaiveBayes(
     def contributions(self, X: Any) -> Float[np.ndarray, "rows columns classes"]:
         n_columns = len(self.schema.columns)
         n_classes = len(self.schema.classes)
-        return self._by_rows(
-            naive_bayes.contributions, X, lambda terms: terms[:, :n_columns, :n_classes]
-        )
+        places = places_of(self.model.layout.n_levels)
+
+        def unpadded(terms: Results) -> Results:
+            return terms if terms.shape[1] == n_columns else terms[:, places, :n_classes]
+
+        return self._by_rows(naive_bayes.contributions, X, unpadded)
 
     def log_odds(self) -> tuple[float, Float[np.ndarray, " columns"]]:
         for column in self.schema.columns:
@@ -190,101 +185,30 @@ class FittedNaiveBayes(
     def to_text(self) -> str:
         return to_text(self.schema, self.model)
 
-    @property
-    def _layout(self) -> Layout:
-        return self.model.layout
+    def _blocks_for(self, n_rows: int) -> Blocks:
+        return naive_bayes_sizes.blocks_for(self.model, n_rows)
 
-    def _padded(self, size: SizeClass) -> naive_bayes.Model:
-        return _for_scoring(self.model, size)
+    def _for_predicting(self, n_columns: int) -> naive_bayes.Model:
+        return naive_bayes_sizes.for_scoring(self.model, n_columns)
+
+    def _for_blocks(
+        self, x: Float[np.ndarray, "rows columns"], blocks: Blocks
+    ) -> Float[np.ndarray, "rows _"]:
+        if blocks.columns == x.shape[1]:
+            return x
+        return spread_out(x, places_of(self.model.layout.n_levels), (len(x), blocks.columns))
 
 
 def checked_log_odds(model: AnyModel) -> tuple[float, Float[np.ndarray, " columns"]]:
     n_classes = len(model.log_prior)
     if n_classes != 2:
         raise ValueError(f"log-odds need two classes, not {n_classes}; see contributions(X)")
-    bias, weights = jax.device_get(Compiler.at(Level.NONE).call(naive_bayes.log_odds, model))
+    with placed_for(0):
+        bias, weights = jax.device_get(Compiler.at(Level.NONE).call(naive_bayes.log_odds, model))
     if not np.isfinite(weights).all():
         remedy = spelt("estimate", "bayes")
         raise ValueError(f"a count of zero makes the log-odds infinite; use {remedy}")
     return float(bias), np.asarray(weights, float)
-
-
-def _run(
-    training: Training,
-    procedure: Callable[..., Any],
-    config: naive_bayes.Config,
-    folds: Folds | None = None,
-    **options: object,
-) -> Any:
-    """Run a procedure on the programs of a size class; or on its own, if the table is in none."""
-    data = training.host
-    plan = layouts.shared_plan(training, config.max_bins)
-    if plan is None or plan.size is None or _is_too_slow_in(plan.size, config, data.n_levels):
-        work = _PASSES * data.x.size * data.n_classes
-        return training.run(procedure, config, Plan(level_for(work)), folds, None, **options)
-
-    def unpadded(model: naive_bayes.Model) -> naive_bayes.Model:
-        return _unpadded(model, data.n_levels, data.n_classes, config.max_bins)
-
-    def prepare_to_predict(result: Any) -> None:
-        model = unpadded(layouts.blank(result if folds is None else result.model))
-        size = layouts.size_to_predict(model.layout, data.n_classes)
-        assert size is not None
-        layouts.prepare_blocks(naive_bayes.predict_proba, _for_scoring(model, size), size)
-
-    if config.selection == "weights":  # its steps outweigh all else, even on a small table
-        plan = plan._replace(level_of_steps=Level.ONE_THREAD)
-    result = training.run(procedure, config, plan, folds, prepare_to_predict, **options)
-    return unpadded(result) if folds is None else Tuned(unpadded(result.model), result.curve)
-
-
-def _is_too_slow_in(size: SizeClass, config: naive_bayes.Config, n_levels: tuple[int, ...]) -> bool:
-    """Each step of forward selection tries every column on all the rows and classes of the size."""
-    work = size.rows * size.classes * len(n_levels) ** 2
-    return config.selection == "forward" and work > _MOST_FORWARD_WORK
-
-
-def _unpadded(
-    model: naive_bayes.Model, n_levels: tuple[int, ...], n_classes: int, n_bins: int
-) -> naive_bayes.Model:
-    """The model with the shapes that it would have if the table had not been padded."""
-    layout = layouts.unpadded_layout(model.layout, n_levels, n_bins)
-    cells = layouts.cells_within(model.layout, layout)
-    classes, counts, moments = model.statistics
-    moments = jax.tree.map(lambda array: array[:n_classes].take(layout.gaussian, 1), moments)
-    and_pooled = np.ix_(np.r_[:n_classes, -1], layout.gaussian)
-    return replace(
-        model,
-        layout=layout,
-        statistics=Statistics(classes[:n_classes], counts[:n_classes].take(cells[:-1], 1), moments),
-        log_prior=model.log_prior[:n_classes],
-        log_ratio=model.log_ratio[cells, :n_classes],
-        starts=model.starts[cells[:-1]],
-        mean=model.mean[and_pooled],
-        variance=model.variance[and_pooled],
-        **{name: getattr(model, name)[: len(n_levels)] for name in _OF_EACH_COLUMN},
-    )
-
-
-def _for_scoring(model: naive_bayes.Model, size: SizeClass) -> naive_bayes.Model:
-    """What it takes to score rows, in the one shape of a size class."""
-    layout = layouts.padded_layout(model.layout, size)
-    n_classes = len(model.log_prior)
-    log_ratio = np.zeros((layout.n_cells + 1, size.classes), np.float32)
-    log_ratio[layouts.cells_within(layout, model.layout), :n_classes] = model.log_ratio
-    mean, variance = np.ones((2, size.classes + 1, len(layout.gaussian)), np.float32)
-    and_pooled = np.ix_(np.r_[:n_classes, -1], model.layout.gaussian)
-    mean[and_pooled] = model.mean
-    variance[and_pooled] = model.variance
-    return replace(
-        jax.tree.map(lambda _: None, replace(model, statistics=ABSENT)),
-        layout=layout,
-        log_prior=pad(np.asarray(model.log_prior, np.float32), size.classes, -np.inf),
-        log_ratio=log_ratio,
-        mean=mean,
-        variance=variance,
-        inclusion=pad(np.asarray(model.inclusion, np.float32), size.columns),
-    )
 
 
 def _is_binary(column: Column) -> bool:
@@ -305,6 +229,7 @@ def _carried_over(old: naive_bayes.Model, blank: naive_bayes.Model) -> naive_bay
     if len(slot):
         sources = old.layout.grid or old.statistics.moments
         targets = blank.layout.grid or blank.statistics.moments
+        assert sources is not None and targets is not None
         for source, target in zip(sources, targets, strict=True):
             target[:, slot] = source
     return replace(blank, merit=old.merit, inclusion=old.inclusion)

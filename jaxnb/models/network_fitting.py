@@ -1,5 +1,7 @@
 """Learning the tables of a named network from a table."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int32
@@ -7,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxnb.bayesnet.graph import Graph, families_of
 from jaxnb.bayesnet.inference.steps import layout_for
-from jaxnb.bayesnet.learning import EM, TOLERANCE, Problem, counted_tables
+from jaxnb.bayesnet.learning import EM, TOLERANCE, Climb, Problem, counted_tables
 from jaxnb.bayesnet.network import Families, Network, split_tables
 from jaxnb.core.host import as_jax
 from jaxnb.core.options.checks import check_integer
@@ -21,10 +23,11 @@ from jaxnb.models.network_sizes import (
     padded_tables,
     row_class,
 )
+from jaxnb.runtime.driver import Progress, solved
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad
+from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Compiler, on_device
-from jaxnb.runtime.running import run
 from jaxnb.table.inputs import Table
 from jaxnb.table.targets import encode_weights, with_mean_one
 from jaxnb.table.variables import NamedNetwork
@@ -49,12 +52,18 @@ def learnt_tables(
     observed = x[weight > 0] >= 0
     if not observed.any():
         raise ValueError("the table has no value of any of the network's variables")
-    added = {"bayes": float(alpha), "map": float(alpha) - 1, "mle": 0.0}[estimate]
-    if observed.all():
-        return counted(named.graph, x, weight, added)
-    smoothed = counted(named.graph, x, weight, added=1.0)
-    start = _start_of_em(named, smoothed, observed.sum(0) == 0, key)
-    return _improved_by_em(start, x, weight, added, max_steps)
+    added = added_by(estimate, alpha)
+    with placed_for(x.size):
+        if observed.all():
+            return counted(named.graph, x, weight, added)
+        smoothed = counted(named.graph, x, weight, added=1.0)
+        start = _start_of_em(named, smoothed, observed.sum(0) == 0, key)
+        return _improved_by_em(start, x, weight, added, max_steps)
+
+
+def added_by(estimate: str, alpha: Any) -> float:
+    """`pseudo_count`, without compiling a program for it."""
+    return {"bayes": float(alpha), "map": float(alpha) - 1, "mle": 0.0}[estimate]
 
 
 def counted(graph: Graph, x: _States, weight: _Weights, added: float) -> Tables:
@@ -89,7 +98,11 @@ def _improved_by_em(
         tolerance=TOLERANCE,
         max_steps=int(max_steps),
     )
-    return _split(run(lambda schedule: schedule.loop(EM, problem), Level.ONE_THREAD), graph)
+    return _split(solved(EM, problem, Level.ONE_THREAD, _share_of_steps), graph)
+
+
+def _share_of_steps(problem: Problem, state: Climb) -> Progress:
+    return Progress(state.n_steps / problem.max_steps, -state.log_likelihood / problem.weight.sum())
 
 
 def padded_table(

@@ -5,7 +5,8 @@ all variables' likelihoods, end to end.
 """
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache, partial, wraps
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
@@ -14,7 +15,7 @@ from jaxtyping import Float, Float32, Float64, Int32
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.inference.elimination import explanations_of, log_evidence_of, posteriors_of
 from jaxnb.bayesnet.inference.plan import plan_for
-from jaxnb.bayesnet.inference.steps import Steps, each_variable, layout_for
+from jaxnb.bayesnet.inference.steps import CircuitLayout, Steps, each_variable, layout_for
 from jaxnb.bayesnet.network import Families, Network, Walk, flat_log_joint, flat_sample
 from jaxnb.models.network_sizes import (
     NetworkSize,
@@ -28,9 +29,11 @@ from jaxnb.models.network_sizes import (
 from jaxnb.runtime.blocks import Blocks, by_blocks, large_blocks
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad_to
+from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Compiler
 from jaxnb.runtime.threads import in_threads
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 _States = Int32[np.ndarray, "rows variables"]
 Soft = Float32[np.ndarray, "rows all_states"] | None
 
@@ -42,6 +45,18 @@ _VALUES_TO_LOOK_UP = 2**17
 _VARIABLES_SLOW_TO_LAY_OUT = 128
 
 
+def _placed(function: Function) -> Function:
+    """A few rows of a small network go to the CPU."""
+
+    @wraps(function)
+    def placed(network: Network, x: _States, soft: Soft = None) -> Any:
+        with placed_for(len(x) * sum(map(np.size, network.tables))):
+            return function(network, x, soft)
+
+    return cast(Function, placed)
+
+
+@_placed
 def posteriors(
     network: Network, x: _States, soft: Soft = None
 ) -> tuple[Float64[np.ndarray, "rows all_states"], Float64[np.ndarray, " rows"]]:
@@ -56,6 +71,7 @@ def posteriors(
     return shares.T, log_p
 
 
+@_placed
 def log_evidence(network: Network, x: _States, soft: Soft = None) -> Float64[np.ndarray, " rows"]:
     """ln P(e). Complete rows need nothing summed out, so a dense network can take them too."""
     if soft is None and (x >= 0).all():
@@ -65,6 +81,7 @@ def log_evidence(network: Network, x: _States, soft: Soft = None) -> Float64[np.
     return log_p
 
 
+@_placed
 def most_probable(
     network: Network, x: _States, soft: Soft = None
 ) -> tuple[_States, Float64[np.ndarray, " rows"]]:
@@ -72,7 +89,7 @@ def most_probable(
     graph = network.graph
     best = np.empty(x.T.shape, np.int32)
     log_p = np.empty(len(x))
-    plan = (_steps_for(graph, (), len(x) == 1), _way_back(graph))
+    plan = (_steps_for(graph, (), len(x) == 1), _way_back(layout_for(graph, ())))
     _fill([best, log_p], explanations_of, plan, network, x, soft)
     return best.T, log_p
 
@@ -87,15 +104,20 @@ def sample(network: Network, key: jax.Array, n_rows: int) -> _States:
         size = NetworkSize.of(graph)
     else:
         walk = padded_walk(walk, size)
-    call = Compiler.at(Level.SOME).call
+    with placed_for(n_rows * len(graph.n_states)):
+        call = Compiler.at(Level.SOME).call
     x = call(flat_sample, walk, padded_tables(network, size), key, n_rows=room or n_rows)
     return np.asarray(x)[: len(graph.n_states), :n_rows].T
 
 
-@lru_cache(maxsize=16)
 def _steps_for(graph: Graph, scopes: tuple[tuple[int, ...], ...], for_one_row: bool) -> Steps:
-    size = NetworkSize.class_of(graph)
-    return padded_steps(layout_for(graph, scopes), size, size.states, for_one_row)
+    return _steps_of(layout_for(graph, scopes), for_one_row)
+
+
+@lru_cache(maxsize=16)
+def _steps_of(layout: CircuitLayout, for_one_row: bool) -> Steps:
+    size = NetworkSize.class_of(layout.circuit.graph)
+    return padded_steps(layout, size, size.states, for_one_row)
 
 
 @lru_cache(maxsize=16)
@@ -117,8 +139,8 @@ def _block_of(steps: Steps, for_one_row: bool) -> int:
 
 
 @lru_cache(maxsize=16)
-def _way_back(graph: Graph) -> Walk:
-    return padded_walk(layout_for(graph, ()).way_back(), NetworkSize.class_of(graph), _LEAST_BUCKET)
+def _way_back(layout: CircuitLayout) -> Walk:
+    return padded_walk(layout.way_back(), NetworkSize.class_of(layout.circuit.graph), _LEAST_BUCKET)
 
 
 def _fill(

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float32, Float64, Int32
 
 from jaxnb.bayesnet.inference.propagation import Links
-from jaxnb.bayesnet.inference.sampling import SAMPLING, Estimate, Problem
+from jaxnb.bayesnet.inference.sampling import SAMPLING, Drawing, Estimate, Problem
 from jaxnb.bayesnet.network import Network, Walk
 from jaxnb.models.network_inference import Soft
 from jaxnb.models.network_sizes import (
@@ -16,11 +16,18 @@ from jaxnb.models.network_sizes import (
     padded_tables,
     padded_walk,
 )
+from jaxnb.runtime.driver import Progress, solved
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad
+from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import on_device
-from jaxnb.runtime.running import run
 from jaxnb.runtime.threads import in_threads
+
+_Answers = tuple[
+    Float64[np.ndarray, "rows all_states"],
+    Float64[np.ndarray, " rows"],
+    Float64[np.ndarray, " rows"],
+]
 
 
 class Sampling(NamedTuple):
@@ -32,15 +39,22 @@ class Sampling(NamedTuple):
 
 def posteriors(
     network: Network, x: Int32[np.ndarray, "rows variables"], soft: Soft, sampling: Sampling
-) -> tuple[
-    Float64[np.ndarray, "rows all_states"],
-    Float64[np.ndarray, " rows"],
-    Float64[np.ndarray, " rows"],
-]:
+) -> _Answers:
     """Every variable's posterior, end to end; ln P(e); and the effective number of samples.
 
     All rows use the same key, so a row's answer does not depend on the rows beside it.
     """
+    with placed_for(0):  # a sample takes a short step for each variable and each edge
+        return _posteriors(network, x, soft, sampling)
+
+
+def _share_drawn(problem: Problem, state: Drawing) -> Progress:
+    return Progress(state.n_drawn / problem.n_samples)
+
+
+def _posteriors(
+    network: Network, x: Int32[np.ndarray, "rows variables"], soft: Soft, sampling: Sampling
+) -> _Answers:
     graph = network.graph
     size = NetworkSize.class_of(graph)
     walk = on_device(padded_walk(Walk.ancestral(graph), size))
@@ -58,7 +72,7 @@ def posteriors(
         evidence = on_device(pad(row, size.states))
         problem = Problem(walk, links, tables, evidence, sampling.key, sampling.n_samples)
         progress = None if is_alone else False
-        return run(lambda schedule: schedule.loop(SAMPLING, problem), Level.ONE_THREAD, progress)
+        return solved(SAMPLING, problem, Level.ONE_THREAD, _share_drawn, progress)
 
     estimates = in_threads(estimated, distinct, worthwhile=not is_alone)
     shares = np.array([one.posteriors[variable, state] for one in estimates], float)

@@ -2,32 +2,40 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int32
+from jaxtyping import Bool, Float, Int32
 from numpy.typing import ArrayLike
 
 from jaxnb.bayesnet.graph import parents_from
 from jaxnb.bayesnet.structure.edges import Rows, check_variables
 from jaxnb.bayesnet.structure.learners import LARGEST_TABLE
-from jaxnb.bayesnet.structure.local_search import METHODS, SEARCH, Search, on_a_resample
+from jaxnb.bayesnet.structure.local_search import (
+    METHODS,
+    SEARCH,
+    Searching,
+    StructureSearch,
+    resampled,
+)
 from jaxnb.bayesnet.structure.moves import Limits
-from jaxnb.bayesnet.structure.spanning import PRIM, Variables
-from jaxnb.core.dataset import Extent, Padded
+from jaxnb.bayesnet.structure.spanning import PAIR_GAINS, Variables, spanning_tree
+from jaxnb.core.dataset import Dataset, Extent
 from jaxnb.core.host import ABSENT, as_jax
 from jaxnb.core.options.checks import check_choice, check_integer, check_number, check_pairs
-from jaxnb.core.schedule import Schedule
+from jaxnb.models.network_capacity import share_paired
 from jaxnb.models.network_fitting import padded_table, rows_of
 from jaxnb.models.network_sizes import (
     room_for_states,
 )
+from jaxnb.runtime.driver import Progress, driving, solved
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad, pad_to
-from jaxnb.runtime.programs import on_device
-from jaxnb.runtime.running import run
+from jaxnb.runtime.placement import placed_for
+from jaxnb.runtime.programs import Compiler, on_device
+from jaxnb.runtime.threads import in_threads
 from jaxnb.table.inputs import Table
 from jaxnb.table.variables import NamedNetwork
 
@@ -96,12 +104,14 @@ def bootstrap_shares(
     limits = wanted.limits(named)
     n_states = named.graph.n_states
     x, weight = rows_of(named, table, sample_weight)
-    search = _search_for(x, weight, n_states, wanted.factor, limits, wanted.method)
+    with placed_for(x.size), driving(Level.COUNTING, _share_of_moves, None, n_resamples) as driver:
+        search = _search_for(x, weight, n_states, wanted.factor, limits, wanted.method)
 
-    def procedure(schedule: Schedule) -> jax.Array:
-        return schedule.map(partial(on_a_resample, schedule, search, key), n_resamples)
+        def on_a_resample(number: int) -> Bool[np.ndarray, "children parents"]:
+            resample = driver.compiler.call(resampled, search, key, number)
+            return np.asarray(driver.solve(SEARCH, resample))
 
-    found = np.asarray(run(procedure, Level.COUNTING))
+        found = np.array(in_threads(on_a_resample, range(n_resamples)))
     return found[:, : len(n_states), : len(n_states)].mean(0).T
 
 
@@ -115,9 +125,15 @@ def searched_edges(
     progress: bool | None = None,
 ) -> list[list[int]]:
     """Those of `bayesnet.hill_climb` or `bayesnet.tabu_search`."""
-    search = _search_for(x, weight, n_states, penalty, limits, method)
-    is_parent = run(lambda schedule: schedule.loop(SEARCH, search), Level.COUNTING, progress)
+    with placed_for(x.size):
+        search = _search_for(x, weight, n_states, penalty, limits, method)
+        is_parent = solved(SEARCH, search, Level.COUNTING, _share_of_moves, progress)
     return np.argwhere(is_parent.T).tolist()
+
+
+def _share_of_moves(search: StructureSearch, state: Searching) -> Progress:
+    usual = (1 + search.method.n_rounds) * search.n_variables
+    return Progress(jnp.minimum(state.walk.n_moves / usual, 0.99))
 
 
 def _search_for(
@@ -127,7 +143,7 @@ def _search_for(
     penalty: float,
     limits: Limits,
     method: str,
-) -> Search:
+) -> StructureSearch:
     x, weight = _without_repeats(x, weight)
     n_rows = len(x)
     if len(n_states) <= _VARIABLES_OF_A_SEARCH and n_rows <= _ROWS_OF_A_SEARCH:
@@ -137,7 +153,9 @@ def _search_for(
     required = as_jax(pad_to(np.asarray(limits.required), (size, size)))
     forbidden = as_jax(pad_to(np.asarray(limits.forbidden), (size, size)))
     limits = Limits(required, forbidden, limits.max_parents)
-    return Search(rows, penalty, limits, METHODS[method], len(n_states), n_rows, LARGEST_TABLE)
+    return StructureSearch(
+        rows, penalty, limits, METHODS[method], len(n_states), n_rows, LARGEST_TABLE
+    )
 
 
 def _without_repeats(
@@ -161,8 +179,10 @@ def _edges_of_tree(
     counts = as_jax(pad(np.array(n_states, np.int32), size, 1))
     extent = Extent(len(x), len(n_states), 1, counts)
     one_class = as_jax(np.zeros(n_rows, np.int32))
-    data = Padded(ABSENT, one_class, as_jax(weights), 1, (width,) * size, extent=extent)
-    variables = Variables(on_device(states.T), counts, data, width)
-    tree = run(lambda schedule: schedule.loop(PRIM, variables, penalty), Level.SOME)
-    parents = tree.parent[: len(n_states)].tolist()
+    data = Dataset(ABSENT, one_class, as_jax(weights), 1, (width,) * size, true_extent=extent)
+    with placed_for(x.size):
+        variables = Variables(on_device(states.T), counts, data, width)
+        pairs = solved(PAIR_GAINS, variables, Level.SOME, share_paired)
+        tree = Compiler.at(Level.SOME).call(spanning_tree, pairs, penalty)
+    parents = np.asarray(tree.parent)[: len(n_states)].tolist()
     return [[parent, child] for child, parent in enumerate(parents) if parent >= 0]

@@ -10,7 +10,7 @@ from jaxtyping import Float32, Int32
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.inference.circuit import N_OPERANDS
 from jaxnb.bayesnet.inference.propagation import Links
-from jaxnb.bayesnet.inference.steps import Layout, Steps
+from jaxnb.bayesnet.inference.steps import CircuitLayout, Steps
 from jaxnb.bayesnet.learning import Distributions
 from jaxnb.bayesnet.network import Families, Network, Walk, table_starts
 from jaxnb.core.host import as_jax
@@ -109,7 +109,11 @@ def padded_links(links: Links, size: NetworkSize) -> Links:
 
 
 def padded_steps(
-    layout: Layout, size: NetworkSize, n_results: int, for_one_row: bool, least_cells: int = 0
+    layout: CircuitLayout,
+    size: NetworkSize,
+    n_results: int,
+    for_one_row: bool,
+    least_cells: int = 0,
 ) -> Steps:
     """On the device, with room for ln P(e) and `n_results` more."""
     needed = _CircuitSize(max(layout.n_cells, least_cells), layout.n_offsets, layout.n_runs)

@@ -1,10 +1,10 @@
-"""The rows to fit on, and running a procedure on them."""
+"""The rows to fit on, and running a family's Task on them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Integral
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -15,13 +15,14 @@ from jaxnb.core.host import HostDataset, as_jax
 from jaxnb.core.options.checks import listed
 from jaxnb.core.options.declarations import Options
 from jaxnb.core.options.spelling import spelt
-from jaxnb.core.schedule import Schedule
 from jaxnb.core.scoring.folds import UNUSED, Masks, present_folds
 from jaxnb.core.scoring.metrics import ACCURACY
+from jaxnb.core.scoring.search import Task
 from jaxnb.models.folds import Folds, GivenMasks, Splits, grouped_masks, masks_of
 from jaxnb.models.options import SEED, Values
 from jaxnb.models.weights import are_dominant, weighted
 from jaxnb.runtime.devices import Devices
+from jaxnb.runtime.driver import Gauge, driving, no_gauge
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import (
     SizeClass,
@@ -33,13 +34,11 @@ from jaxnb.runtime.padding import (
     with_rows,
 )
 from jaxnb.runtime.programs import Compiler, Setting, on_device
-from jaxnb.runtime.running import run
+from jaxnb.runtime.threads import when_ready
 from jaxnb.runtime.warning import warn
 from jaxnb.table.limits import MOST_LEVELS
 from jaxnb.table.schema import Schema, positions
 from jaxnb.table.targets import class_factors
-
-T = TypeVar("T")
 
 _FEWEST_LEVELS_OF_AN_ID = 10
 _ROWS_PER_LEVEL_OF_AN_ID = 1.1
@@ -63,12 +62,14 @@ class Plan(NamedTuple):
 
     Attributes:
         size: The size class whose programs the table shares. With None, only its rows are padded.
-        level_of_steps: Another level for the steps of its loops, which run far more often.
+        level_of_steps: Another level for the steps of its solver, which run far more often.
+        gauge: Tells how far the solver is.
     """
 
     level: Level
     size: SizeClass | None = None
     level_of_steps: Level | None = None
+    gauge: Gauge = no_gauge
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,49 +181,50 @@ class Training:
 
     def run(
         self,
-        procedure: Callable[..., T],
+        make_task: Callable[..., Task],
         config: Options,
         plan: Plan,
         folds: Folds | None = None,
-        meanwhile: Callable[[T], object] | None = None,
-        **options: object,
-    ) -> T:
-        """`procedure(schedule, config, data, key=, validation=, **options)`, in NumPy arrays.
+        meanwhile: Callable[[Any], object] | None = None,
+        traced: dict[str, object] | None = None,
+        **static: Hashable,
+    ) -> Any:
+        """The Model of a family's Task, in NumPy arrays; or given folds, what its search finds.
 
-        Given folds, their masks follow `data`. The rows go to the device once, and the result
-        comes back once. `meanwhile` is as in `runtime.running.run`.
+        The Task is `make_task(config, data, key=, validation=, masks=, **traced, **static)`. The
+        rows go to the device once, and the result comes back once. `meanwhile` is as in
+        `Driver.fit`.
         """
         data = self.padded(self.host, plan.size)
         validation = self.validation and self.padded(self.validation, plan.size)
-
-        def masks_on(schedule: Schedule | Compiler, data: Dataset, folds: Folds) -> Masks:
-            if folds.given is not None:
-                return on_device(pad_to(folds.given, (folds.n_folds, len(data.y)), UNUSED))
-            # The copies that a dominant row stands for would be in every fold's training rows.
-            dealt = pad(self.host.weight, len(data.y)).copy()
-            dealt[self.dominant] = 0
-            arguments = (self.key, data.y, dealt, folds.n_folds)
-            return schedule.call(present_folds, *arguments, n_used=folds.n_used)
-
+        traced = (traced or {}) | {"key": self.key, "validation": validation}
         if self.devices.mesh is not None:
-            masks = folds and np.asarray(masks_on(Compiler.at(plan.level), data, folds))
-            options |= {"key": self.key, "validation": validation}
-            return self.devices.run_sharded(procedure, config, data, masks, **options)
+            masks = folds and np.asarray(self.masks_of(folds, data, plan.level))
+            return self.devices.fit_sharded(make_task, config, data, masks, traced, static)
 
-        data, validation = on_device((data, validation))
-        options |= {"key": self.key, "validation": validation}
+        data, traced["validation"] = on_device((data, validation))
+        traced["masks"] = folds and self.masks_of(folds, data, plan.level)
+        task = Compiler.at(plan.level).call(_made, config, data, traced, by=make_task, **static)
+        n_solves = 1 if task.masks is None else 1 + len(task.masks)
+        with driving(
+            plan.level, plan.gauge, self.progress, n_solves, plan.level_of_steps
+        ) as driver:
+            return jax.device_get(when_ready(driver.fit(task, meanwhile)))
 
-        def on(schedule: Schedule) -> T:
-            if folds is None:
-                return procedure(schedule, config, data, **options)
-            return procedure(schedule, config, data, masks_on(schedule, data, folds), **options)
-
-        return run(on, plan.level, self.progress, meanwhile, plan.level_of_steps)
+    def masks_of(self, folds: Folds, padded: Dataset, level: Level) -> Masks:
+        """The rows of the padded table that each fold holds out."""
+        if folds.given is not None:
+            return on_device(pad_to(folds.given, (folds.n_folds, len(padded.y)), UNUSED))
+        # The copies that a dominant row stands for would be in every fold's training rows.
+        dealt = pad(self.host.weight, len(padded.y)).copy()
+        dealt[self.dominant] = 0
+        arguments = (self.key, padded.y, dealt, folds.n_folds)
+        return Compiler.at(level).call(present_folds, *arguments, n_used=folds.n_used)
 
     def padded(self, data: HostDataset, size: SizeClass | None = None) -> Dataset:
         if size is not None:
             return padded_to(size, data)
-        return with_rows(self.devices.room_for(padded_size(len(data.y))), data)
+        return with_rows(self.devices.capacity_for(padded_size(len(data.y))), data)
 
     def check_levels(self, model: str) -> None:
         for name, levels in zip(self.schema.names, self.schema.n_levels, strict=True):
@@ -277,7 +279,7 @@ class Training:
         validation = self.validation and emptied(self.validation)
         return replace(self, schema=schema, host=host, validation=validation)
 
-    def n_levels_within(self, room: tuple[int, ...]) -> tuple[int, ...]:
+    def n_levels_within(self, capacity: tuple[int, ...]) -> tuple[int, ...]:
         """`n_levels` with some to spare, so that new levels seldom compile a new program."""
 
         def enough(have: int, needed: int) -> int:
@@ -285,7 +287,17 @@ class Training:
                 return 0
             return have if needed <= have else power_of_two(needed)
 
-        return tuple(enough(*pair) for pair in zip(room, self.host.n_levels, strict=True))
+        return tuple(enough(*pair) for pair in zip(capacity, self.host.n_levels, strict=True))
+
+
+def _made(
+    config: Options,
+    data: Dataset,
+    traced: dict[str, object],
+    by: Callable[..., Task],
+    **static: object,
+) -> Task:
+    return by(config, data, **traced, **static)
 
 
 def key_for(random_state: Any, devices: Devices | None = None) -> jax.Array:

@@ -31,16 +31,18 @@ from jaxnb.models.tuning import Tuning
 from jaxnb.runtime.blocks import FEW_ROWS, Blocks, by_blocks
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad_to
+from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Compiler, on_device
 from jaxnb.runtime.warning import warn
 from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Schema, position
 from jaxnb.table.targets import class_number
-from jaxnb.tree import tuning
 from jaxnb.tree.config import WITH_PENALTY
-from jaxnb.tree.fitting import bins_for, fit_on
+from jaxnb.tree.grow.limits import bins_for
 from jaxnb.tree.model import node_labels, words_for
 from jaxnb.tree.predict import every_answer
+from jaxnb.tree.prune.grid import AS_GROWN
+from jaxnb.tree.task import Choices
 
 _ROWS_EXPLAINED_AT_ONCE = 2**13
 
@@ -57,6 +59,7 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
     name = "tree"
     family: ClassVar[ModuleType] = tree
     pictures = ("tree", "pruning", "importances")
+    core_only = ("leaf_l2",)
     pools_rows = False
     host_options: ClassVar[dict[str, Option]] = {
         "penalty": tunable(tree.Config, "penalty", default="cv"),
@@ -76,7 +79,7 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
         cls, training: Training, config: tree.Config, options: Values, validate: int
     ) -> "FittedTree":
         shrinks_by_default = options["shrinkage"] is None and training.scoring in OF_SHARES
-        choices = tuning.Choices(
+        choices = Choices(
             penalty=is_tuned(options) and config.prune in WITH_PENALTY,
             shrinkage=is_tuned(options, "shrinkage") or shrinks_by_default,
             scoring=training.scoring,
@@ -93,15 +96,9 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
         def fitted(table: Training) -> "FittedTree":
             _check_table(table, config)
             if folds is None:
-                model = tree_sizes.run(
-                    table,
-                    fit_on,
-                    config,
-                    least_penalty=config.penalty,
-                    counts_rows=choices.counts_rows,
-                )
+                model = tree_sizes.run(table, config, None, choices)
                 return cls._settled(table, config, options, model, None)
-            model, curve = tree_sizes.run(table, tuning.search, config, folds, choices=choices)
+            model, curve = tree_sizes.search(table, config, folds, choices)
             return cls._settled(table, config, options, model, Tuning.of(curve, table.scoring))
 
         tables = training.candidates() if choices.penalty else [training]
@@ -206,8 +203,10 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
     def _contributions(
         self, x: Float[np.ndarray, "rows columns"]
     ) -> Float[np.ndarray, "rows columns_and_mean classes"]:
-        model = on_device(tree_sizes.with_spare_nodes(self.model))
-        return by_blocks(tree.contributions, model, x, Blocks(2 * FEW_ROWS, x.shape[1], Level.SOME))
+        blocks = Blocks(2 * FEW_ROWS, x.shape[1], Level.SOME)
+        with placed_for(blocks.rows * blocks.columns):
+            model = on_device(tree_sizes.with_spare_nodes(self.model))
+            return by_blocks(tree.contributions, model, x, blocks)
 
     def _of_leaves(
         self, values: Shaped[np.ndarray, "nodes ..."], X: Any
@@ -225,7 +224,8 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
 
     @property
     def description_length(self) -> float:
-        return float(Compiler.at(Level.NONE).call(tree.description_length, self.model))
+        with placed_for(0):
+            return float(Compiler.at(Level.NONE).call(tree.description_length, self.model))
 
     def to_text(self, surrogates: bool = False) -> str:
         return tree_text.to_text(self.nodes, surrogates)
@@ -305,8 +305,9 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
             raise ValueError("its nodes do not form a tree")
 
     def _called(self, function: Callable[..., Array], *arguments: object) -> Array:
-        model = self._on_device(self._blocks_for(1).columns)
-        return Compiler.at(Level.NONE).call(function, model, *arguments)
+        with placed_for(0):
+            model = self._on_device(self._blocks_for(1).columns)
+            return Compiler.at(Level.NONE).call(function, model, *arguments)
 
     def _blocks_for(self, n_rows: int) -> Blocks:
         return tree_sizes.blocks_for(n_rows, len(self.schema.columns))
@@ -316,7 +317,7 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
 
 
 def _is_as_grown(curve: Tuning | None) -> bool:
-    return curve is not None and curve.penalty == tuning.AS_GROWN
+    return curve is not None and curve.penalty == AS_GROWN
 
 
 def _by_numbers(schema: Schema, config: tree.Config) -> tree.Config:
@@ -400,15 +401,15 @@ def _for_splits(schema: Schema, model: tree.Model) -> Schema:
 def _check_splits(schema: Schema, model: tree.Model) -> None:
     """A tree does not keep its columns' kinds and levels, but its splits show them."""
     splits = model.nodes.splits
+    seen_levels = tree_sizes.level_words(splits, splits.seen_levels)
     for number, (name, n_levels) in enumerate(zip(schema.names, schema.n_levels, strict=True)):
         used = _on_values_of(number, model)
         if (np.asarray(splits.nominal)[used] != (n_levels > 0)).any():
             refuse(f"column {name!r} is numeric in one, and nominal in the other")
-        words = np.asarray(splits.seen_levels)[used]
-        seen = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
+        seen = np.unpackbits(seen_levels[used].view(np.uint8), axis=1, bitorder="little")
         if n_levels and seen[:, n_levels:].any():
             refuse(f"column {name!r} has more levels in the model than the schema's {n_levels}")
-    if splits.seen_levels.shape[-1] < words_for(schema.n_levels):
+    if seen_levels.shape[-1] < words_for(schema.n_levels):
         refuse("the schema has a column with more levels than any in the model")
 
 

@@ -8,6 +8,8 @@ from jaxnb.core.options.spelling import spelt
 from jaxnb.core.statistics.dirichlet import check_estimate
 
 WITH_PENALTY = ("mdl", "forward", "average")
+_PRICE_UNDER_WEIGHTS = 0.5  # a weight discounts a weak cut, which would else count in full
+_ROWS_OF_A_VARIANCE_PRIOR = 4.0
 
 
 class Config(Options):
@@ -22,7 +24,8 @@ class Config(Options):
     estimate: str = option(
         "bayes",
         Choice(("bayes", "map", "mle")),
-        '"bayes" for the posterior predictive, "map" or "mle".',
+        '"bayes" for the posterior predictive, "map" or "mle". Under "bayes", a Gaussian\'s '
+        "variance is also drawn towards that within all classes, by a prior worth four rows.",
         static=True,
     )
     alpha: ArrayLike = option(1.0, Number(), "The symmetric Dirichlet prior of each distribution.")
@@ -71,3 +74,12 @@ class Config(Options):
         if self.estimate == "mle" and self.selection != "average":
             overruled["alpha"] = spelt("estimate", "mle")
         return overruled
+
+
+def price_of_a_cut(config: Config) -> float:
+    """The factor on the description length that a cut in a numeric column must save."""
+    return _PRICE_UNDER_WEIGHTS if config.selection == "weights" else 1.0
+
+
+def rows_of_variance_prior(config: Config) -> float:
+    return _ROWS_OF_A_VARIANCE_PRIOR if config.estimate == "bayes" else 0.0

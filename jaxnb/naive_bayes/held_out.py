@@ -1,32 +1,36 @@
-"""Scoring each fold's held-out rows with that fold's model, all folds at once."""
+"""Scoring a fold's held-out rows with every penalty.
+
+A penalty keeps a prefix of the columns, ranked by merit. So the columns join one after another, and
+one pass gives the score of every prefix.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.binning.layout import Rows
-from jaxnb.core.dataset import Dataset, Padded, extent_of
+from jaxnb.core.dataset import Dataset
 from jaxnb.core.host import ABSENT
-from jaxnb.core.scoring.folds import Masks, is_held_out, listed_rows
+from jaxnb.core.scoring.folds import listed_rows
 from jaxnb.core.scoring.metrics import ACCURACY
 from jaxnb.core.scoring.scores import Scores, scores_of
 from jaxnb.core.statistics.posterior import or_the_prior
 from jaxnb.kernels.gathers import at, put, take
-from jaxnb.kernels.platform import at_once
+from jaxnb.kernels.loops import repeat
+from jaxnb.kernels.platform import on_accelerator
 from jaxnb.kernels.precision import real
-from jaxnb.kernels.scans import sum_over
 from jaxnb.naive_bayes.description import ranking
 from jaxnb.naive_bayes.model import Factors, select
 from jaxnb.naive_bayes.scoring import Columns, column_term, included_term
 
-_SCORES_AT_ONCE = 2**15
+_SCORES_AT_ONCE = 2**13
 _LEAST_CHUNK = 16
+_TERMS_OF_AN_ACCELERATOR = 2**25
 _COLUMNS_COMPARED = 2**9  # with every penalty, which makes a smaller program than sorting
 
 
@@ -38,65 +42,49 @@ class HeldOut(NamedTuple):
     weight: Float[Array, " rows"]
 
 
-class _Joining(NamedTuple):
-    """The scores under the columns that have joined, and the hits of each shorter prefix."""
+def held_out_rows(rows: Rows, held_out: Dataset, capacity: int) -> HeldOut:
+    """The rows that have weight, of which there may be at most `capacity`."""
+    (listed,), (size,) = listed_rows(held_out.weight[None] > 0, capacity)
+    return _gathered(rows, held_out, listed, jnp.arange(capacity) < size)
 
-    scores: Float[Array, "classes rows"]
-    hits: Float[Array, " prefixes"]
 
-
-def gather(
-    rows: Rows,
-    data: Dataset,
-    row: Int[Array, "folds rows"],
-    is_listed: Bool[Array, "folds rows"],
-) -> Annotated[HeldOut, "folds"]:
+def _gathered(
+    rows: Rows, data: Dataset, row: Int[Array, " some"], is_listed: Bool[Array, " some"]
+) -> HeldOut:
     has_gaussians = rows.values.shape[1] > 0
-    values = take(rows.values, row) if has_gaussians else jnp.zeros((*row.shape, 0), real())
-    cells = take(rows.cells, row)
+    values = take(rows.values, row) if has_gaussians else jnp.zeros((len(row), 0), real())
     weight = jnp.where(is_listed, take(data.weight, row), 0)
-    return HeldOut(Columns(cells.mT, values.mT), take(data.y, row), weight)
-
-
-def held_out_rows(
-    rows: Rows, data: Dataset, masks: Masks, room: int
-) -> Annotated[HeldOut, "folds"]:
-    """No fold may hold out more rows than there is room for."""
-    listed, sizes = listed_rows(is_held_out(masks), room)
-    return gather(rows, data, listed, jnp.arange(room) < sizes[:, None])
+    return HeldOut(Columns(take(rows.cells, row).T, values.T), take(data.y, row), weight)
 
 
 def scores_by_penalty(
-    models: Annotated[Factors, "folds"],
+    model: Factors,
     penalties: Float[Array, " grid"],
     rows: Rows,
-    data: Dataset,
-    masks: Masks,
+    held_out: Dataset,
     scoring: str,
-    room: int,
+    capacity: int,
 ) -> Scores:
-    """[grid, folds]. `room` is as in `held_out_rows`."""
-    of_fold = partial(_scores_by_prefix, data=data, scoring=scoring)
+    """The score of each penalty. `capacity` is as in `held_out_rows`."""
 
-    def of_prefixes(
-        models: Annotated[Factors, "folds"], n_kept: Int[Array, "some folds"]
-    ) -> Scores:
+    def of_prefixes(model: Factors, n_kept: Int[Array, " some"]) -> Scores:
         if scoring == ACCURACY:
-            by_prefix = Scores.of_hits(_hits_by_prefix(models, rows, data, masks))
+            by_prefix = Scores.of_hits(
+                _hits_by_prefix(model, n_kept.max(), rows, held_out, capacity)
+            )
         else:
-            of_folds = (models, n_kept.T, held_out_rows(rows, data, masks, room))
-            by_prefix = lax.map(lambda one: of_fold(*one), of_folds)
-        return jax.tree.map(lambda one: take(one, np.arange(len(masks))[None], n_kept), by_prefix)
+            listed = held_out_rows(rows, held_out, capacity)
+            by_prefix = _scores_by_prefix(model, n_kept, listed, held_out, scoring)
+        return jax.tree.map(lambda scores: take(scores, n_kept), by_prefix)
 
     def of_all_columns(penalty: Float[Array, ""]) -> Scores:
-        selected = jax.vmap(select, (0, None))(models, penalty)
-        n_kept = jnp.full((1, len(masks)), extent_of(data).n_columns, jnp.int32)
-        return jax.tree.map(jnp.ravel, of_prefixes(selected, n_kept))
+        n_kept = jnp.full(1, held_out.extent.n_columns, jnp.int32)
+        return jax.tree.map(jnp.squeeze, of_prefixes(select(model, penalty), n_kept))
 
-    if models.averaged or models.weighted:
+    if model.averaged or model.weighted:
         # The penalty changes every column's term, so each takes a pass of its own.
         return lax.map(of_all_columns, penalties)
-    return of_prefixes(models, jax.vmap(n_above, (0, None), 1)(models.merit, penalties))
+    return of_prefixes(model, n_above(model.merit, penalties))
 
 
 def n_above(
@@ -117,7 +105,7 @@ def _term_of(model: Factors) -> Callable[..., Float[Array, "classes rows"]]:
 def _scores_by_prefix(
     model: Factors, wanted: Int[Array, " some"], held_out: HeldOut, data: Dataset, scoring: str
 ) -> Scores:
-    """Of one fold, with the best 0, 1, 2, ... columns. Only the `wanted` prefixes are scored."""
+    """With the best 0, 1, 2, ... columns. Only the `wanted` prefixes are scored."""
     order = ranking(model.merit)
     is_wanted = jnp.zeros(len(order) + 1, bool).at[wanted].set(True)
     rows = Dataset(ABSENT, held_out.y, held_out.weight, data.n_classes, (), data.sharding)
@@ -141,44 +129,45 @@ def _scores_by_prefix(
 
 
 def _hits_by_prefix(
-    models: Annotated[Factors, "folds"], rows: Rows, data: Dataset, masks: Masks
-) -> Float[Array, "folds prefixes"]:
-    """The hits with the best 0, 1, 2, ... columns by merit: one pass serves every penalty."""
-    n_folds, n_rows = masks.shape
-    rows_per_fold = -(-n_rows // n_folds)
-    rows_at_once = at_once(_SCORES_AT_ONCE) // (n_folds * data.n_classes)
-    chunk = min(max(_LEAST_CHUNK, rows_at_once), rows_per_fold)
-    listed, sizes = listed_rows(is_held_out(masks), n_rows + chunk)
-    orders = jax.vmap(ranking)(models.merit)
+    model: Factors, longest: Int[Array, ""], rows: Rows, held_out: Dataset, capacity: int
+) -> Float[Array, " prefixes"]:
+    """The weight that is classified right with the best 0, 1, 2, ... columns, up to `longest`."""
+    order = ranking(model.merit)
+    chunk = _SCORES_AT_ONCE // held_out.n_classes
+    if on_accelerator():
+        chunk = _TERMS_OF_AN_ACCELERATOR // (held_out.n_classes * len(order))
+    chunk = min(max(_LEAST_CHUNK, chunk), capacity)
+    (listed,), (size,) = listed_rows(held_out.weight[None] > 0, capacity + chunk)
 
-    def add_chunk(
-        number: Int[Array, ""], hits: Float[Array, "folds prefixes"]
-    ) -> Float[Array, "folds prefixes"]:
+    def add_chunk(number: Int[Array, ""], hits: Float[Array, " prefixes"]) -> Array:
         start = number * chunk
-        row = lax.dynamic_slice_in_dim(listed, start, chunk, axis=1)
-        is_listed = start + jnp.arange(chunk) < sizes[:, None]
-        held_out = gather(rows, data, row, is_listed)
-        return hits + jax.vmap(partial(_hits_as_columns_join, data))(models, orders, held_out)
+        row = lax.dynamic_slice_in_dim(listed, start, chunk)
+        some = _gathered(rows, held_out, row, start + jnp.arange(chunk) < size)
+        return hits + _hits_as_columns_join(model, order, longest, some)
 
-    n_chunks = (sizes.max() + chunk - 1) // chunk
-    no_hits = jnp.zeros((n_folds, orders.shape[1] + 1), real())
-    return data.summed(lax.fori_loop(0, n_chunks, add_chunk, no_hits))
+    n_chunks = 1 if chunk == capacity else (size + chunk - 1) // chunk
+    return held_out.summed(repeat(n_chunks, add_chunk, jnp.zeros(len(order) + 1, real())))
 
 
 def _hits_as_columns_join(
-    data: Dataset, model: Factors, order: Int[Array, " columns"], held_out: HeldOut
+    model: Factors, order: Int[Array, " columns"], longest: Int[Array, ""], held_out: HeldOut
 ) -> Float[Array, " columns+1"]:
-    term = _term_of(model)
-    is_right = _is_right if isinstance(data, Padded) else _is_right_unrolled
+    term = partial(_term_of(model), model, columns=held_out.columns)
+    prior = lax.broadcast_in_dim(model.log_prior, (len(model.log_prior), len(held_out.y)), [0])
 
-    def score_and_add(n_joined: Int[Array, ""], state: _Joining) -> _Joining:
-        hits = jnp.where(is_right(model, state.scores, held_out.y), held_out.weight, 0).sum()
-        scores = state.scores + term(model, at(order, n_joined), held_out.columns)
-        return _Joining(scores, put(state.hits, n_joined, hits))
+    def hits_of(scores: Float[Array, "classes rows"]) -> Float[Array, ""]:
+        return jnp.where(_is_right(model, scores, held_out.y), held_out.weight, 0).sum()
 
-    scores = lax.broadcast_in_dim(model.log_prior, (data.n_classes, len(held_out.y)), [0])
-    start = _Joining(scores, jnp.zeros(len(order) + 1, real()))
-    return lax.fori_loop(0, extent_of(data).n_columns + 1, score_and_add, start).hits
+    if on_accelerator():
+        return jax.vmap(hits_of)(lax.cumsum(jnp.concatenate([prior[None], jax.vmap(term)(order)])))
+
+    # The same, with only one prefix's scores in a CPU's cache at a time.
+    def score_and_add(n_joined: Int[Array, ""], state: tuple[Array, Array]) -> tuple[Array, Array]:
+        scores, hits = state
+        return scores + term(at(order, n_joined)), put(hits, n_joined, hits_of(scores))
+
+    no_hits = jnp.zeros(len(order) + 1, real())
+    return lax.fori_loop(0, longest + 1, score_and_add, (prior, no_hits))[1]
 
 
 def _is_right(
@@ -187,21 +176,3 @@ def _is_right(
     """Whether `predict_proba` would put class y first."""
     is_possible = scores.max(0) > -jnp.inf
     return y == jnp.where(is_possible, scores.argmax(0), model.log_prior.argmax())
-
-
-def _is_right_unrolled(
-    model: Factors, scores: Float[Array, "classes rows"], y: Int[Array, " rows"]
-) -> Bool[Array, " rows"]:
-    """`_is_right` for a large table. Unlike an argmax, it fuses into one vectorised loop."""
-    labels = jnp.arange(len(scores), dtype=jnp.int32)[:, None]
-    own = sum_over(lambda score, label: jnp.where(label == y, score, 0), scores, labels)
-
-    def is_ahead(
-        score: Float[Array, "*classes rows"], label: Int[Array, "*classes 1"]
-    ) -> Int[Array, "*classes rows"]:
-        wins_tie = (score == own) & (label < y)
-        return ((score > own) | wins_tie).astype(jnp.int32)
-
-    n_ahead = sum_over(is_ahead, scores, labels)
-    n_possible = sum_over(lambda score: (score > -jnp.inf).astype(jnp.int32), scores)
-    return jnp.where(n_possible > 0, n_ahead == 0, y == model.log_prior.argmax())

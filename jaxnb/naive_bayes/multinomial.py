@@ -11,23 +11,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
-from jaxtyping import Float, Int, Real
+from jaxtyping import Float, Int
 
 from jaxnb.core.arithmetic import ratio
 from jaxnb.core.dataset import Dataset
-from jaxnb.core.pytree import pytree
-from jaxnb.core.schedule import Schedule
-from jaxnb.core.scoring.folds import Masks, split_fold
+from jaxnb.core.pytree import pytree, static
+from jaxnb.core.scoring.folds import Masks
 from jaxnb.core.scoring.scores import Scores, Tuned, curve_of, scores_of
-from jaxnb.core.sparse import Sparse, as_sparse, fold_entries
+from jaxnb.core.scoring.search import Fitted, Fold, Task
+from jaxnb.core.solver import bytes_of
+from jaxnb.core.sparse import Count, Sparse, as_sparse, fold_entries
 from jaxnb.core.statistics.counts import weighted_counts
-from jaxnb.core.statistics.dirichlet import log_probability, smoothed
+from jaxnb.core.statistics.dirichlet import log_probability, pseudo_count, smoothed
 from jaxnb.core.statistics.information import deviance
 from jaxnb.core.statistics.posterior import or_the_prior
 from jaxnb.kernels.gathers import IN_BOUNDS, take
-from jaxnb.kernels.loops import Count
-from jaxnb.naive_bayes.model import Rule
+from jaxnb.naive_bayes.config import Config
 
 _N_PENALTIES = 32
 _LEAST_PENALTY = 1e-5  # of the greatest gain
@@ -54,8 +53,15 @@ class Multinomial:
     gain: Float[Array, " columns"]
     inclusion: Float[Array, " columns"]
 
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """Empty, unless this is a batch of models from `vmap`."""
+        return np.shape(self.log_prior)[:-1]
 
-def fit_multinomial(rule: Rule, data: Dataset, earlier: Multinomial | None = None) -> Multinomial:
+
+def fit_multinomial(
+    config: Config, data: Dataset, earlier: Multinomial | None = None
+) -> Multinomial:
     """The model of these rows, and of those that an earlier model has counted."""
     if any(data.n_levels):
         raise ValueError("multinomial naive Bayes takes counts, so no column may be nominal")
@@ -73,11 +79,11 @@ def fit_multinomial(rule: Rule, data: Dataset, earlier: Multinomial | None = Non
             raise ValueError("the new rows must have the model's columns and classes")
         counts += earlier.counts
         classes += earlier.classes
-    return _estimate(rule, classes, counts, x.n_columns)
+    return _estimate(config, classes, counts, x.n_columns)
 
 
 def _estimate(
-    rule: Rule,
+    config: Config,
     classes: Float[Array, " classes"],
     counts: Float[Array, "columns classes"],
     n_columns: Count,
@@ -86,10 +92,11 @@ def _estimate(
     of_class = counts.sum(0, keepdims=True)
     total = of_class.sum()
     n_levels = jnp.asarray(n_columns, counts.dtype)
-    with_class = smoothed(counts, of_class, n_levels, rule.smoothing.added)
-    without_class = smoothed(of_column, total, n_levels, rule.smoothing.added)
+    added = pseudo_count(config.estimate, config.alpha)
+    with_class = smoothed(counts, of_class, n_levels, added)
+    without_class = smoothed(of_column, total, n_levels, added)
     gain = deviance(counts, of_column * ratio(of_class, total)).sum(1)
-    is_kept = jnp.ones_like(gain) if rule.selection is None else gain > rule.penalty
+    is_kept = jnp.ones_like(gain) if config.selection is None else gain > config.penalty
     return Multinomial(
         classes=classes,
         counts=counts,
@@ -130,93 +137,65 @@ def _sums(
     return fold_entries(add, nothing, x).reshape(shape)[:-1]
 
 
-def tuned_multinomial(
-    schedule: Schedule,
-    rule: Rule,
-    data: Dataset,
-    masks: Masks,
-    is_choosing: bool,
-    scoring: str,
-) -> Tuned:
-    """The model of all rows, with the best of some penalties that follow the gains, or its own."""
-    whole = schedule.call(fit_multinomial, rule, data)
-    penalties = schedule.call(_grid, whole.gain, None if is_choosing else rule.penalty)
-    scores = multinomial_scores(schedule, rule, penalties, data, masks, scoring)
-    return schedule.call(_with_best, rule, whole, penalties, scores, data, masks)
+@pytree
+class MultinomialTask(Task):
+    """A fit in closed form. Unless it `is_choosing`, its grid is the Config's one penalty."""
 
+    config: Config
+    data: Dataset
+    masks: Masks | None
+    scoring: str = static()
+    is_choosing: bool = static()
 
-def multinomial_scores(
-    schedule: Schedule,
-    rule: Rule,
-    penalties: Float[Array, " penalties"],
-    data: Dataset,
-    masks: Masks,
-    scoring: str,
-) -> Scores:
-    """[folds, penalties]"""
+    def problem(self, training: Dataset, fold: Fold) -> Multinomial:
+        return fit_multinomial(self.config, training)
 
-    def of_fold(fold: ArrayLike) -> Scores:
-        training, held_out = split_fold(schedule, data, masks, fold)
-        model = schedule.call(fit_multinomial, rule, training)
-        return schedule.call(_swept, rule, model, penalties, held_out, scoring=scoring)
+    def model(self, fitted: Fitted) -> Multinomial:
+        return fitted.problem
 
-    return schedule.map(of_fold, len(masks))
+    def grid(self, whole: Fitted) -> Float[Array, " penalties"]:
+        """0, and then evenly in log from below the least gain to above the greatest."""
+        gain = whole.problem.gain
+        if not self.is_choosing:
+            return jnp.asarray(self.config.penalty, gain.dtype)[None]
+        top = 1.1 * gain.max()
+        bottom = jnp.maximum(jnp.where(gain > 0, gain, top).min() / 2, _LEAST_PENALTY * top)
+        steps = np.linspace(0, 1, _N_PENALTIES - 1, dtype=gain.dtype)
+        return jnp.pad(bottom * ratio(top, bottom) ** steps, (1, 0))
 
+    def sweep(self, fitted: Fitted, grid: Float[Array, " penalties"], held_out: Dataset) -> Scores:
+        """Columns are grouped by the greatest penalty that keeps them, so one pass serves many."""
+        model = fitted.problem
+        x = as_sparse(held_out.x)
+        merit = self._merit(model)
 
-def _swept(
-    rule: Rule,
-    model: Multinomial,
-    penalties: Float[Array, " penalties"],
-    held_out: Dataset,
-    *,
-    scoring: str,
-) -> Scores:
-    """Columns are grouped by the greatest penalty that keeps them, so one pass serves many."""
-    x = as_sparse(held_out.x)
-    merit = _merit(rule, model)
+        def score(sums: Float[Array, "rows classes"]) -> Scores:
+            scores = or_the_prior(model.log_prior[:, None] + sums.T, model.log_prior)
+            return scores_of(jax.nn.softmax(scores, axis=0).T, held_out, scoring=self.scoring)
 
-    def score(sums: Float[Array, "rows classes"]) -> Scores:
-        scores = or_the_prior(model.log_prior[:, None] + sums.T, model.log_prior)
-        return scores_of(jax.nn.softmax(scores, axis=0).T, held_out, scoring=scoring)
+        def of_some(penalties: Float[Array, " some"]) -> Scores:
+            descending = -jnp.sort(-penalties)
+            group = (merit[:, None] <= descending[None]).sum(1, dtype=jnp.int32)
+            scores = lax.map(score, lax.cumsum(_sums(model, x, group, len(penalties))))
+            place = (descending[None] > penalties[:, None]).sum(1)
+            return jax.tree.map(lambda of_sorted: of_sorted[place], scores)
 
-    def of_some(penalties: Float[Array, " some"]) -> Scores:
-        descending = -jnp.sort(-penalties)
-        group = (merit[:, None] <= descending[None]).sum(1, dtype=jnp.int32)
-        scores = lax.map(score, lax.cumsum(_sums(model, x, group, len(penalties))))
-        place = (descending[None] > penalties[:, None]).sum(1)
-        return jax.tree.map(lambda of_sorted: of_sorted[place], scores)
+        together = min(len(grid), max(1, _SCORES_AT_ONCE // (x.shape[0] * held_out.n_classes)))
+        groups = jnp.pad(grid, (0, -len(grid) % together)).reshape(-1, together)
+        return jax.tree.map(lambda one: one.ravel()[: len(grid)], lax.map(of_some, groups))
 
-    together = min(len(penalties), max(1, _SCORES_AT_ONCE // (x.shape[0] * held_out.n_classes)))
-    groups = jnp.pad(penalties, (0, -len(penalties) % together)).reshape(-1, together)
-    return jax.tree.map(lambda one: one.ravel()[: len(penalties)], lax.map(of_some, groups))
+    def choose(self, whole: Fitted, grid: Float[Array, " penalties"], swept: Scores) -> Tuned:
+        assert self.masks is not None
+        model = whole.problem
+        is_kept = partial(jnp.greater, self._merit(model))
+        sizes = lax.map(lambda penalty: is_kept(penalty).sum(dtype=grid.dtype), grid)
+        curve = curve_of(grid, jax.tree.map(jnp.transpose, swept), sizes, self.data, self.masks)
+        inclusion = is_kept(grid[curve.best]).astype(model.gain.dtype)
+        return Tuned(replace(model, inclusion=inclusion), curve)
 
+    def bytes_of_a_fold(self) -> int:
+        n_scores = len(self.data.y) * self.data.n_classes * _N_PENALTIES
+        return bytes_of(self.data) + 8 * min(n_scores, _SCORES_AT_ONCE)
 
-def _merit(rule: Rule, model: Multinomial) -> Float[Array, " columns"]:
-    return jnp.full_like(model.gain, jnp.inf) if rule.selection is None else model.gain
-
-
-def _grid(
-    gain: Float[Array, " columns"], given: Real[ArrayLike, ""] | None
-) -> Float[Array, " penalties"]:
-    """0, and then evenly in log from below the least gain to above the greatest."""
-    if given is not None:
-        return jnp.asarray(given, gain.dtype)[None]
-    top = 1.1 * gain.max()
-    bottom = jnp.maximum(jnp.where(gain > 0, gain, top).min() / 2, _LEAST_PENALTY * top)
-    steps = np.linspace(0, 1, _N_PENALTIES - 1, dtype=gain.dtype)
-    return jnp.pad(bottom * ratio(top, bottom) ** steps, (1, 0))
-
-
-def _with_best(
-    rule: Rule,
-    model: Multinomial,
-    penalties: Float[Array, " penalties"],
-    scores: Scores,
-    data: Dataset,
-    masks: Masks,
-) -> Tuned:
-    is_kept = partial(jnp.greater, _merit(rule, model))
-    sizes = lax.map(lambda penalty: is_kept(penalty).sum(dtype=penalties.dtype), penalties)
-    curve = curve_of(penalties, jax.tree.map(jnp.transpose, scores), sizes, data, masks)
-    inclusion = is_kept(penalties[curve.best]).astype(model.gain.dtype)
-    return Tuned(replace(model, inclusion=inclusion), curve)
+    def _merit(self, model: Multinomial) -> Float[Array, " columns"]:
+        return jnp.full_like(model.gain, jnp.inf) if self.config.selection is None else model.gain

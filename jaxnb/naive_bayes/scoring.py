@@ -17,8 +17,7 @@ from jaxnb.core.sparse import Sparse, as_sparse
 from jaxnb.core.statistics.dirichlet import log_probability
 from jaxnb.core.statistics.posterior import or_the_prior
 from jaxnb.kernels.gathers import at, take
-from jaxnb.kernels.loops import map_chunks, map_columns, sum_columns
-from jaxnb.kernels.platform import at_once
+from jaxnb.kernels.loops import map_chunks
 from jaxnb.naive_bayes.model import Factors, Model
 from jaxnb.naive_bayes.multinomial import Multinomial, class_scores, terms_of
 
@@ -40,6 +39,8 @@ class Columns(NamedTuple):
 @row_kernel
 def predict_proba(model: AnyModel, x: AnyRows) -> Float[Array, "rows classes"]:
     """P(y | x) ∝ P(y) Π P(x_i | y).
+
+    Bins are steps, so the gradient in `x` is exactly 0; for one in `x`, fit `numeric="gaussian"`.
 
     Args:
         model: From `fit`.
@@ -91,13 +92,11 @@ def _posterior(
     rows = as_rows(x, len(model.layout.n_levels))
 
     def of_chunk(x: Float[Array, "chunk columns"]) -> Float[Array, "chunk classes"]:
-        shape = (len(model.log_prior), len(x))
-        terms = sum_columns(_term_for(model, x), model.layout.n_columns, shape)
-        scores = model.log_prior[:, None] + terms
+        scores = model.log_prior[:, None] + _terms(model, x).sum(0)
         return normalise(or_the_prior(scores, model.log_prior), axis=0).T
 
     terms_per_row = rows.shape[1] * len(model.log_prior)
-    return map_chunks(of_chunk, rows, max(1, at_once(_TERMS_AT_ONCE) // terms_per_row))
+    return map_chunks(of_chunk, rows, max(1, _TERMS_AT_ONCE // terms_per_row))
 
 
 @jax.jit
@@ -129,8 +128,7 @@ def contributions(
     if isinstance(model, Multinomial):
         column = lax.broadcasted_iota(jnp.int32, x.shape, 1)
         return terms_of(model, column, jnp.where((x > 0) & (model.inclusion[None] > 0), x, 0))
-    terms = map_columns(_term_for(model, x), x.shape[1], model.layout.n_columns)
-    return terms.transpose(2, 0, 1)
+    return _terms(model, x).transpose(2, 0, 1)
 
 
 @jax.jit
@@ -203,6 +201,7 @@ def _gaussian_term(
     model: Factors, column: Int[Array, ""], columns: Columns
 ) -> Float[Array, "classes rows"]:
     """0 for a missing value, and for a column that is not Gaussian."""
+    assert model.mean is not None and model.variance is not None
     gaussian = list(model.gaussian)
     slot_of_column = np.full(len(columns.cells), -1, np.int32)
     slot_of_column[gaussian] = np.arange(len(gaussian))
@@ -223,7 +222,9 @@ def _gaussian_term(
     return jnp.where(applies, with_class - without_class, 0)
 
 
-def _term_for(model: Model, x: Float[Array, "rows columns"]) -> Callable[[Array], Array]:
-    """The `included_term` of these rows, as a function of the column."""
+def _terms(model: Model, x: Float[Array, "rows columns"]) -> Float[Array, "columns classes rows"]:
+    """The `included_term` of each column."""
     rows = model.layout.rows(x)
-    return partial(included_term, Factors.of(model), columns=Columns(rows.cells.mT, rows.values.mT))
+    columns = Columns(rows.cells.mT, rows.values.mT)
+    of_column = partial(included_term, Factors.of(model), columns=columns)
+    return jax.vmap(of_column)(jnp.arange(x.shape[1], dtype=jnp.int32))

@@ -1,5 +1,6 @@
 """Counting: all that naive Bayes needs to know of its rows."""
 
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import jax
@@ -8,24 +9,26 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.binning.layout import Layout, Rows
-from jaxnb.core.dataset import Dataset, extent_of
+from jaxnb.core.dataset import Dataset
+from jaxnb.core.pytree import exportable
 from jaxnb.core.scoring.folds import Masks, is_held_out, is_trained_on
 from jaxnb.core.statistics.counts import weighted_counts
 from jaxnb.core.statistics.moments import Moments, moments_by_group, pooled
 
 
+@exportable
 class Statistics(NamedTuple):
     """The sufficient statistics of some rows.
 
     Attributes:
         classes: The weight of each class.
         cells: The weight of each class in each cell of the Layout.
-        moments: Of each Gaussian column in each class.
+        moments: Of each Gaussian column in each class; None if there is no such column.
     """
 
     classes: Float[Array, " classes"]
     cells: Float[Array, "classes cells"]
-    moments: Annotated[Moments, "classes gaussian_columns"]
+    moments: Annotated[Moments, "classes gaussian_columns"] | None
 
 
 def count(layout: Layout, rows: Rows, data: Dataset) -> Statistics:
@@ -35,37 +38,31 @@ def count(layout: Layout, rows: Rows, data: Dataset) -> Statistics:
 
 
 def count_folds(
-    layout: Layout, rows: Rows, data: Dataset, masks: Masks
-) -> tuple[Statistics, Annotated[Statistics, "folds"]]:
-    """The statistics of all rows, and of each fold's training rows.
+    layout: Layout, rows: Rows, data: Dataset, masks: Masks, are_dealt: bool
+) -> Annotated[Statistics, "folds_and_all"]:
+    """The statistics of each fold's training rows, and last of all rows.
 
     Unless folds overlap or leave rows unused, each row is counted once: in the part of the fold
-    that holds it out, or in a last part if none does.
+    that holds it out, or in a last part if none does. Folds that `are_dealt` are known not to.
     """
     n_folds = len(masks)
-    n_parts = n_folds + 1
-    fold = jnp.arange(n_folds, dtype=jnp.int32)
-    part = jnp.where(is_held_out(masks), fold[:, None], n_folds).min(0)
-    parts = _count_parts(layout, rows, data, part, n_parts)
 
-    def add_other_parts() -> Annotated[Statistics, "folds"]:
+    def add_other_parts() -> Annotated[Statistics, "folds_and_all"]:
+        number = jnp.arange(n_folds + 1, dtype=jnp.int32)
+        part = jnp.where(is_held_out(masks), number[:-1, None], n_folds).min(0)
+        parts = _count_parts(layout, rows, data, part, n_folds + 1)
         # Subtracting a fold's own part would leave its held-out labels in the rounding error.
-        return jax.vmap(lambda own: _sum_of(parts, jnp.arange(n_parts) != own))(jnp.arange(n_folds))
+        included = (number[:, None] != number) | (number == n_folds)
+        return jax.vmap(partial(_sum_of, parts))(included)
 
-    def count_each_fold() -> Annotated[Statistics, "folds"]:
-        return lax.map(lambda mask: count(layout, rows, data.masked(is_trained_on(mask))), masks)
+    def count_each_fold() -> Annotated[Statistics, "folds_and_all"]:
+        is_used = jnp.pad(is_trained_on(masks), ((0, 1), (0, 0)), constant_values=True)
+        return jax.vmap(lambda keep: count(layout, rows, data.masked(keep)))(is_used)
 
+    if are_dealt:
+        return add_other_parts()
     is_irregular = (~is_trained_on(masks)).sum(0) > is_held_out(masks).any(0)
-    whole = _sum_of(parts, jnp.ones(n_parts, bool))
-    folds = lax.cond(data.summed(is_irregular.sum()) > 0, count_each_fold, add_other_parts)
-    return whole, folds
-
-
-def moments_of(
-    rows: Rows, data: Dataset, group: Int[Array, " rows"], n_groups: int
-) -> Annotated[Moments, "groups gaussian_columns"]:
-    n_used = extent_of(data).n_rows
-    return moments_by_group(rows.values, group, data.weight, n_groups, data.summed, n_used)
+    return lax.cond(data.summed(is_irregular.sum()) > 0, count_each_fold, add_other_parts)
 
 
 def add(first: Statistics, second: Statistics) -> Statistics:
@@ -79,8 +76,10 @@ def _sum_of(parts: Annotated[Statistics, "parts"], included: Bool[Array, " parts
         factors = included.astype(counts.dtype)
         return jnp.tensordot(factors, counts, 1, precision=lax.Precision.HIGHEST)
 
-    moments = parts.moments._replace(weight=parts.moments.weight * included[:, None, None])
-    return Statistics(of_included(parts.classes), of_included(parts.cells), pooled(moments))
+    moments = parts.moments
+    if moments is not None:
+        moments = pooled(moments._replace(weight=moments.weight * included[:, None, None]))
+    return Statistics(of_included(parts.classes), of_included(parts.cells), moments)
 
 
 def _count_parts(
@@ -95,5 +94,7 @@ def _count_parts(
 
     classes = data.summed(weighted_counts(group, data.weight, n_groups))
     cells = data.summed(layout.count(rows.cells, group, data.weight, n_groups))
-    moments = moments_of(rows, data, group, n_groups)
+    moments = None
+    if len(layout.gaussian):
+        moments = moments_by_group(rows.values, group, data.weight, n_groups, data.summed)
     return jax.tree.map(by_part, Statistics(classes, cells, moments))

@@ -11,91 +11,67 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int, UInt
+from jaxtyping import Bool, Float, Int, UInt
 
 from jaxnb.core.arithmetic import ratio
-from jaxnb.core.binning.histograms import Binned
 from jaxnb.core.binning.layout import Rows
-from jaxnb.core.dataset import Dataset, Padded, extent_of
-from jaxnb.core.schedule import Loop, Progress, Schedule
-from jaxnb.core.statistics.dirichlet import log_probability
+from jaxnb.core.dataset import Dataset
+from jaxnb.core.solver import Solver
+from jaxnb.core.statistics.dirichlet import log_probability, pseudo_count
 from jaxnb.kernels.gathers import IN_BOUNDS, at, take
-from jaxnb.kernels.loops import map_columns, sum_chunks, sum_columns
-from jaxnb.kernels.platform import at_once
-from jaxnb.kernels.precision import as_real, real
+from jaxnb.kernels.loops import sum_chunks
 from jaxnb.naive_bayes import minimise
-from jaxnb.naive_bayes.model import VARIANCE_FLOOR, Factors, Model, Rule
+from jaxnb.naive_bayes.config import Config, rows_of_variance_prior
+from jaxnb.naive_bayes.gaussian import VARIANCE_FLOOR
+from jaxnb.naive_bayes.model import Factors, Model
 from jaxnb.naive_bayes.scoring import Columns, column_term
 
 _LEAST_TERM = -100.0  # so that one impossible row cannot outweigh all the others
 _TERMS_AT_ONCE = 2**18
-_PADDED_ROWS_AT_ONCE = 2**8
-_USUAL_STEPS = 40
 
 
-class _Problem(NamedTuple):
+class Problem(NamedTuple):
     """`corrections` turn the term of each row's own class into that of the counts without it."""
 
-    model: Factors
+    model: Model
     rows: Rows
     corrections: Float[Array, "rows columns"]
     data: Dataset
 
 
-class _State(NamedTuple):
-    descent: minimise.Descent
-    work: Float[Array, ""]
-
-    @property
-    def progress(self) -> Progress:
-        n_steps = self.descent.n_steps.astype(real())
-        return Progress(self.descent.is_done, self.work, n_steps / (n_steps + _USUAL_STEPS))
-
-
-def column_weights(
-    schedule: Schedule,
-    rule: Rule,
-    model: Model,
-    table: Binned,
-    intervals: Int[Array, " cells"],
-    data: Dataset,
-) -> Float[Array, " columns"]:
-    problem = schedule.call(_problem, rule, model, table, intervals, data)
-    return schedule.loop(Loop(_no_weights, _improved, _weights), problem)
-
-
-def _problem(
-    rule: Rule, model: Model, table: Binned, intervals: Int[Array, " cells"], data: Dataset
-) -> _Problem:
-    layout, rows = table
-    added = rule.smoothing.added
+def problem_for(config: Config, model: Model, rows: Rows, data: Dataset) -> Problem:
+    layout = model.layout
+    added = pseudo_count(config.estimate, config.alpha)
 
     def margins(
         column: Int[Array, ""],
         counts: Float[Array, "classes cells"],
-        interval: Int[Array, " cells"],
+        starts: Bool[Array, " cells"],
     ) -> tuple[Float[Array, "cells 3 classes"], None]:
         """Of each cell: the two sides of the fraction P(x | y), and its weight in all classes."""
+        interval = jnp.maximum(jnp.cumsum(starts, dtype=jnp.int32) - 1, 0)
         merged = jnp.zeros_like(counts.T).at[interval].add(counts.T, **IN_BOUNDS)
         of_level = merged.sum(1, keepdims=True)
         below = merged.sum(0, keepdims=True) + added * (of_level > 0).sum(dtype=merged.dtype)
         parts = jnp.broadcast_arrays(merged + added, below, of_level)
         return take(jnp.stack(parts, axis=1), interval), None
 
-    of_cells, _ = layout.by_column(margins, model.statistics.cells, intervals)
+    of_cells, _ = layout.by_column(margins, model.statistics.cells, model.starts)
     cell = rows.cells.astype(jnp.int32)
     above, below, of_level = (take(of_cells, cell, part, data.y[:, None]) for part in range(3))
     own = jnp.minimum(data.weight, 1)[:, None]  # a heavier row stands for several copies
     corrections = log_probability(1 - ratio(own, above))
     corrections -= jnp.log(jnp.where(below > own, 1 - ratio(own, below), 1))
     if len(layout.gaussian):
-        gaussian = _gaussian_corrections(model, rows.values, data.y, own)
+        gaussian = _gaussian_corrections(
+            model, rows.values, data.y, own, rows_of_variance_prior(config)
+        )
         corrections = corrections.at[:, layout.gaussian].add(gaussian)
 
     is_known = of_level > own * (1 + 1e-5)  # without its only row, a level is unseen
     cells = jnp.where(is_known, rows.cells, layout.n_cells).astype(rows.cells.dtype)
     corrections = jnp.where(is_known, corrections, 0)
-    return _Problem(Factors.of(model), rows._replace(cells=cells), corrections, data)
+    return Problem(model, rows._replace(cells=cells), corrections, data)
 
 
 def _gaussian_corrections(
@@ -103,36 +79,41 @@ def _gaussian_corrections(
     values: Float[Array, "rows gaussian_columns"],
     y: Int[Array, " rows"],
     own: Float[Array, "rows 1"],
+    prior_rows: float,
 ) -> Float[Array, "rows gaussian_columns"]:
-    weight = take(model.statistics.moments.weight, y)
+    moments = model.statistics.moments
+    assert moments is not None and model.mean is not None and model.variance is not None
+    weight = take(moments.weight, y)
     variance = take(model.variance, y)
     applies = jnp.isfinite(values) & (weight >= own + 2)
     square = jnp.where(applies, values - take(model.mean, y), 0) ** 2
     stretch = ratio(weight, weight - own)
-    without = stretch * (variance - ratio(own * square, weight - own))
+    scatter = variance * (weight + prior_rows) - stretch * own * square
+    without = ratio(scatter, weight + prior_rows - own)
     without = jnp.maximum(without, VARIANCE_FLOOR * model.variance[-1:])
     twice = square / variance - stretch**2 * square / without + jnp.log(variance / without)
     return jnp.where(applies, twice / 2, 0)
 
 
-def _no_weights(problem: _Problem) -> _State:
-    corrections = problem.corrections
-    return _State(minimise.from_zero(corrections.shape[1], corrections.dtype), as_real(0))
+def init(problem: Problem) -> minimise.Descent:
+    return minimise.from_zero(problem.corrections.shape[1], problem.corrections.dtype)
 
 
-def _improved(problem: _Problem, state: _State) -> _State:
-    extent = extent_of(problem.data)
-    work = as_real(2 * problem.data.n_classes) * extent.n_rows * extent.n_columns
-    return _State(minimise.step(partial(_evaluated, problem), state.descent), state.work + work)
+def step(problem: Problem, state: minimise.Descent) -> minimise.Descent:
+    return minimise.step(partial(_evaluated, problem), state)
 
 
-def _weights(problem: _Problem, state: _State) -> Float[Array, " columns"]:
-    return state.descent.point.place
+def finish(problem: Problem, state: minimise.Descent) -> Float[Array, " columns"]:
+    return state.point.place
 
 
-def _evaluated(problem: _Problem, weights: Float[Array, " columns"]) -> minimise.Point:
+WEIGHTS = Solver(init, step, finish)
+
+
+def _evaluated(problem: Problem, weights: Float[Array, " columns"]) -> minimise.Point:
     model, rows, corrections, data = problem
-    extent = extent_of(data)
+    factors = Factors.of(model)
+    every_column = jnp.arange(len(weights), dtype=jnp.int32)
 
     def of_chunk(
         weight: Float[Array, " chunk"],
@@ -144,28 +125,26 @@ def _evaluated(problem: _Problem, weights: Float[Array, " columns"]) -> minimise
         is_own = y[None] == jnp.arange(data.n_classes)[:, None]
 
         def term(column: Int[Array, ""]) -> Float[Array, "classes chunk"]:
-            terms = column_term(model, column, Columns(cells.T, values.T))
+            terms = column_term(factors, column, Columns(cells.T, values.T))
             terms += jnp.where(is_own, at(corrections, column, 1)[None], 0)
             return jnp.maximum(terms, _LEAST_TERM)
 
-        scores = sum_columns(lambda i: at(weights, i) * term(i), extent.n_columns, is_own.shape)
+        all_terms = jax.vmap(term)(every_column)
+        scores = (weights[:, None, None] * all_terms).sum(0)
         logs = jax.nn.log_softmax(model.log_prior[:, None] + scores, axis=0)
         shares = jnp.exp(logs)
 
-        def derivatives(column: Int[Array, ""]) -> Float[Array, " 2"]:
-            terms = term(column)
+        def derivatives(terms: Float[Array, "classes chunk"]) -> Float[Array, " 2"]:
             terms -= (shares * terms).sum(0, keepdims=True)
             slope = -jnp.where(is_own, terms, 0).sum(0)
             return (weight[None] * jnp.stack([slope, (shares * terms**2).sum(0)])).sum(1)
 
         loss = -(weight * jnp.where(is_own & (weight[None] > 0), logs, 0).sum(0)).sum()
-        return loss, map_columns(derivatives, len(weights), extent.n_columns)
+        return loss, jax.vmap(derivatives)(all_terms)
 
-    chunk = max(1, at_once(_TERMS_AT_ONCE) // (len(weights) * data.n_classes))
-    if isinstance(data, Padded):
-        chunk = at_once(_PADDED_ROWS_AT_ONCE)
+    chunk = max(1, _TERMS_AT_ONCE // (len(weights) * data.n_classes))
     arrays = (data.y, rows.cells, rows.values, corrections)
-    sums = sum_chunks(of_chunk, data.weight, *arrays, chunk=chunk, n_used=extent.n_rows)
+    sums = sum_chunks(of_chunk, data.weight, *arrays, chunk=chunk)
     loss, derivatives = data.summed(sums)
     slope, curvature = derivatives.T
     return minimise.Point(weights, loss + (weights**2).sum(), slope + 2 * weights, curvature + 2)

@@ -30,7 +30,7 @@ class Blocks(NamedTuple):
 
 
 def large_blocks(n_rows: int, n_columns: int, level: Level = Level.SOME) -> Blocks:
-    """For many rows: one of a few sizes, up to what is worth a call."""
+    """For many rows: one of a few sizes, up to what one call should take."""
     most = min(power_of_two(at_once(_CELLS_PER_CALL) // n_columns), at_once(_MOST_ROWS))
     rows = FEW_ROWS
     while rows < n_rows:

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from typing import Self, TypeVar
+from functools import lru_cache
+from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
@@ -16,8 +16,9 @@ from jaxnb import parallel
 from jaxnb.core.dataset import Dataset, Sharding
 from jaxnb.core.options.checks import check_integer
 from jaxnb.core.options.spelling import spelt
-from jaxnb.core.schedule import TRACED
+from jaxnb.core.scoring import search
 from jaxnb.core.scoring.folds import Masks
+from jaxnb.core.scoring.search import Task
 from jaxnb.runtime.programs import Setting
 from jaxnb.runtime.threads import when_ready, without_a_mesh
 
@@ -66,45 +67,33 @@ class Devices:
         """Sums over this host's rows, as sums over all hosts' rows."""
         return np.sum(self.from_each_host(np.asarray(sums).tolist()), axis=0)
 
-    def room_for(self, n_rows: int) -> int:
+    def capacity_for(self, n_rows: int) -> int:
         """A number of rows that is the same on every host, and that its devices share evenly."""
         n_rows = max(self.from_each_host(n_rows))
         return n_rows if self.mesh is None else n_rows + -n_rows % len(self.mesh.local_devices)
 
-    def run_sharded(
+    def fit_sharded(
         self,
-        procedure: Callable[..., T],
+        make_task: Callable[..., Task],
         config: object,
         data: Dataset,
         masks: Bool[np.ndarray, "folds rows"] | None,
-        **rest: object,
-    ) -> T:
-        """A procedure as one program on all the devices, given this host's rows and fold masks.
+        traced: dict[str, object],
+        static: dict[str, Hashable],
+    ) -> Any:
+        """A Task's fit or search as one program on all devices, given this host's rows and folds.
 
-        Of the `rest` of its arguments, words, whole numbers, switches and tuples are static.
+        `traced` and `static` are the further arguments of `make_task`.
         """
-        with without_a_mesh(), jax.debug_nans(False):
-            return self._run_sharded(procedure, config, data, masks, rest)
-
-    def _run_sharded(
-        self,
-        procedure: Callable[..., T],
-        config: object,
-        data: Dataset,
-        masks: Bool[np.ndarray, "folds rows"] | None,
-        rest: dict[str, object],
-    ) -> T:
         assert self.mesh is not None
-        data = self._placed(data, axis=0)
-        data = replace(data, spread=Sharding(parallel.AXIS, len(data.y)))
-        static = tuple(item for item in rest.items() if isinstance(item[1], str | int | tuple))
-        traced = {name: rest[name] for name in rest.keys() - dict(static)}
-        arguments = (config, data, self._placed(masks, axis=1), traced)
-        leaves, structure = jax.tree.flatten(arguments)
-        program = _sharded_program(
-            procedure, static, self.mesh, (structure, *map(np.shape, leaves))
-        )
-        results = when_ready(program(*arguments))
+        with without_a_mesh(), jax.debug_nans(False):
+            data = self._placed(data, axis=0)
+            data = replace(data, spread=Sharding(parallel.AXIS, len(data.y)))
+            arguments = (config, data, self._placed(masks, axis=1), traced)
+            leaves, structure = jax.tree.flatten(arguments)
+            shapes = (structure, *map(np.shape, leaves))
+            program = _sharded_program(make_task, tuple(static.items()), self.mesh, shapes)
+            results = when_ready(program(*arguments))
         return jax.tree.map(lambda array: np.asarray(array.addressable_data(0)), results)
 
     def _placed(self, arrays: T, axis: int) -> T:
@@ -118,23 +107,15 @@ class Devices:
 
 @lru_cache(_MOST_SHARDED_PROGRAMS)
 def _sharded_program(
-    procedure: Callable[..., T],
+    make_task: Callable[..., Task],
     static: tuple[tuple[str, Hashable], ...],
     mesh: Mesh,
     shapes: Hashable,
-) -> Callable[..., T]:
+) -> Callable[..., Any]:
     """A function of its own for each shape, so that JAX frees its program when it is forgotten."""
-    traced = partial(_traced, partial(procedure, **dict(static)))
-    return jax.jit(parallel.on_each_device(traced, mesh, (None, 0, 1, None)))
 
+    def fit(config: object, data: Dataset, masks: Masks | None, traced: dict[str, object]) -> Any:
+        task = make_task(config, data, masks=masks, **traced, **dict(static))
+        return search.fit(task) if masks is None else search.search(task)
 
-def _traced(
-    procedure: Callable[..., T],
-    config: object,
-    data: Dataset,
-    masks: Masks | None,
-    rest: dict[str, object],
-) -> T:
-    if masks is None:
-        return procedure(TRACED, config, data, **rest)
-    return procedure(TRACED, config, data, masks, **rest)
+    return jax.jit(parallel.on_each_device(fit, mesh, (None, 0, 1, None)))

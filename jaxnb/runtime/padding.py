@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Shaped
+from jaxtyping import Float, Int, Shaped
 
-from jaxnb.core.dataset import NO_COLUMN, Dataset, Extent, Padded
+from jaxnb.core.dataset import NO_COLUMN, Dataset, Extent
 from jaxnb.core.host import HostDataset, as_jax
 from jaxnb.core.sparse import Sparse
 
@@ -32,32 +32,47 @@ class SizeClass(NamedTuple):
         """The least that holds the table."""
         return cls(len(data.y), len(data.n_levels), max(data.n_levels), data.n_classes)
 
+    @property
+    def n_levels(self) -> tuple[int, ...]:
+        """Of a table that is padded to this size."""
+        return (0, self.levels) * self.columns
+
     def holds(self, other: "SizeClass") -> bool:
-        return all(room >= size for room, size in zip(self, other, strict=True))
+        return all(most >= size for most, size in zip(self, other, strict=True))
 
 
-def padded_to(size: SizeClass, data: HostDataset) -> Padded:
-    """A Dataset in NumPy arrays, with its true size as data."""
-    return Padded(
-        x=as_jax(pad_to(data.x, (size.rows, size.columns), np.nan)),
+def padded_to(size: SizeClass, data: HostDataset) -> Dataset:
+    """A Dataset in NumPy arrays, with the shapes of the size class, and its true extent as data."""
+    places = places_of(data.n_levels)
+    n_levels = np.full(2 * size.columns, NO_COLUMN, np.int32)
+    n_levels[places] = data.n_levels
+    # Python's integers would take 64 bits under jax_enable_x64, unlike the indices beside them.
+    counts = (len(data.y), len(data.n_levels), data.n_classes)
+    n_rows, n_columns, n_classes = (as_jax(np.int32(count)) for count in counts)
+    return Dataset(
+        x=as_jax(spread_out(data.x, places, (size.rows, 2 * size.columns))),
         y=as_jax(pad(data.y, size.rows)),
         weight=as_jax(pad(data.weight, size.rows)),
         n_classes=size.classes,
-        n_levels=(size.levels,) * size.columns,
-        extent=extent_within(size, len(data.y), data.n_levels, data.n_classes),
+        n_levels=size.n_levels,
+        true_extent=Extent(n_rows, n_columns, n_classes, n_levels),
     )
 
 
-def extent_within(
-    size: SizeClass, n_rows: int, n_levels: tuple[int, ...], n_classes: int
-) -> Extent:
-    # Python's integers would take 64 bits under jax_enable_x64, unlike the indices beside them.
-    return Extent(
-        n_rows=as_jax(np.int32(n_rows)),
-        n_columns=as_jax(np.int32(len(n_levels))),
-        n_classes=as_jax(np.int32(n_classes)),
-        n_levels=pad(np.array(n_levels, np.int32), size.columns, NO_COLUMN),
-    )
+def places_of(n_levels: tuple[int, ...]) -> Int[np.ndarray, " columns"]:
+    """Where a size class has each column. It has a numeric and a nominal place for every one."""
+    return 2 * np.arange(len(n_levels)) + np.not_equal(n_levels, 0)
+
+
+def spread_out(
+    x: Float[np.ndarray, "rows columns"],
+    places: Int[np.ndarray, " columns"],
+    shape: tuple[int, int],
+) -> Float[np.ndarray, "more_rows more_columns"]:
+    """The columns in these places, among missing values."""
+    padded = np.full(shape, np.nan, x.dtype)
+    padded[: len(x), places] = x
+    return padded
 
 
 def with_rows(n_rows: int, data: HostDataset) -> Dataset:
@@ -75,18 +90,18 @@ def with_rows(n_rows: int, data: HostDataset) -> Dataset:
 def padded_sparse(counts: "csr_array", n_rows: int) -> Sparse:
     """Its rows, columns and entries each have one of a few sizes."""
     entries = counts.tocoo()
-    room = max(_LEAST_ENTRIES, power_of_two(entries.nnz))
+    capacity = max(_LEAST_ENTRIES, power_of_two(entries.nnz))
     return Sparse(
-        row=as_jax(pad(entries.row.astype(np.int32), room)),
-        column=as_jax(pad(entries.col.astype(np.int32), room)),
-        value=as_jax(pad(entries.data, room)),
+        row=as_jax(pad(entries.row.astype(np.int32), capacity)),
+        column=as_jax(pad(entries.col.astype(np.int32), capacity)),
+        value=as_jax(pad(entries.data, capacity)),
         n_entries=entries.nnz,
         n_columns=counts.shape[1],
-        shape=(n_rows, room_for_counts(counts.shape[1])),
+        shape=(n_rows, capacity_for_counts(counts.shape[1])),
     )
 
 
-def room_for_counts(n_columns: int) -> int:
+def capacity_for_counts(n_columns: int) -> int:
     return max(_LEAST_COUNTS, power_of_two(n_columns))
 
 

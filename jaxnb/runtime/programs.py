@@ -5,12 +5,11 @@ has a limited number. So the host runs the core only through here.
 """
 
 import ctypes
-import os
 import secrets
 import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -21,17 +20,17 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import jax
 import numpy as np
 from jax._src import config as jax_config
-from jax._src import xla_bridge
 from jax.experimental import serialize_executable
 from jax.sharding import make_single_device_sharding
 from jax.tree_util import PyTreeDef
 from jax.typing import DTypeLike
 
-from jaxnb.core.conventions import numpy_promotion
-from jaxnb.kernels.platform import default_device, in_form, is_wide_on
+from jaxnb.kernels.platform import in_form, uses_accelerator_forms
+from jaxnb.kernels.precision import numpy_promotion
 from jaxnb.runtime import cache
 from jaxnb.runtime.garbage import uncollected
 from jaxnb.runtime.optimisation import Level, compiler_options
+from jaxnb.runtime.placement import default_device, refuse_a_forked_process
 from jaxnb.runtime.stack import on_a_roomy_stack
 from jaxnb.runtime.threads import Background, result_of, without_a_mesh
 
@@ -55,11 +54,7 @@ class Setting(NamedTuple):
 
     @classmethod
     def of_this_thread(cls) -> Self:
-        if _is_forked:
-            raise RuntimeError(
-                "JAX cannot run in a process that was forked after it started; start workers with "
-                'multiprocessing.get_context("spawn"), or load the model only after forking'
-            )
+        refuse_a_forked_process()
         config: Any = jax.config
         device = default_device()
         return cls(
@@ -67,7 +62,7 @@ class Setting(NamedTuple):
             uses_x64=config.jax_enable_x64,
             matmul_precision=config.jax_default_matmul_precision,
             is_prng_partitionable=config.jax_threefry_partitionable,
-            uses_accelerator_forms=is_wide_on(device),
+            uses_accelerator_forms=uses_accelerator_forms(device.platform),
         )
 
     @contextmanager
@@ -101,22 +96,33 @@ class _Signature(NamedTuple):
     setting: Setting
 
 
-@dataclass(frozen=True)
-class Program(Generic[T]):
-    """A function of flat arrays, which may still be compiling.
+class _Results(NamedTuple):
+    """What a function returns.
 
     Attributes:
-        results: Their shapes, in the pytree that the function returns.
+        shapes: In the pytree that it returns.
+        passed_on: For each of those arrays, the argument that it is, or None if it is computed.
+            XLA would copy an argument, which may be the whole table.
     """
 
+    shapes: Any
+    passed_on: tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class Program(Generic[T]):
+    """A function of flat arrays, which may still be compiling."""
+
     executable: Future[jax.stages.Compiled]
-    results: T
+    results: _Results
     structure: PyTreeDef
 
     def __call__(self, arrays: list[Leaf]) -> T:
-        # NaN is a missing value, and the stages hand those on.
+        # NaN is a missing value, and programs hand those on.
         with without_a_mesh(), jax.debug_nans(False):
-            return self.structure.unflatten(result_of(self.executable)(*arrays))
+            computed = iter(result_of(self.executable)(*arrays))
+        leaves = (next(computed) if n is None else arrays[n] for n in self.results.passed_on)
+        return self.structure.unflatten(leaves)
 
 
 @dataclass(frozen=True)
@@ -137,13 +143,13 @@ class Compiler:
 
     def prepare(self, function: Callable[..., T], *arguments: object, **static: Hashable) -> T:
         """Start compiling, for arguments or their shapes. Returns the shapes of the results."""
-        return self.program(function, arguments, static)[0].results
+        return self.program(function, arguments, static)[0].results.shapes
 
     def program(
         self,
         function: Callable[..., T],
         arguments: tuple[object, ...],
-        static: dict[str, Hashable],
+        static: Mapping[str, Hashable],
         donate_last: bool = False,
     ) -> tuple[Program[T], list[Leaf]]:
         """The program, and the arrays to call it with."""
@@ -165,7 +171,6 @@ background = Background()
 _programs: OrderedDict[_Signature, Program] = OrderedDict()
 _lock = threading.Lock()
 _tracing = threading.RLock()
-_is_forked = False
 
 
 def on_device(arrays: object) -> Any:
@@ -216,7 +221,7 @@ def _loaded_or_traced(signature: _Signature) -> Program:
         results, lowered = _lower(signature)
         job = partial(_compile, lowered, signature)
         executable = background.submit(job, afterwards=partial(_store, entry, results))
-    return Program(executable, results, jax.tree.structure(results))
+    return Program(executable, results, jax.tree.structure(results.shapes))
 
 
 def _described(signature: _Signature) -> object:
@@ -234,8 +239,11 @@ def _lower(signature: _Signature) -> tuple[Any, jax.stages.Lowered]:
         nonlocal results
         arguments = signature.structure.unflatten(arrays)
         returned = signature.function(*arguments, **dict(signature.static))
-        results = jax.tree.map(_shape_of, returned)
-        return jax.tree.leaves(returned)
+        leaves = jax.tree.leaves(returned)
+        number_of = {id(array): n for n, array in enumerate(arrays) if n not in donated}
+        passed_on = tuple(number_of.get(id(leaf)) for leaf in leaves)
+        results = _Results(jax.tree.map(_shape_of, returned), passed_on)
+        return [leaf for leaf, n in zip(leaves, passed_on, strict=True) if n is None]
 
     # A program that came out of JAX's own disk cache, if the user has one, cannot be stored again:
     # it would lose its machine code. Under a new name, it never does.
@@ -298,19 +306,3 @@ def _load(
         executable = _compile(lowered, signature)
         _store(entry, results, executable)
         return executable
-
-
-def _after_fork() -> None:
-    """A child has none of its parent's threads, so it would wait for ever on XLA's."""
-    global _is_forked
-    _is_forked = _had_started
-
-
-def _before_fork() -> None:
-    global _had_started
-    _had_started = xla_bridge.backends_are_initialized()
-
-
-_had_started = False
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import jax
 
-from jaxnb.kernels.platform import current_mesh
+from jaxnb.parallel import current_mesh
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

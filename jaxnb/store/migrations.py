@@ -7,16 +7,28 @@ the step from the version before to `STEPS`.
 from collections.abc import Callable
 
 from jaxnb.store.container import Document, Record, map_records
-from jaxnb.store.versions import FIELDS_NEW_IN_2
+from jaxnb.store.versions import FIELDS_NEW_IN_2, NONE_IF_EMPTY_IN_3
 
 
 def _to_version_2(record: Record) -> Record:
     return Record(record.name, record.fields | FIELDS_NEW_IN_2.get(record.name, {}))
 
 
+def _to_version_3(record: Record) -> Record:
+    names = NONE_IF_EMPTY_IN_3.get(record.name, ())
+    emptied = {name: None for name in names if _is_empty(record.fields.get(name))}
+    return Record(record.name, record.fields | emptied)
+
+
+def _is_empty(field: object) -> bool:
+    if isinstance(field, Record):
+        return all(map(_is_empty, field.fields.values()))
+    return getattr(field, "size", None) == 0
+
+
 # `STEPS[n]` is given every record of a file of version n, the innermost first, and returns it as
 # version n + 1 has it.
-STEPS: dict[int, Callable[[Record], Record]] = {1: _to_version_2}
+STEPS: dict[int, Callable[[Record], Record]] = {1: _to_version_2, 2: _to_version_3}
 
 
 def migrated(document: Document, version: int) -> Document:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from jaxnb.store.records import RecordType
 
-VERSION = 2
+VERSION = 3
 
 
 def classifier_record(home: str) -> RecordType:
@@ -58,6 +58,7 @@ VERSION_1 = {
     "tree.model": RecordType(
         home="jaxnb.tree.model:Model",
         fields=("nodes", "n_entries", "overflowed", "loss_matrix", "n_columns"),
+        not_stored=("depth_bound",),
     ),
     "tree.nodes": RecordType(
         home="jaxnb.tree.model:Nodes",
@@ -131,7 +132,7 @@ VERSION_1 = {
         ),
     ),
     "mlp.layer": RecordType(
-        home="jaxnb.mlp.network:Layer",
+        home="jaxnb.mlp.layers:Layer",
         fields=("weights", "bias"),
     ),
     "mlp.inputs": RecordType(
@@ -141,7 +142,7 @@ VERSION_1 = {
     ),
     # Bayesian networks
     "bayes-net.model": RecordType(
-        home="jaxnb.bayesnet.classifiers.classify:Model",
+        home="jaxnb.bayesnet.classifiers.model:Model",
         fields=("states", "prior", "network"),
     ),
     "bayes-net.states": RecordType(
@@ -207,6 +208,14 @@ RECORDS_NEW_IN_2 = {
         home="jaxnb.bayesnet.classifiers.one_dependence:OneDependence",
         fields=("first_state", "log_parent", "log_child", "information"),
     ),
+}
+
+# From version 3 on, these fields are None where they used to hold arrays of size 0.
+NONE_IF_EMPTY_IN_3 = {
+    "tree.questions": ("yes_levels", "seen_levels"),
+    "naive-bayes.model": ("mean", "variance"),
+    "naive-bayes.statistics": ("moments",),
+    "mlp.inputs": ("moments", "seen_levels", "seen_holes"),
 }
 
 RECORDS = RECORDS_NEW_IN_2 | {

@@ -163,7 +163,8 @@ class Config(Options):
     max_nodes: int | None = option(
         None,
         Integer(1, also=(None,)),
-        "The size of the node table. None makes room for any tree that the rows and depth allow.",
+        "The size of the node table. None makes it large enough for any tree that "
+        " the rows and depth allow.",
         static=True,
     )
     shrinkage: ArrayLike | None = option(
@@ -198,10 +199,17 @@ class Config(Options):
         "which gives better small trees.",
         static=True,
     )
+    leaf_l2: ArrayLike | None = option(
+        None,
+        Number(also=(None,)),
+        "For real targets: this is added to a node's weight when its targets are averaged, which "
+        "draws the value towards 0, as boosting wants. It changes no split.",
+    )
 
     def _overruled(self) -> dict[str, str]:
         is_used = {
             "penalty": self.prune in WITH_PENALTY,
             "validation_fraction": self.prune == "reduced-error",
         }
-        return {name: spelt("prune", self.prune) for name in is_used if not is_used[name]}
+        overruled = {name: spelt("prune", self.prune) for name in is_used if not is_used[name]}
+        return overruled | {"leaf_l2": "a tree of classes"}

@@ -10,21 +10,19 @@ take class shares or counts alike.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import field, replace
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import gammaincc
-from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.core.arithmetic import as_floats, ratio
 from jaxnb.core.conventions import formula
-from jaxnb.core.pytree import pytree, static
+from jaxnb.core.pytree import is_name_or_function, pytree, static
 from jaxnb.core.statistics import information
 from jaxnb.kernels.gathers import take
 from jaxnb.kernels.scans import sum_over, total
@@ -33,7 +31,6 @@ Statistics = Float[Array, " statistics *batch"]
 Score = Float[Array, "*batch"]
 Centre = Float[Array, "*nodes targets"]
 Impurity = Callable[[Statistics], Score]
-Scorer = Callable[[Statistics, Statistics], Score]
 
 _LAST_PLACES = 3e-7  # of a float32, as a share of it
 
@@ -112,12 +109,18 @@ def misclassification(counts: Real[ArrayLike, " classes *batch"]) -> Score:
 
 
 @formula
-def gain(branches: Real[ArrayLike, "branches classes *batch"], impurity: Impurity = gini) -> Score:
+def gain(
+    branches: Real[ArrayLike, "branches classes *batch"],
+    impurity: Impurity = gini,
+    node: Real[ArrayLike, "classes ..."] | None = None,
+) -> Score:
     """The gain of a split, W · i(node) − Σ_b W_b · i(branch b).
 
     Args:
         branches: The class counts of each branch.
         impurity: The function i, of the class counts of one node.
+        node: The sum of the branches, if it is at hand. A `vmap` over the thresholds of one node
+            then computes its impurity only once.
 
     Returns:
         The fall in impurity, times the node's weight.
@@ -127,8 +130,15 @@ def gain(branches: Real[ArrayLike, "branches classes *batch"], impurity: Impurit
         4.0
     """
     branches = as_floats(branches)
-    weighted = partial(_weighted, partial(_of_each_node, impurity))
-    return weighted(branches.sum(0)) - jax.vmap(weighted)(branches).sum(0)
+    node = branches.sum(0) if node is None else as_floats(node)
+
+    @jax.jit  # traced once, though called for each branch
+    def weighted(counts: Statistics) -> Score:
+        return total(counts) * _of_each_node(impurity, counts)
+
+    if len(branches) == 2:  # XLA then fuses the whole formula into one loop
+        return weighted(node) - (weighted(branches[0]) + weighted(branches[1]))
+    return weighted(node) - jax.vmap(weighted)(branches).sum(0)
 
 
 @formula
@@ -172,12 +182,10 @@ def chi_square_p(branches: Real[ArrayLike, "branches classes"]) -> Float[Array, 
     return jnp.where(freedom > 0, gammaincc(shape, statistic / 2), 1)
 
 
-def _weighted(impurity: Impurity, counts: Statistics) -> Score:
-    return total(counts) * impurity(counts)
-
-
 def _of_each_node(impurity: Impurity, counts: Statistics) -> Score:
     """Apply a function of one node's counts. It never sees an empty node, whose impurity is 0."""
+    if impurity in IMPURITIES.values():  # these take a batch as it is
+        return impurity(counts)
     one_node = jax.eval_shape(impurity, jax.ShapeDtypeStruct(counts.shape[:1], counts.dtype))
     if getattr(one_node, "shape", None) != ():
         raise ValueError(f"an impurity must map class counts to one number, not to {one_node}")
@@ -187,25 +195,12 @@ def _of_each_node(impurity: Impurity, counts: Statistics) -> Score:
     return jnp.where(has_rows, impurity(jnp.where(has_rows, counts, 1)), 0).astype(counts.dtype)
 
 
-class Formula(NamedTuple):
-    """A value of the option `criterion`. Formulas that share an impurity share its compiled code.
-
-    Attributes:
-        factor: On the impurity.
-        is_ratio: Whether the gain is divided by the entropy of the branches' sizes.
-    """
-
-    impurity: Impurity
-    factor: float = 1.0
-    is_ratio: bool = False
-
-
-IMPURITIES = {
-    "gini": Formula(gini),
-    "entropy": Formula(entropy),
-    "variance": Formula(gini, factor=0.5),
-    "misclassification": Formula(misclassification),
-    "gain-ratio": Formula(entropy, is_ratio=True),
+IMPURITIES: dict[str, Impurity] = {
+    "gini": gini,
+    "entropy": entropy,
+    "variance": variance,
+    "misclassification": misclassification,
+    "gain-ratio": entropy,
 }
 
 
@@ -233,9 +228,13 @@ class Criterion(ABC):
     def score(self, yes: Statistics, present: Float[Array, "statistics ..."]) -> Score:
         """Of a binary split of the rows that are `present`; −∞ if it is not allowed."""
 
-    def with_score(self, function: Callable[[Scorer], Score]) -> Score:
-        """`function(self.score)`. A choice of formula is made outside it, and so not vmapped."""
-        return function(self.score)
+    @property
+    @abstractmethod
+    def magnitudes(self) -> Float[Array, "#slots statistics"] | float:
+        """A bound on the size of a node's terms for each statistic, per unit of their weight.
+
+        It need hold only on average. It is 1 where a term is a row's weight.
+        """
 
     def weight(self, statistics: Statistics) -> Score:
         """The default suits statistics that divide the rows' weight among them."""
@@ -291,8 +290,12 @@ class Target(Criterion):
     def errors(self, statistics: Statistics) -> Score:
         """What a node costs as a leaf in pruning, which is the most that its splits can save."""
 
-    def about(self, centre: Centre | None) -> Self:
-        """For a batch of nodes. A target may be measured from each node's centre, for precision."""
+    def for_scoring(self) -> Self:
+        """The target with only those of its statistics, the first ones, that scores depend on."""
+        return self
+
+    def about(self, centre: Centre | None, statistics: Float[Array, "slots statistics"]) -> Self:
+        """The target for a batch of nodes. For precision, it may be measured from their centres."""
         return self
 
     def recentred(
@@ -302,25 +305,35 @@ class Target(Criterion):
         return statistics, None
 
     def is_impure(self, statistics: Statistics) -> ArrayLike:
-        """A second look at open nodes, by sums that were taken about their own centres."""
+        """Whether an open node's impurity is more than a rounding error."""
         return True
 
     def adds_exactly(self, weight: Float[Array, " rows"]) -> ArrayLike:
         """Whether sums of terms have no rounding errors, so that they may be subtracted."""
         return False
 
+    @abstractmethod
+    def score_of(
+        self, branches: Float[Array, "branches statistics *batch"], node: Float[Array, "..."]
+    ) -> Score:
+        """The gain of dividing `node` into these branches, or what is maximised in its place."""
+
+    def rest(self, yes: Statistics, present: Float[Array, "statistics ..."]) -> Statistics:
+        """The statistics of the rows that answer no."""
+        return present - yes
+
     def score(self, yes: Statistics, present: Float[Array, "statistics ..."]) -> Score:
-        no = present - yes
-        return self._if_large_enough(self._gain(self.impurity, yes, no, present), yes, no)
+        no = self.rest(yes, present)
+        smaller = jnp.minimum(self.weight(yes), self.weight(no))
+        score = self.score_of(jnp.stack([yes, no]), present)
+        return jnp.where(at_least(smaller, self.min_samples_leaf), score, -jnp.inf)
 
     def multiway_score(self, branches: Float[Array, "branches statistics *batch"]) -> Score:
         """`score`, for any number of branches. Empty ones do not count."""
         sizes = jax.vmap(self.weight)(branches)
-        node = branches.sum(0)
-        after = (sizes * jax.vmap(self.impurity)(branches)).sum(0)
         are_large_enough = ((sizes == 0) | at_least(sizes, self.min_samples_leaf)).all(0)
         is_allowed = ((sizes > 0).sum(0) > 1) & are_large_enough
-        return jnp.where(is_allowed, self.weight(node) * self.impurity(node) - after, -jnp.inf)
+        return jnp.where(is_allowed, self.score_of(branches, branches.sum(0)), -jnp.inf)
 
     def gain(self, score: Score, sizes: Float[Array, " branches *batch"]) -> Score:
         """The gain of a split, from its score and the weight of its branches."""
@@ -330,72 +343,31 @@ class Target(Criterion):
         """Of the hypothesis that a split tells nothing about the target."""
         raise ValueError("this kind of target has no test of significance")
 
-    def _gain(self, impurity: Impurity, yes: Statistics, no: Statistics, present: Array) -> Score:
-        @jax.jit  # traced once, though called three times
-        def weighted(statistics: Statistics) -> Score:
-            return self.weight(statistics) * impurity(statistics)
-
-        return weighted(present) - (weighted(yes) + weighted(no))
-
-    def _if_large_enough(self, score: Score, yes: Statistics, no: Statistics) -> Score:
-        smaller = jnp.minimum(self.weight(yes), self.weight(no))
-        return jnp.where(at_least(smaller, self.min_samples_leaf), score, -jnp.inf)
-
 
 @pytree
 class ClassCounts(Target):
     """A row adds its weight to the count of its class.
 
     Attributes:
-        n_classes: The true number, where `n_counts` may be padded.
-        chosen: Which of `impurities` is in force. One program serves them all.
-        factor, is_ratio: As in a Formula.
-        own: A user's function of one node's counts, in place of `impurities`.
+        n_classes: The true number, if `n_counts` is padded.
+        criterion: A name in IMPURITIES, or a user's function of one node's counts.
         count_of_class: Where each node counts each class, if it counts only those that it has.
     """
 
     y: Int[Array, " rows"]
     min_samples_leaf: ArrayLike
     n_classes: ArrayLike | None
-    chosen: ArrayLike
-    factor: Float[Array, ""] | float
-    is_ratio: ArrayLike | None
-    impurities: tuple[Impurity, ...] = static()
+    criterion: str | Impurity = field(metadata={"static": is_name_or_function})
     n_counts: int = static()
-    own: Partial | None = None
     count_of_class: Int[Array, "slots classes"] | None = None
-
-    @classmethod
-    def of(
-        cls,
-        criterion: str | Impurity,
-        y: Int[Array, " rows"],
-        min_samples_leaf: ArrayLike,
-        n_counts: int,
-        n_classes: ArrayLike | None = None,
-    ) -> "ClassCounts":
-        """Given `n_classes` as data, the formula is data too."""
-        if not isinstance(criterion, str):
-            own = criterion if isinstance(criterion, Partial) else Partial(criterion)
-            return cls(y, min_samples_leaf, n_classes, 0, 1.0, None, (), n_counts, own)
-        formula = IMPURITIES[criterion]
-        is_data = n_classes is not None
-        formulas = IMPURITIES.values() if is_data else [formula]
-        impurities = tuple(dict.fromkeys(one.impurity for one in formulas))
-        return cls(
-            y=y,
-            min_samples_leaf=min_samples_leaf,
-            n_classes=n_classes,
-            chosen=impurities.index(formula.impurity),
-            factor=formula.factor,
-            is_ratio=formula.is_ratio if is_data or formula.is_ratio else None,
-            impurities=impurities,
-            n_counts=n_counts,
-        )
 
     @property
     def n_statistics(self) -> int:
         return self.n_counts
+
+    @property
+    def magnitudes(self) -> float:
+        return 1.0
 
     @property
     def is_scalar(self) -> ArrayLike:
@@ -412,13 +384,30 @@ class ClassCounts(Target):
 
     @property
     def can_narrow(self) -> bool:
-        return self.own is None
+        return isinstance(self.criterion, str)
 
     def narrowed(self, place: Int[Array, "slots statistics"], n_places: int) -> Self:
         return replace(self, count_of_class=place, n_counts=n_places)
 
     def impurity(self, statistics: Statistics) -> Score:
-        return self.factor * self._with_impurity(lambda impurity: impurity(statistics))
+        return _of_each_node(self._impurity, statistics)
+
+    def score_of(
+        self, branches: Float[Array, "branches statistics *batch"], node: Float[Array, "..."]
+    ) -> Score:
+        if self.criterion == "gain-ratio":
+            return gain_ratio(branches)
+        return gain(branches, self._impurity, node)
+
+    def gain(self, score: Score, sizes: Float[Array, " branches *batch"]) -> Score:
+        return score * entropy(sizes) if self.criterion == "gain-ratio" else score
+
+    def rest(self, yes: Statistics, present: Float[Array, "statistics ..."]) -> Statistics:
+        no = jnp.maximum(present - yes, 0)  # rounding errors could leave a count below zero
+        if self._impurity is not entropy:
+            return no
+        # Entropy is steep at zero, and would magnify a rounding error that is left above it.
+        return jnp.where(no > _LAST_PLACES * present, no, 0)
 
     def response(self, statistics: Statistics) -> Score:
         return ratio(statistics[1], statistics[0] + statistics[1])
@@ -432,39 +421,12 @@ class ClassCounts(Target):
     def adds_exactly(self, weight: Float[Array, " rows"]) -> ArrayLike:
         return (weight == jnp.round(weight)).all() & (weight.sum() < 2**24)
 
-    def score(self, yes: Statistics, present: Float[Array, "statistics ..."]) -> Score:
-        return self.with_score(lambda score: score(yes, present))
-
-    def with_score(self, function: Callable[[Scorer], Score]) -> Score:
-        def by(impurity: Impurity, yes: Statistics, present: Statistics) -> Score:
-            no = jnp.maximum(present - yes, 0)  # rounding errors could leave a count below zero
-            if impurity is entropy:  # whose slope at zero would magnify one that is left above it
-                no = jnp.where(no > _LAST_PLACES * present, no, 0)
-            score = self.factor * self._gain(impurity, yes, no, present)
-            if impurity is entropy:
-                score = ratio(score, self._divisor(jnp.stack([total(yes), total(no)])))
-            return self._if_large_enough(score, yes, no)
-
-        return self._with_impurity(lambda impurity: function(partial(by, impurity)))
-
-    def multiway_score(self, branches: Float[Array, "branches statistics *batch"]) -> Score:
-        return ratio(super().multiway_score(branches), self._divisor(branches.sum(1)))
-
-    def gain(self, score: Score, sizes: Float[Array, " branches *batch"]) -> Score:
-        return score * self._divisor(sizes)
-
     def p_value(self, branches: Float[Array, "branches statistics"]) -> Float[Array, ""]:
         return chi_square_p(branches)
 
-    def _with_impurity(self, function: Callable[[Impurity], Score]) -> Score:
-        if self.own is not None:
-            return function(partial(_of_each_node, self.own))
-        return lax.switch(self.chosen, [partial(function, one) for one in self.impurities])
-
-    def _divisor(self, sizes: Float[Array, " branches *batch"]) -> Float[Array, "..."]:
-        if self.is_ratio is None:
-            return jnp.ones((), sizes.dtype)
-        return jnp.where(self.is_ratio, entropy(sizes), 1)
+    @property
+    def _impurity(self) -> Impurity:
+        return IMPURITIES[self.criterion] if isinstance(self.criterion, str) else self.criterion
 
 
 def at_least(weight: Float[Array, "..."], bound: Any) -> Bool[Array, "..."]:

@@ -12,11 +12,13 @@ from jaxtyping import Bool, Float, Int, UInt
 
 from jaxnb.core.arithmetic import ratio
 from jaxnb.core.conventions import kernel
-from jaxnb.core.pytree import pytree, static
+from jaxnb.core.host import as_jax
+from jaxnb.core.pytree import exportable, pytree, static
 
 WORD_BITS = 32
 
 
+@exportable
 class Splits(NamedTuple):
     """Splits of the form `x ≤ threshold` on a numeric column, or `x ∈ yes_levels` on a nominal one.
 
@@ -24,14 +26,21 @@ class Splits(NamedTuple):
         column: −1 where there is no split.
         nominal: Whether it goes by the column's levels.
         threshold: Midway between `lower` and `upper`, the training values next to it.
-        yes_levels: A bit for each level that answers yes.
-        seen_levels: A bit for each level that can answer at all.
+        yes_levels: A bit for each level that answers yes. None if no column is nominal.
+        seen_levels: A bit for each level that can answer at all; or None, likewise.
         branches: The branch taken on a yes, and the one taken on a no.
         score: The gain of a primary split; the agreement of a surrogate.
         bits: What it takes to name the split among those that its node could make on the column.
         on_missing: Whether it asks instead if the value is missing. None if the tree never does.
         branch_of_level: In a multiway tree, what a primary split on a nominal column goes by; −1
             for a level that cannot answer. Surrogates are always binary. None in a binary tree.
+
+    Example:
+        The root's primary split:
+
+        >>> splits = tree.fit(tree.Config(), data).nodes.splits
+        >>> schema.names[splits.column[0, 0]], bool(splits.nominal[0, 0])
+        ('flipper_length_mm', False)
     """
 
     column: Int[Array, "nodes splits"]
@@ -39,8 +48,8 @@ class Splits(NamedTuple):
     threshold: Float[Array, "nodes splits"]
     lower: Float[Array, "nodes splits"]
     upper: Float[Array, "nodes splits"]
-    yes_levels: UInt[Array, "nodes splits words"]
-    seen_levels: UInt[Array, "nodes splits words"]
+    yes_levels: UInt[Array, "nodes splits words"] | None
+    seen_levels: UInt[Array, "nodes splits words"] | None
     branches: Int[Array, "nodes splits 2"]
     score: Float[Array, "nodes splits"]
     bits: Float[Array, "nodes splits"]
@@ -64,6 +73,11 @@ class Nodes:
         rows: The training rows of each class, if an estimator was given weights.
         values: What each node predicts, in a tree of real targets. It has one class.
         squared_errors: Of that node's mean, over its training rows and all targets.
+
+    Example:
+        >>> nodes = tree.fit(tree.Config(penalty=0.05), data).nodes
+        >>> nodes.n_children[:5].tolist()
+        [2, 2, 0, 0, 0]
     """
 
     counts: Float[Array, "nodes classes"]
@@ -97,6 +111,8 @@ class Model:
         n_columns: The width of the table that it was fitted on.
         shrinkage: That of `nodes.shares`, if the tree is shrunk.
         monotonic: +1, −1 or 0 for each column, if the tree is constrained.
+        depth_bound: No path has more splits, if the Config set a small `max_depth`. Loops over the
+            levels then have a fixed length.
 
     Example:
         >>> model = tree.fit(tree.Config(), data)
@@ -111,13 +127,19 @@ class Model:
     n_columns: int = static()
     shrinkage: Float[Array, ""] | None = None
     monotonic: Int[Array, " columns"] | None = None
+    depth_bound: int | None = static(default=None)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """Empty, unless this is a batch of trees from `vmap`."""
+        return np.shape(self.n_entries)
 
 
-def n_leaves(model: Model) -> Int[Array, ""]:
+def n_leaves(model: Annotated[Model, "*trees"]) -> Int[Array, "*trees"]:
     """The size of a tree.
 
     Args:
-        model: A fitted tree.
+        model: A fitted tree, or a batch of them.
 
     Returns:
         Its number of leaves.
@@ -126,14 +148,14 @@ def n_leaves(model: Model) -> Int[Array, ""]:
         >>> int(tree.n_leaves(tree.fit(tree.Config(penalty=0.05), data)))
         3
     """
-    return (model.nodes.in_use & (model.nodes.n_children == 0)).sum()
+    return (model.nodes.in_use & (model.nodes.n_children == 0)).sum(-1)
 
 
-def depth(model: Model) -> Int[Array, ""]:
+def depth(model: Annotated[Model, "*trees"]) -> Int[Array, "*trees"]:
     """The depth of a tree.
 
     Args:
-        model: A fitted tree.
+        model: A fitted tree, or a batch of them.
 
     Returns:
         The number of splits on its longest path.
@@ -142,7 +164,7 @@ def depth(model: Model) -> Int[Array, ""]:
         >>> int(tree.depth(tree.fit(tree.Config(penalty=0.05), data)))
         2
     """
-    return (model.nodes.depth * model.nodes.in_use).max()
+    return (model.nodes.depth * model.nodes.in_use).max(-1)
 
 
 @jax.jit
@@ -174,8 +196,8 @@ def compact(model: Annotated[Model, "*trees"]) -> Annotated[Model, "*trees"]:
         model: A fitted tree, or a batch of them from `vmap`.
 
     Returns:
-        The same tree in NumPy arrays, with only the nodes in use. In a batch, each tree has the
-        room that the largest needs.
+        The same tree in NumPy arrays, with only the nodes in use. In a batch, each tree has as
+        many entries as the largest needs.
 
     Example:
         >>> tree.compact(tree.fit(tree.Config(penalty=0.05), data)).nodes.parent.tolist()
@@ -190,7 +212,8 @@ def compact(model: Annotated[Model, "*trees"]) -> Annotated[Model, "*trees"]:
     parent = np.searchsorted(kept, nodes.parent).astype(np.int32)
     first_child = np.searchsorted(kept, nodes.first_child).astype(np.int32)
     nodes = replace(nodes, parent=parent, first_child=first_child * is_split)
-    return jax.device_get(replace(model, nodes=nodes, n_entries=np.int32(len(kept))))  # type: ignore[arg-type]
+    n_entries = as_jax(np.int32(len(kept)))
+    return jax.device_get(replace(model, nodes=nodes, n_entries=n_entries, depth_bound=None))
 
 
 def _compact_batch(models: Annotated[Model, "trees"]) -> Annotated[Model, "trees"]:
@@ -256,6 +279,7 @@ def unpack_levels(
 
 def with_a_branch_per_level(splits: Splits, n_levels: int) -> Splits:
     """The splits of a multiway tree. Each level that a node saw has its own branch."""
+    assert splits.seen_levels is not None
     seen = unpack_levels(splits.seen_levels[:, :1], n_levels)
     branch = jnp.where(seen, seen.cumsum(-1) - 1, -1)
     return splits._replace(branch_of_level=branch.astype(jnp.int16))

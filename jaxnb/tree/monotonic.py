@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from jaxnb.core.dataset import Dataset, Padded
+from jaxnb.core.dataset import Dataset
 from jaxnb.core.options.spelling import spelt
 from jaxnb.kernels.gathers import take
 from jaxnb.tree.config import Config
@@ -27,7 +27,7 @@ def directions_for(config: Config, data: Dataset) -> Int[Any, " columns"] | None
     for column, sign in dict(config.monotonic).items():
         if not isinstance(column, Integral) or not 0 <= int(column) < n_columns:
             raise ValueError(f"{option} takes column numbers below {n_columns}, not {column!r}")
-        if data.n_levels[column] and not isinstance(data, Padded):
+        if data.n_levels[column]:
             raise ValueError(f"{option} needs numeric columns, and column {column} is nominal")
         directions[int(column)] = sign
     return directions

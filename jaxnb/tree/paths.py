@@ -11,11 +11,14 @@ from jaxtyping import Float, Int, Real, Shaped
 from jaxnb.core.conventions import formula
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.scoring.folds import listed_rows
+from jaxnb.core.solver import bytes_of
+from jaxnb.kernels.batching import in_groups
+from jaxnb.kernels.fixed_point import sums_at
 from jaxnb.kernels.gathers import DROP, IN_BOUNDS, take
-from jaxnb.kernels.loops import ROWS_OF_A_PART, repeat, when
-from jaxnb.kernels.platform import at_once, on_accelerator
-from jaxnb.tree.model import Model
-from jaxnb.tree.predict import apply, descent, rows_at_once
+from jaxnb.kernels.loops import ROWS_OF_A_PART, repeat
+from jaxnb.kernels.platform import by_platform, on_accelerator
+from jaxnb.tree.model import Model, depth
+from jaxnb.tree.predict import apply, descent
 
 _NODES_AT_ONCE = 128
 _ROWS_AT_ONCE = 256
@@ -40,9 +43,11 @@ def upwards(
     `visit(nodes, below)` gets the sum of what each node's children handed up. It returns the
     `width` values that each hands up in turn, and its result.
     """
+    if on_accelerator():
+        return _all_nodes_upwards(model, visit, width, results)
     parent = model.nodes.parent
     n_entries = len(parent) // 2 + 2
-    size = at_once(_NODES_AT_ONCE)
+    size = _NODES_AT_ONCE
 
     def entry_of(node: Int[Array, " nodes"]) -> Int[Array, " nodes"]:
         """Half the number of its first child tells a split from all others. Leaves share 0."""
@@ -66,6 +71,34 @@ def upwards(
     return lax.while_loop(lambda state: state.end > 0, step, start).results
 
 
+def _all_nodes_upwards(
+    model: Model,
+    visit: Callable[[Array, Array], tuple[Array, Array]],
+    width: int,
+    results: Real[Array, "nodes ..."],
+) -> Real[Array, "nodes ..."]:
+    """Visit all nodes at once, again and again: each round gets one more level right.
+
+    A node gathers from its children, since scattering to the parents would add in no fixed order.
+    """
+    nodes = model.nodes
+    node = jnp.arange(len(nodes.parent), dtype=jnp.int32)
+    of_level = nodes.splits.branch_of_level
+    branch = jnp.arange(2 if of_level is None else of_level.shape[-1], dtype=jnp.int32)[:, None]
+    child = jnp.minimum(nodes.first_child + branch, len(node) - 1)
+
+    def one_round(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        below = jnp.where((branch < nodes.n_children)[..., None], take(state[0], child), 0)
+        values, result = visit(node, below.sum(0, results.dtype))
+        return values.astype(results.dtype), result.astype(results.dtype)
+
+    n_splits = depth(model) if model.depth_bound is None else model.depth_bound
+    nothing = jnp.zeros((len(node), width), results.dtype)
+    _, found = lax.fori_loop(0, n_splits + 1, one_round, (nothing, results))
+    is_entry = (node < model.n_entries).reshape(-1, *[1] * (results.ndim - 1))
+    return jnp.where(is_entry, found, results)
+
+
 def _set(
     results: Real[Array, "nodes ..."], node: Int[Array, " some"], values: Real[Array, "some ..."]
 ) -> Real[Array, "nodes ..."]:
@@ -87,14 +120,26 @@ def along_paths(
         values, ancestor = state
         return combine(values, take(values, ancestor)), take(ancestor, ancestor)
 
+    def unless_done(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        return lax.cond(state[1].any(), double, lambda state: state, state)
+
     def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-        return when(on_accelerator() or state[1].any(), lambda: double(state), lambda: state), None
+        return by_platform(state, cpu=unless_done, accelerator=double), None
 
     return lax.scan(step, (values, parent), length=len(parent).bit_length())[0][0]
 
 
 def passing_counts(model: Model, data: Dataset) -> Float[Array, "nodes classes"]:
     """The weight of each class among the rows that pass through each node."""
+    return in_groups(_passing_counts, model, data, n_bytes=bytes_of_a_pass)
+
+
+def bytes_of_a_pass(*arguments: object) -> int:
+    """The memory that a pass over a tree takes, roughly."""
+    return 2 * bytes_of(arguments)
+
+
+def _passing_counts(model: Model, data: Dataset) -> Float[Array, "nodes classes"]:
     at_leaves = data.summed(_counts_at_leaves(model, data))
 
     def visit(node: Array, below: Array) -> tuple[Array, Array]:
@@ -105,15 +150,20 @@ def passing_counts(model: Model, data: Dataset) -> Float[Array, "nodes classes"]
 
 
 def _counts_at_leaves(model: Model, data: Dataset) -> Float[Array, "nodes classes"]:
-    """Of this device's rows. Most of a fold's are absent, so the others are listed first."""
+    """Of this device's rows."""
     n_nodes, n_classes = model.nodes.counts.shape
-    size = min(rows_at_once(_ROWS_AT_ONCE), len(data.y))
+    if on_accelerator():
+        cell = apply(model, data.x) * n_classes + data.y
+        return sums_at(cell, data.weight, n_nodes * n_classes).reshape(n_nodes, n_classes)
+
+    # Most of a fold's rows are absent, so a CPU lists the others first.
+    size = min(_ROWS_AT_ONCE, len(data.y))
     (listed,), (n_present,) = listed_rows(data.weight[None] > 0, len(data.y) + size)
     leaves_of = descent(model)
 
     def add_chunk(number: Array, counts: Array) -> Array:
         row = lax.dynamic_slice_in_dim(listed, number * size, size)
-        leaf = leaves_of(take(lax.stop_gradient(data.x), row))
+        leaf = leaves_of(take(data.x, row))
         is_listed = number * size + jnp.arange(size) < n_present
         weight = jnp.where(is_listed, take(data.weight, row), 0)
         return counts.at[leaf * n_classes + take(data.y, row)].add(weight, **IN_BOUNDS)

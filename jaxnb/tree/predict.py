@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float, Int, Real
 from jaxnb.core.conventions import row_kernel
 from jaxnb.core.dataset import as_rows, level_codes
 from jaxnb.core.statistics.dirichlet import log_probability
+from jaxnb.kernels.batching import in_groups
 from jaxnb.kernels.gathers import on_one_thread, take
 from jaxnb.kernels.loops import map_chunks
 from jaxnb.kernels.platform import on_accelerator
@@ -20,7 +21,7 @@ from jaxnb.tree.model import WORD_BITS, Model, Splits, in_proportion, node_label
 
 NO_ANSWER = -1
 _ROWS_AT_ONCE = 512
-_MOST_ROWS_AT_ONCE = 2**22
+_BYTES_OF_AN_ANSWER = 16
 _LEVELS_PER_STEP = 2
 
 Rows = Float[Array, "rows columns"]
@@ -103,16 +104,21 @@ def apply(model: Model, x: Real[ArrayLike, "rows columns"]) -> Int[Array, " rows
         [2, 3, 4]
     """
     x = lax.stop_gradient(as_rows(x, model.n_columns))
-    return map_chunks(descent(model), x, rows_at_once(_ROWS_AT_ONCE))
+    return in_groups(_leaves_of, model, x, n_bytes=_bytes_of_descending)
 
 
-def rows_at_once(on_a_cpu: int) -> int:
-    """An accelerator asks the host about each level of each chunk."""
-    return _MOST_ROWS_AT_ONCE if on_accelerator() else on_a_cpu
+def _leaves_of(model: Model, x: Rows) -> Int[Array, " rows"]:
+    if on_accelerator():
+        return _by_any_split(model, x)
+    return map_chunks(descent(model), x, _ROWS_AT_ONCE)
+
+
+def _bytes_of_descending(model: Model, x: Rows) -> int:
+    return _BYTES_OF_AN_ANSWER * max(len(x), 1) * model.nodes.splits.column.shape[1]
 
 
 def descent(model: Model) -> Callable[[Rows], Int[Array, " rows"]]:
-    """`apply` for one chunk of rows."""
+    """`apply` for one chunk of rows, on a CPU."""
     general = partial(_by_any_split, model)
     quick = _by_thresholds(model)
 
@@ -150,8 +156,8 @@ def answer(
     value = on_one_thread(value, row)
     says_yes = value <= of_split(splits.threshold)
     can_answer = ~jnp.isnan(value)
-    if n_words := splits.yes_levels.shape[-1]:
-        level = level_codes(value, n_words * WORD_BITS, missing=-1)
+    if splits.yes_levels is not None and splits.seen_levels is not None:
+        level = level_codes(value, splits.yes_levels.shape[-1] * WORD_BITS, missing=-1)
         position = jnp.maximum(level, 0).astype(jnp.uint32)
 
         def is_among(levels: Array) -> Bool[Array, "..."]:
@@ -222,14 +228,17 @@ def _by_any_split(model: Model, x: Rows) -> Int[Array, " rows"]:
         branch = first_answer(nodes.splits, n_splits, node, x, row, take(nodes.majority, node))
         return jnp.where(is_split(node), take(nodes.first_child, node) + branch, node)
 
-    return lax.while_loop(lambda node: is_split(node).any(), step, jnp.zeros(len(x), jnp.int32))
+    root = jnp.zeros(len(x), jnp.int32)
+    if on_accelerator() and model.depth_bound is not None:
+        return lax.fori_loop(0, model.depth_bound, lambda _, node: step(node), root, unroll=True)
+    return lax.while_loop(lambda node: is_split(node).any(), step, root)
 
 
 def _by_thresholds(model: Model) -> Callable[[Rows], Int[Array, " rows"]] | None:
     """For numeric columns, a descent that is twice as fast on rows without missing values."""
     nodes = model.nodes
     splits = nodes.splits
-    if splits.yes_levels.shape[-1] or splits.on_missing is not None:
+    if splits.yes_levels is not None or splits.on_missing is not None:
         return None
     # Leaves lead to themselves.
     is_split = nodes.n_children > 0

@@ -9,7 +9,7 @@ from sklearn.metrics import mutual_info_score
 
 from jaxnb import bayesnet, naive_bayes
 from jaxnb.bayesnet import Graph
-from jaxnb.bayesnet.classifiers.classify import as_network
+from jaxnb.bayesnet.classifiers.model import as_network
 from tests import tables
 from tests.networks import joint, marginal, random_network
 

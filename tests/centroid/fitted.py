@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from jaxnb.core.scoring.scores import curve_of_refits, refit_scores
+import jax
+import jax.numpy as jnp
+
+from jaxnb.core.pytree import pytree
+from jaxnb.core.scoring.scores import Tuned, curve_of, scores_of
+from jaxnb.core.scoring.search import Task
 from jaxnb.models.base import Classifier
 from jaxnb.models.training import Plan
 from jaxnb.models.tuning import Tuning
@@ -11,14 +16,33 @@ from jaxnb.runtime.optimisation import Level
 from tests import centroid
 
 
-def validated(schedule, config, data, masks, key, validation):
-    def fit_and_predict(training):
-        model = schedule.call(centroid.fit, config, training)
-        return schedule.call(centroid.predict_proba, model, data.x)
+@pytree
+class CentroidTask(Task):
+    """A fit in closed form, with one candidate."""
 
-    scores = refit_scores(schedule, fit_and_predict, data, masks)
-    curve = schedule.call(curve_of_refits, [0.0], [scores], data, masks)
-    return schedule.call(centroid.fit, config, data), curve
+    config: centroid.Config
+    data: object
+    masks: object
+
+    def problem(self, training, fold):
+        return centroid.fit(self.config, training)
+
+    def model(self, fitted):
+        return fitted.problem
+
+    def grid(self, whole):
+        return jnp.zeros(1)
+
+    def sweep(self, fitted, grid, held_out):
+        return scores_of(centroid.predict_proba(fitted.problem, held_out.x), held_out)
+
+    def choose(self, whole, grid, swept):
+        scores = jax.tree.map(lambda of_folds: of_folds[None], swept)
+        return Tuned(whole.problem, curve_of(grid, scores, grid, self.data, self.masks))
+
+
+def centroid_task(config, data, key, validation, masks):
+    return CentroidTask(config, data, masks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +55,7 @@ class FittedCentroids(Classifier):
 
     @classmethod
     def _fit(cls, training, config, options, validate):
-        model, curve = training.run(validated, config, Plan(Level.NONE), training.folds(5))
+        model, curve = training.run(centroid_task, config, Plan(Level.NONE), training.folds(5))
         tuning = Tuning.of(curve)
         return cls(training.schema.without_knots(), model, options, tuning=tuning)
 

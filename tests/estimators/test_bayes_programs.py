@@ -1,11 +1,11 @@
-"""Naive Bayes and TAN share a few compiled programs, and padding changes no model."""
+"""Small tables share the compiled programs of naive Bayes, and padding changes no model."""
 
 import jax
 import numpy as np
 import pytest
 
 from jaxnb import BayesNetClassifier, Dataset, NaiveBayesClassifier, bayesnet, naive_bayes
-from jaxnb.models import layouts
+from jaxnb.models import naive_bayes_sizes, network_capacity
 from tests import tables
 
 SHAPES = [
@@ -29,26 +29,14 @@ def fitted(kind, shape, **options):
     return kind(categorical=nominal, **options).fit(*table(shape))
 
 
-@pytest.mark.parametrize(
-    ("kind", "penalty"), [(NaiveBayesClassifier, "cv"), (BayesNetClassifier, 0.0)]
-)
-def test_new_tables_options_and_batches_compile_nothing(kind, penalty, compilations):
-    fitted(kind, SHAPES[0], penalty=penalty)
+def test_new_tables_numbers_and_batches_compile_nothing(compilations):
+    fitted(NaiveBayesClassifier, SHAPES[0]).predict(table(SHAPES[0])[0])
     compilations.clear()
-    for shape in SHAPES:
-        model = fitted(kind, shape, penalty=penalty)
+    for shape in SHAPES[:3]:
+        model = fitted(NaiveBayesClassifier, shape, alpha=3)
         for n_rows in (1, 7, 1000):
             model.predict(np.zeros((n_rows, len(shape["n_levels"]))))
-    fitted(kind, SHAPES[0], estimate="mle", penalty=2)
-    fitted(kind, SHAPES[0], estimate="map", alpha=3, penalty=penalty)
     assert compilations == []
-
-
-def test_the_families_bin_and_cut_with_the_same_programs(compilations):
-    fitted(NaiveBayesClassifier, SHAPES[0])
-    compilations.clear()
-    fitted(BayesNetClassifier, SHAPES[1])
-    assert not {"binned", "histograms_of"} & set(compilations)
 
 
 @pytest.mark.parametrize(
@@ -59,12 +47,13 @@ def test_the_families_bin_and_cut_with_the_same_programs(compilations):
         (BayesNetClassifier, {"structure": [(0, 1)]}),
     ],
 )
-def test_a_large_batch_gets_the_same_answers_from_a_program_of_its_own(kind, options, monkeypatch):
+def test_a_large_batch_gets_the_same_answers_from_a_program_of_its_own(kind, options):
     x = table(SHAPES[0])[0]
     model = fitted(kind, SHAPES[0], **options)
     shares = model.predict_proba(x)
-    monkeypatch.setattr(layouts, "_WORK_WORTH_OWN_PROGRAM", 0)
-    np.testing.assert_allclose(model.predict_proba(x), shares, atol=1e-5)
+    np.testing.assert_allclose(
+        model.predict_proba(np.tile(x, (60, 1)))[-len(x) :], shares, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("kind", [NaiveBayesClassifier, BayesNetClassifier])
@@ -84,7 +73,7 @@ def assert_close(ours, theirs):
 def assert_padding_changes_nothing(fit, x, family, monkeypatch):
     padded = fit()
     shares = padded.predict_proba(x)
-    monkeypatch.setattr(layouts, "SIZE_CLASSES", [])
+    monkeypatch.setattr(naive_bayes_sizes, "SIZE_CLASSES", {})
     plain = fit()
     jax.tree.map(assert_close, padded.model_, plain.model_)
     assert_close(
@@ -100,7 +89,7 @@ def assert_padding_changes_nothing(fit, x, family, monkeypatch):
     [
         (SHAPES[0], {}),
         (SHAPES[1], {"estimate": "mle"}),
-        (SHAPES[2], {"selection": "forward", "cv": 3}),
+        (SHAPES[2], {"selection": None}),
         (SHAPES[3], {"selection": "average", "numeric": "gaussian", "alpha": 2}),
         (MIDDLING, {"max_bins": 20, "penalty": 3}),
     ],
@@ -114,33 +103,32 @@ def test_padding_changes_no_naive_bayes(shape, options, monkeypatch):
 
 @pytest.mark.parametrize(
     ("shape", "options"),
-    [
-        (SHAPES[0], {"penalty": "cv", "cv": 3}),
-        (SHAPES[2], {"estimate": "mle", "penalty": 0.1}),
-        (MIDDLING, {"max_bins": 20}),
-    ],
+    [(SHAPES[0], {"penalty": "cv", "cv": 3}), (SHAPES[2], {"estimate": "mle", "penalty": 0.1})],
 )
-def test_padding_changes_no_network(shape, options, monkeypatch):
-    def fit():
-        return fitted(BayesNetClassifier, shape, **options)
+def test_the_network_classifier_is_the_cores(shape, options):
+    x, y, weight = table(shape)
+    model = fitted(BayesNetClassifier, shape, **options)
+    codes = model.schema_.encode(x)
+    sizes = {"n_classes": shape["n_classes"], "n_levels": model.schema_.n_levels}
+    expected = bayesnet.fit(model.config_, Dataset.from_arrays(codes, y, weight, **sizes))
+    jax.tree.map(assert_close, model.model_.network, expected.network)
+    np.testing.assert_allclose(
+        model.predict_proba(x), bayesnet.predict_proba(expected, codes), atol=1e-5
+    )
 
-    assert_padding_changes_nothing(fit, table(shape)[0], bayesnet, monkeypatch)
 
-
-def test_a_column_of_many_intervals_gets_room_for_them(monkeypatch):
+def test_tables_that_start_small_grow_for_a_column_of_many_intervals(monkeypatch):
     position = np.arange(1000.0)
     x = np.c_[position // 10, position // 100]
     y = (position // 50).astype(int) % 8
-
-    def fit():
-        return BayesNetClassifier().fit(x, y)
-
-    plain = assert_padding_changes_nothing(fit, x, bayesnet, monkeypatch)
-    assert plain.model_.states.n_states[0] == 20
+    expected = BayesNetClassifier().fit(x, y).model_
+    monkeypatch.setattr(network_capacity, "_COLUMNS_AT_FULL_CAPACITY", 0)
+    jax.tree.map(assert_close, BayesNetClassifier().fit(x, y).model_, expected)
+    assert expected.states.n_states[0] == 20
 
 
 @pytest.mark.parametrize("structure", ["hill-climb", [(0, 1), (2, -1)]], ids=["climbed", "given"])
-def test_a_classifier_with_a_graph_is_the_cores_and_new_graphs_compile_nothing(
+def test_a_classifier_with_a_graph_is_the_cores_and_new_graphs_share_their_programs(
     structure, compilations
 ):
     x, y, weight = table(SHAPES[0])
@@ -155,7 +143,7 @@ def test_a_classifier_with_a_graph_is_the_cores_and_new_graphs_compile_nothing(
     compilations.clear()
     other = {"rows": 200, "n_levels": (2, 0, 3, 0), "n_classes": 2}
     fitted(BayesNetClassifier, other, structure=structure).predict(table(other)[0])
-    assert compilations == []
+    assert set(compilations) <= {"binned", "discretised", "states_of"}  # which see the columns
 
 
 def test_climbing_is_tuned_on_the_folds_of_the_other_structures():

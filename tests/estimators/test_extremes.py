@@ -10,7 +10,7 @@ import pytest
 
 import jaxnb
 from jaxnb import BayesNetClassifier, MLPClassifier, NaiveBayesClassifier, TreeClassifier
-from jaxnb.core.binning.quantiles import bounds_of_bins, quantile_bins
+from jaxnb.core.binning.quantiles import quantile_bins
 from jaxnb.kernels.loops import sum_chunks
 
 FAMILIES = [TreeClassifier, NaiveBayesClassifier, BayesNetClassifier, MLPClassifier]
@@ -32,12 +32,9 @@ def with_rare_rows(n_rows):
 @pytest.mark.parametrize("n_rows", [3000, 150_000])
 def test_rare_rows_far_from_the_rest_share_no_bin_with_it(n_rows):
     x, rare = with_rare_rows(n_rows)
-    index, low, _ = map(np.asarray, jax.jit(quantile_bins, static_argnums=1)(x, 256))
+    index = np.asarray(jax.jit(quantile_bins, static_argnums=1)(x, 256).index)
     for column in index.T:
         assert not np.isin(np.delete(column, rare), column[rare]).any()
-    if n_rows == 3000:
-        padded, _ = jax.jit(bounds_of_bins, static_argnums=(1, 2))(x[:, 0], 256, 256)
-        np.testing.assert_array_equal(padded, np.minimum.accumulate(low[::-1, 0])[::-1])
 
 
 @pytest.mark.parametrize("family", FAMILIES[1:3])
@@ -133,7 +130,7 @@ def test_a_wide_table_is_tuned_fold_by_fold_to_the_same_model(options, monkeypat
     x = rng.normal(size=(60, 600))
     y = x[:, :3].sum(1) > 0
     together = NaiveBayesClassifier(cv=3, max_bins=8, **options).fit(x, y)
-    monkeypatch.setattr("jaxnb.naive_bayes.tuning._COUNTS_TOGETHER", 0)
+    monkeypatch.setattr("jaxnb.naive_bayes.task._COUNTS_TOGETHER", 0)
     apart = NaiveBayesClassifier(cv=3, max_bins=8, **options).fit(x, y)
     for name in ("penalty", "mean_test_score"):
         np.testing.assert_allclose(apart.cv_results_[name], together.cv_results_[name], rtol=1e-3)

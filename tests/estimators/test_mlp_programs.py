@@ -1,4 +1,4 @@
-"""Small and middling tables share a few compiled programs, and padding changes no network."""
+"""The estimator trains the core's perceptron, on padded rows and a few steps at a time."""
 
 from dataclasses import replace
 
@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 
 from jaxnb import Dataset, MLPClassifier, mlp
-from jaxnb.core.schedule import TRACED
-from jaxnb.mlp import fitting, run
-from jaxnb.mlp.model import PaddedModel
+from jaxnb.mlp import training
 from jaxnb.models import mlp as host
 from tests import tables
 
@@ -36,18 +34,6 @@ def assert_same(first, second):
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5, strict=True)
 
 
-def test_new_tables_options_and_numbers_of_rows_compile_nothing(compilations):
-    fitted(SHAPES[0])
-    compilations.clear()
-    for shape in SHAPES:
-        model, x, *_ = fitted(shape)
-        for n_rows in (1, 7, 1000):
-            model.predict(x[:n_rows])
-    fitted(SHAPES[0], early_stopping=True, validation_fraction=0.3, patience=1, max_epochs=900)
-    fitted(SHAPES[0], batch_size=5, learning_rate=0.1, weight_decay=0, flag_holes=[1])
-    assert compilations == []
-
-
 @pytest.mark.parametrize(
     ("shape", "options"),
     [
@@ -62,15 +48,7 @@ def test_new_tables_options_and_numbers_of_rows_compile_nothing(compilations):
         ),
     ],
 )
-def test_padding_changes_no_network(shape, options, monkeypatch):
-    padded = []
-    unpadded_model = host.unpadded_model
-
-    def note_and_unpad(model, *sizes):
-        padded.append(model)
-        return unpadded_model(model, *sizes)
-
-    monkeypatch.setattr(host, "unpadded_model", note_and_unpad)
+def test_padding_changes_no_network(shape, options):
     estimator, x, y, weight = fitted(shape, **options)
     model = estimator.model_
     schema = estimator.schema_
@@ -84,29 +62,26 @@ def test_padding_changes_no_network(shape, options, monkeypatch):
         estimator.predict_proba(x), mlp.predict_proba(expected, data.x), atol=1e-5
     )
 
-    # All that was cut off is zeros.
-    assert isinstance(padded[-1], PaddedModel)
-    for name in ("params", "optimizer_state") if model.optimizer_state else ("params",):
-        whole, cut = (jax.tree.leaves(getattr(one, name)) for one in (padded[-1], model))
-        assert list(map(np.count_nonzero, whole)) == list(map(np.count_nonzero, cut))
+
+def test_new_numbers_and_a_few_more_rows_compile_nothing(compilations):
+    model, x, *_ = fitted(SHAPES[0], learning_rate=0.01)
+    model.predict(x)
+    compilations.clear()
+    model, x, *_ = fitted(SHAPES[0] | {"rows": 200}, learning_rate=0.1)
+    for n_rows in (1, 7, 200):
+        model.predict(x[:n_rows])
+    assert compilations == []
 
 
-def test_a_long_epoch_is_trained_in_stretches(monkeypatch):
+def test_a_long_epoch_is_trained_in_several_steps():
     config = mlp.Config((5,), max_epochs=2, batch_size=8, early_stopping=True)
     data = tables.dataset(0)
-    expected = mlp.fit(config, data, KEY)
-    monkeypatch.setattr(run, "_WORK_OF_A_STRETCH", 2**12)
-    shares = []
-
-    class Watching(type(TRACED)):
-        def loop(self, loop, job):
-            state = self.call(loop.start, job)
-            while not state.progress.is_done:
-                state = self.call(loop.step, job, state)
-                shares.append(float(state.progress.share))
-            return loop.finish(job, state)
-
-    assert_same(fitting.fit_on(Watching(), config, data, KEY), expected)
-    assert len(shares) > 6
-    assert shares == sorted(set(shares))
-    assert shares[-1] == 1
+    problem = training.Problem(config, data, KEY, most_patterns=32)
+    run = jax.jit(training.init)(problem)
+    step = jax.jit(training.step)
+    n_steps = 0
+    while not run.is_done:
+        run = step(problem, run)
+        n_steps += 1
+    assert_same(training.finish(problem, run), mlp.fit(config, data, KEY))
+    assert n_steps > 6

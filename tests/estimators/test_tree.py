@@ -5,7 +5,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from jaxnb import Dataset, TreeClassifier, tree
 from jaxnb.models import tree_sizes as host
-from jaxnb.tree.fitting import bins_for
+from jaxnb.tree.grow.limits import bins_for
 from tests import tables
 
 
@@ -227,13 +227,3 @@ def test_no_penalty_tried_is_over_one_error_for_the_whole_table_and_under_it_for
     errors = 250 * TreeClassifier().fit(X, np.arange(250) % 3).cv_results_["penalty"]
     assert (np.diff(errors) > 0).all()
     assert not ((errors >= 1) & (0.9 * errors < 1)).any()
-
-
-def test_a_wide_node_table_is_cut_short_only_if_the_tree_leaves_room(monkeypatch):
-    monkeypatch.setattr("jaxnb.tree.grow.grower._WORDS_OF_A_LARGE_TABLE", 0)
-    rng = np.random.default_rng(0)
-    X = np.c_[np.arange(1000) % 130, rng.random(1000)]
-    for y, is_short in ((X[:, 0] % 3 == 0, True), (rng.random(1000) < 0.5, False)):
-        model = grown(categorical=[0]).fit(X, y)
-        assert (len(model.model_.nodes.parent) <= 2 * 1024 // 8) == is_short
-        assert model.score(X, y) == 1

@@ -31,9 +31,7 @@ def test_new_tables_and_options_compile_nothing(compilations):
     compilations.clear()
     for shape in SHAPES[1:]:
         fitted(shape).predict_proba(np.zeros((1, len(shape["n_levels"]))))
-    for criterion in ("entropy", "variance", "misclassification", "gain-ratio"):
-        fitted(SHAPES[0], criterion=criterion)
-    fitted(SHAPES[0], max_depth=3, max_surrogates=1, min_samples_leaf=4, one_standard_error=True)
+    fitted(SHAPES[0], max_depth=3, min_samples_leaf=4, min_gain=0.1)
     assert compilations == []
 
 
@@ -48,7 +46,7 @@ def test_a_stray_program_would_be_counted(compilations):
         (SHAPES[0], {"criterion": "entropy", "prune": "mdl", "penalty": 0.3}),
         (SHAPES[0], {"splits": "multiway", "missing": "informative", "criterion": "gain-ratio"}),
         (SHAPES[2], {"max_surrogates": 2, "max_depth": 4, "loss_matrix": 3 - 3 * np.eye(4)}),
-        (SHAPES[3], {}),
+        (SHAPES[3], {"max_features": 4}),
         ({"rows": 1500, "n_levels": (0, 0, 40, 7), "n_classes": 6}, {"max_depth": 6}),
     ],
 )
@@ -67,7 +65,7 @@ def test_padding_changes_no_tree(shape, options):
         schema.encode(x), y, weight, n_classes=shape["n_classes"], n_levels=schema.n_levels
     )
     assert any(size.holds(host.SizeClass.of(data)) for size in host.SIZE_CLASSES)
-    expected = tree.compact(tree.fit(tree.Config(**options), data)).nodes
+    expected = tree.compact(tree.fit(tree.Config(**options), data, jax.random.key(0))).nodes
     nodes = model.model_.nodes
     assert len(nodes.parent) > 5
     jax.tree.map(

@@ -105,3 +105,20 @@ def test_never_nan(numeric):
 def test_map_needs_a_mode():
     with pytest.raises(ValueError, match=r"at least 1.*no mode"):
         nb.Config(estimate="map", alpha=0.5)
+
+
+def test_a_class_variance_is_drawn_towards_that_within_all_classes():
+    """The classes have 2 rows of variance 1 and 4 of variance 4, so 3 within all classes."""
+    data = Dataset.from_arrays(np.c_[[-1, 1, 8, 8, 12, 12]], [0, 0, 1, 1, 1, 1], n_classes=2)
+    bayes, mle = (
+        nb.fit(nb.Config(estimate, numeric="gaussian", selection=None), data)
+        for estimate in ("bayes", "mle")
+    )
+    np.testing.assert_allclose(bayes.variance[:2, 0], [(2 + 12) / 6, (16 + 12) / 8], rtol=1e-6)
+    np.testing.assert_allclose(mle.variance[:2, 0], [1, 4], rtol=1e-6)
+    assert bayes.gain == mle.gain
+
+
+def test_a_small_table_has_no_more_bins_than_rows():
+    data = tables.dataset(0, rows=25, n_levels=(0, 0))
+    assert nb.fit(nb.Config(), data).log_ratio.shape == (2 * 25 + 1, 3)

@@ -6,8 +6,8 @@ import pytest
 
 from jaxnb import Dataset, selection
 from jaxnb import naive_bayes as nb
-from jaxnb.core.schedule import TRACED
-from jaxnb.naive_bayes.tuning import fold_models
+from jaxnb.core.scoring.search import fit_fold
+from jaxnb.naive_bayes.task import bayes_task
 from tests import tables
 
 KEY = jax.random.key(0)
@@ -56,7 +56,12 @@ def test_held_out_labels_cannot_influence_a_folds_model(numeric):
     data = tables.dataset(0)
     masks = selection.fold_masks(KEY, data.y, 4)
     config = nb.Config(numeric=numeric)
-    of_folds = jax.jit(lambda data: fold_models(TRACED, config, data, masks, KEY).folds)
+
+    @jax.jit
+    def of_folds(data):
+        task = bayes_task(config, data, KEY, masks=masks)
+        return jax.vmap(lambda fold: task.model(fit_fold(task, fold)))(np.arange(4))
+
     honest = of_folds(data)
     wrong_in_fold_0 = np.where(masks[0], (data.y + 1) % 3, data.y)
     scrambled = of_folds(replace(data, y=wrong_in_fold_0))

@@ -8,10 +8,10 @@ from sklearn.tree import DecisionTreeRegressor
 from jaxnb import Dataset, tree
 from jaxnb.core.arithmetic import ratio
 from jaxnb.core.pytree import pytree
-from jaxnb.core.schedule import TRACED
+from jaxnb.core.solver import solve
 from jaxnb.tree.criterion import Target, Term
-from jaxnb.tree.fitting import job_for
-from jaxnb.tree.grow.grower import grow
+from jaxnb.tree.grow.grower import GROWER
+from jaxnb.tree.grow.limits import job_for
 
 
 @pytest.mark.parametrize(
@@ -61,6 +61,7 @@ class SquaredError(Target):
 
     n_statistics = 3
     is_scalar = True
+    magnitudes = 16.0
 
     def terms(self, slot, row, weight):
         which = jnp.zeros_like(row)
@@ -78,6 +79,9 @@ class SquaredError(Target):
     def impurity(self, statistics):
         return ratio(statistics[2], statistics[0]) - self.means(statistics)[0] ** 2
 
+    def score_of(self, branches, node):
+        return self.errors(node) - jax.vmap(self.errors)(branches).sum(0)
+
     def errors(self, statistics):
         return statistics[0] * self.impurity(statistics)
 
@@ -89,8 +93,8 @@ def test_a_new_kind_of_target_is_one_class(max_bins):
     effect_of_level = np.array([0.5, -1, 1, -0.5, 0])[x[:, 2].astype(int)]
     t = np.sin(x[:, 0] / 6) + x[:, 1] / 30 + effect_of_level
     data = Dataset.from_arrays(x, np.zeros(300, int), n_classes=1, n_levels=(0, 0, 5))
-    job = job_for(TRACED, tree.Config(max_depth=3, max_bins=max_bins), data, 0.0)
-    model = grow(TRACED, job._replace(target=SquaredError(jnp.asarray(t), 1.0)))
+    config = tree.Config(max_depth=3, max_bins=max_bins)
+    model = solve(GROWER, job_for(config, data, SquaredError(jnp.asarray(t), 1.0), 0.0, None))
 
     weight, total, _ = model.nodes.counts[tree.apply(model, x)].T
     ordered = np.c_[x[:, :2], effect_of_level]

@@ -126,3 +126,28 @@ def test_values_are_differentiable_in_weights_and_targets():
 def test_what_real_targets_refuse(options, shape, message):
     with pytest.raises(ValueError, match=message):
         tree.fit_values(tree.Config(**options), tables.dataset(0), np.zeros(shape))
+
+
+def test_leaf_l2_is_added_to_each_weight_and_needs_no_labels():
+    data = Dataset.from_arrays([[0], [0], [1]], weight=[1, 3, 1])
+    targets = np.float32([[0], [4], [20]])
+
+    def values(leaf_l2):
+        config = replace(GROWN, max_depth=1, leaf_l2=leaf_l2)
+        return tree.fit_values(config, data, targets).nodes.values[:3, 0]
+
+    np.testing.assert_allclose(values(2.0), [32 / 7, 12 / 6, 20 / 3], rtol=1e-6)
+    np.testing.assert_allclose(jax.jacfwd(values)(2.0), [-32 / 49, -12 / 36, -20 / 9], rtol=1e-5)
+    with pytest.raises(ValueError, match="real targets"):
+        tree.fit(tree.Config(leaf_l2=1), tables.dataset(0))
+
+
+def test_a_criterion_may_close_over_a_traced_value():
+    data = tables.dataset(0)
+
+    def n_leaves(q):
+        config = replace(GROWN, criterion=lambda counts: tsallis(q, counts), max_surrogates=0)
+        return tree.n_leaves(tree.fit(config, data))
+
+    expected = tree.n_leaves(tree.fit(replace(GROWN, max_surrogates=0), data))
+    assert jax.vmap(n_leaves)(jnp.array([0.3, 2.0]))[1] == expected

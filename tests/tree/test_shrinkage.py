@@ -6,8 +6,8 @@ import pytest
 from sklearn import metrics
 
 from jaxnb import tree
+from jaxnb.explain.rules import Rule
 from jaxnb.tree.paths import passing_counts
-from jaxnb.tree.prune.costs import Rule
 from jaxnb.tree.prune.sweep import Grid, sweep
 from tests import tables
 

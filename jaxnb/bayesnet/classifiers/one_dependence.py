@@ -11,11 +11,11 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from jaxnb.core.arithmetic import ratio
-from jaxnb.core.dataset import Dataset, extent_of
-from jaxnb.core.statistics.dirichlet import Smoothing, log_probability, smoothed
+from jaxnb.core.dataset import Dataset
+from jaxnb.core.pytree import exportable
+from jaxnb.core.statistics.dirichlet import log_probability, smoothed
 from jaxnb.core.statistics.information import deviance
 from jaxnb.kernels.gathers import DROP, at, take
-from jaxnb.kernels.loops import Count
 from jaxnb.kernels.platform import at_once
 from jaxnb.kernels.scans import small_cumsum
 
@@ -23,6 +23,7 @@ BACKING_OFF = 5  # each P(x_i | y, x_p) gets so many rows that follow P(x_i | y)
 _VALUES_AT_ONCE = 2**15
 
 
+@exportable
 class OneDependence(NamedTuple):
     """The tables of every pair of columns, with the states of all columns end to end.
 
@@ -46,14 +47,13 @@ def fit_one_dependence(
     n_states: Int[Array, " columns"],
     prior: Float[Array, " classes"],
     data: Dataset,
-    smoothing: Smoothing,
-    *,
-    room: int,
+    added: Float[Array, ""],
+    capacity: int,
 ) -> OneDependence:
-    """Unless there is room for more states than the columns have, the result is of no use."""
+    """The result is of no use unless `capacity` exceeds the number of all the columns' states."""
     ends = small_cumsum(n_states)
     first_state = ends - n_states
-    state = jnp.arange(room, dtype=jnp.int32)
+    state = jnp.arange(capacity, dtype=jnp.int32)
     is_member = (first_state[None] <= state[:, None]) & (state[:, None] < ends[None])
     member = is_member.astype(prior.dtype)
     is_state = is_member.any(1)
@@ -63,10 +63,10 @@ def fit_one_dependence(
     def by_column(counts: Float[Array, "others states classes"]) -> Array:
         return jnp.einsum("osc,sj->ojc", counts, member, precision=lax.Precision.HIGHEST)
 
-    pairs = data.summed(_pair_counts(_numbered(x, first_state, room), data, room))
+    pairs = data.summed(_pair_counts(_numbered(x, first_state, capacity), data, capacity))
     singles = jnp.diagonal(pairs).T
     of_class = by_column(singles[None])[0, column]
-    naive = smoothed(singles, of_class, own_states.astype(prior.dtype), smoothing.added)
+    naive = smoothed(singles, of_class, own_states.astype(prior.dtype), added)
     of_parent = by_column(pairs)
     present = of_parent[:, column]
     child = (pairs + BACKING_OFF * naive[None]) / (present + BACKING_OFF)
@@ -86,12 +86,11 @@ def fit_one_dependence(
 
 
 def averaged_scores(
-    model: OneDependence, x: Int[Array, "columns rows"], n_columns: Count
+    model: OneDependence, x: Int[Array, "columns rows"]
 ) -> Float[Array, "rows classes"]:
     """ln P(y, x), up to a constant for each row; −∞ for a row with no value at all."""
-    room, n_classes = model.log_parent.shape
-    is_column = jnp.arange(len(x))[:, None] < n_columns
-    states = _numbered(jnp.where(is_column, x, -1), model.first_state, room)
+    capacity, n_classes = model.log_parent.shape
+    states = _numbered(x, model.first_state, capacity)
 
     def add_parent(column: Int[Array, ""], scores: Float[Array, "rows classes"]) -> Array:
         parent = at(states, column)
@@ -99,24 +98,22 @@ def averaged_scores(
         return jnp.logaddexp(scores, take(model.log_parent, parent) + factors)
 
     nothing = jnp.full((x.shape[1], n_classes), -jnp.inf, model.log_parent.dtype)
-    return lax.fori_loop(0, n_columns, add_parent, nothing)
+    return lax.fori_loop(0, len(x), add_parent, nothing)
 
 
 def _numbered(
-    x: Int[Array, "columns rows"], first_state: Int[Array, " columns"], room: int
+    x: Int[Array, "columns rows"], first_state: Int[Array, " columns"], capacity: int
 ) -> Int[Array, "columns rows"]:
-    return jnp.where(x < 0, room - 1, jnp.minimum(x + first_state[:, None], room - 1))
+    return jnp.where(x < 0, capacity - 1, jnp.minimum(x + first_state[:, None], capacity - 1))
 
 
 def _pair_counts(
-    states: Int[Array, "columns rows"], data: Dataset, room: int
-) -> Float[Array, "room room classes"]:
+    states: Int[Array, "columns rows"], data: Dataset, capacity: int
+) -> Float[Array, "capacity capacity classes"]:
     """Of this device's rows."""
-    extent = extent_of(data)
     n_rows = len(data.y)
     size = min(n_rows, max(1, at_once(_VALUES_AT_ONCE) // len(states)))
-    n_cells = room * room * data.n_classes
-    is_column = jnp.arange(len(states))[:, None] < extent.n_columns
+    n_cells = capacity * capacity * data.n_classes
 
     def add_chunk(number: Int[Array, ""], counts: Float[Array, " cells"]) -> Array:
         start = jnp.minimum(number * size, n_rows - size)
@@ -124,14 +121,13 @@ def _pair_counts(
         weight = jnp.where(is_new, lax.dynamic_slice_in_dim(data.weight, start, size), 0)
         some = lax.dynamic_slice_in_dim(states, start, size, axis=1)
         within = some * data.n_classes + lax.dynamic_slice_in_dim(data.y, start, size)[None]
-        within = jnp.where(is_column, within, n_cells)
 
         def add_parent(column: Int[Array, ""], counts: Float[Array, " cells"]) -> Array:
-            cell = at(some, column)[None] * (room * data.n_classes) + within
+            cell = at(some, column)[None] * (capacity * data.n_classes) + within
             return counts.at[cell].add(weight[None], **DROP)
 
-        return lax.fori_loop(0, extent.n_columns, add_parent, counts)
+        return lax.fori_loop(0, len(states), add_parent, counts)
 
     nothing = jnp.zeros(n_cells, data.weight.dtype)
-    counts = lax.fori_loop(0, (extent.n_rows + size - 1) // size, add_chunk, nothing)
-    return counts.reshape(room, room, data.n_classes)
+    counts = lax.fori_loop(0, (n_rows + size - 1) // size, add_chunk, nothing)
+    return counts.reshape(capacity, capacity, data.n_classes)

@@ -1,14 +1,18 @@
 """A table's columns as discrete variables with few states."""
 
+from typing import NamedTuple
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, UInt
 
-from jaxnb.core.binning.histograms import Histograms
-from jaxnb.core.binning.layout import Layout
+from jaxnb.core.binning.layout import Binned, Layout
+from jaxnb.core.dataset import Dataset
 from jaxnb.core.pytree import pytree
+from jaxnb.core.statistics.counts import weighted_counts
+from jaxnb.core.statistics.dirichlet import smoothed
 from jaxnb.kernels.gathers import at, take
-from jaxnb.kernels.loops import map_columns
 from jaxnb.kernels.scans import small_cumsum
 
 # A table grows with the square of these.
@@ -45,7 +49,7 @@ class States:
             state = take(self.state_of_cell, at(cells, column, 1).astype(jnp.int32))
             return jnp.where(at(self.n_states, column) == 1, 0, state)
 
-        return map_columns(of_column, len(self.n_states), self.layout.n_columns)
+        return jax.vmap(of_column)(jnp.arange(len(self.n_states), dtype=jnp.int32))
 
 
 def most_states(n_levels: tuple[int, ...], n_bins: int) -> int:
@@ -54,7 +58,25 @@ def most_states(n_levels: tuple[int, ...], n_bins: int) -> int:
     return max(min(levels, MOST_LEVELS) or most_intervals for levels in n_levels)
 
 
-def states_for(layout: Layout, histograms: Histograms) -> States:
+class Discretised(NamedTuple):
+    """The columns' states, the class prior, and the rows in those states."""
+
+    states: States
+    prior: Float[Array, " classes"]
+    x: Int[Array, "columns rows"]
+
+
+def discretised(table: Binned, data: Dataset) -> Discretised:
+    """All the table's rows, in the states that the rows with weight give."""
+    layout, rows = table
+    classes = data.summed(weighted_counts(data.y, data.weight, data.n_classes))
+    counts = data.summed(layout.count(rows.cells, data.y, data.weight, data.n_classes))
+    states = _states_for(layout, counts)
+    prior = smoothed(classes, classes.sum(), len(classes), 0.0)
+    return Discretised(states, prior, states.of_cells(rows.cells))
+
+
+def _states_for(layout: Layout, counts: Float[Array, "classes cells"]) -> States:
     """The states of a table's columns."""
 
     def of_column(
@@ -71,7 +93,7 @@ def states_for(layout: Layout, histograms: Histograms) -> States:
         state = lax.select(n_levels > 0, of_levels, _states_of_bins(interval))
         return state + 1, jnp.maximum(state.max() + 1, 1)  # so that −1 is 0, as if missing
 
-    states_from_1, n_states = layout.by_column(of_column, histograms.cells, histograms.intervals)
+    states_from_1, n_states = layout.by_column(of_column, counts, layout.intervals(counts))
     return States(layout, states_from_1 - 1, n_states)
 
 

@@ -82,7 +82,7 @@ class Links(NamedTuple):
         return cls(*(as_jax(np.asarray(array, np.int32)) for array in arrays))
 
 
-def outlooks(links: Links, logs: Float[Array, " cells"]) -> Float[Array, "largest_family cells"]:
+def messages(links: Links, logs: Float[Array, " cells"]) -> Float[Array, "largest_family cells"]:
     """What each table expects of the evidence, once its members from each rank on have states.
 
     The others are in state 0 in that cell, and are summed out under their messages. `logs` are

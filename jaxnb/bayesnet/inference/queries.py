@@ -10,8 +10,9 @@ row in which one is negative or not finite is impossible.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -27,14 +28,16 @@ from jaxnb.bayesnet.inference.elimination import (
     posteriors_of,
     scope_posteriors_of,
 )
-from jaxnb.bayesnet.inference.steps import each_variable, layout_for
+from jaxnb.bayesnet.inference.steps import MOST_ROWS_AT_ONCE, Steps, each_variable, layout_for
 from jaxnb.bayesnet.network import Network, as_states, flat_tables, log_joint
 from jaxnb.core.arithmetic import ratio
 from jaxnb.core.conventions import formula, kernel
 from jaxnb.core.options.checks import check_integer
 from jaxnb.core.statistics.dirichlet import log_probability
+from jaxnb.kernels.platform import by_platform, in_form, on_accelerator
 from jaxnb.kernels.precision import as_real
 
+T = TypeVar("T")
 Likelihoods = Mapping[int, Real[ArrayLike, "..."]] | None  # each is [*rows, states]
 _Soft = Float[Array, "rows all_states"] | None
 
@@ -73,7 +76,9 @@ def log_evidence(
 def _log_evidence(
     graph: Graph, tables: Float[Array, " cells"], rows: Int[Array, "rows variables"], soft: _Soft
 ) -> Float[Array, " rows"]:
-    return log_evidence_of(layout_for(graph, ()).steps_for(len(rows)), tables, rows, None, soft)
+    return _with_steps(
+        partial(log_evidence_of, tables=tables, evidence=rows, soft=soft), graph, (), len(rows)
+    )
 
 
 @_log_evidence.defjvp
@@ -90,8 +95,8 @@ def _log_evidence_and_slope(
     tables, rows, soft = arguments
     of_tables, _, of_soft = changes
     scopes = families_of(graph) + (() if soft is None else each_variable(graph))
-    steps = layout_for(graph, scopes).steps_for(len(rows))
-    shares, log_p = scope_posteriors_of(steps, tables, rows, soft)
+    run = partial(scope_posteriors_of, tables=tables, evidence=rows, soft=soft)
+    shares, log_p = _with_steps(run, graph, scopes, len(rows))
     of_families, of_states = jnp.split(shares, [len(tables)])
     slope = jnp.matmul(ratio(of_tables, tables), of_families, precision=lax.Precision.HIGHEST)
     if of_soft is not None:
@@ -134,9 +139,9 @@ def flat_posteriors(
     """`posteriors`, end to end, and `log_evidence`."""
     graph = network.graph
     rows, batch_shape = _as_rows(evidence, graph)
-    steps = layout_for(graph, each_variable(graph)).steps_for(len(rows))
     soft = soft_evidence(likelihoods, graph, batch_shape)
-    shares, log_p = posteriors_of(steps, flat_tables(network), rows, None, soft)
+    run = partial(posteriors_of, tables=flat_tables(network), evidence=rows, soft=soft)
+    shares, log_p = _with_steps(run, graph, each_variable(graph), len(rows))
     return shares.T.reshape(*batch_shape, len(shares)), log_p.reshape(batch_shape)
 
 
@@ -208,6 +213,20 @@ def joint_posterior(
     observed = evidence[asked]
     agrees = ((observed < 0) | (observed == combinations)).all(1)
     return jax.nn.softmax(jnp.where(agrees, log_p, -jnp.inf)).reshape(shape)
+
+
+def _with_steps(
+    run: Callable[[Steps], T], graph: Graph, scopes: tuple[tuple[int, ...], ...], n_rows: int
+) -> T:
+    """`run` of the steps that give these posteriors. For many rows, they suit the platform."""
+
+    def in_steps(for_accelerator: bool) -> T:
+        with in_form(for_accelerator):
+            return run(layout_for(graph, scopes).steps_for(n_rows))
+
+    if n_rows <= MOST_ROWS_AT_ONCE:
+        return in_steps(on_accelerator())
+    return by_platform(cpu=partial(in_steps, False), accelerator=partial(in_steps, True))
 
 
 def joint_shape(graph: Graph, variables: Sequence[int]) -> tuple[int, ...]:

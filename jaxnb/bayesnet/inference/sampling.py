@@ -15,16 +15,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Float, Int, Real
+from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.bayesnet.inference.circuit import NEVER
-from jaxnb.bayesnet.inference.propagation import Links, outlooks
+from jaxnb.bayesnet.inference.propagation import Links, messages
 from jaxnb.bayesnet.inference.queries import Likelihoods, soft_evidence
 from jaxnb.bayesnet.network import Network, Walk, as_states, drawn, flat_tables
 from jaxnb.core.arithmetic import ratio
 from jaxnb.core.conventions import formula
 from jaxnb.core.options.checks import check_integer
-from jaxnb.core.schedule import TRACED, Loop, Progress
+from jaxnb.core.solver import Solver, solve
 from jaxnb.core.statistics.dirichlet import log_probability
 from jaxnb.kernels.gathers import take
 from jaxnb.kernels.platform import at_once
@@ -119,7 +119,7 @@ def importance_sampling(
         key=key,
         n_samples=n_samples,
     )
-    estimate = TRACED.loop(SAMPLING, problem)
+    estimate = solve(SAMPLING, problem)
     posteriors = [row[:n] for row, n in zip(estimate.posteriors, graph.n_states, strict=True)]
     return estimate._replace(posteriors=tuple(posteriors))
 
@@ -133,13 +133,13 @@ class _Sums(NamedTuple):
     log_unit: Float[Array, ""]
 
 
-class _Sampling(NamedTuple):
-    """Sampling in progress. The outlook of rank 0 is the target: ln(table · evidence vector)."""
+class Drawing(NamedTuple):
+    """Sampling in progress. The message of rank 0 is the target: ln(table · evidence vector)."""
 
-    outlooks: Float[Array, "largest_family cells"]
+    messages: Float[Array, "largest_family cells"]
     sums: _Sums
     n_drawn: Int[Array, ""]
-    progress: Progress
+    is_done: Bool[Array, ""]
 
 
 class _Samples(NamedTuple):
@@ -149,23 +149,22 @@ class _Samples(NamedTuple):
     log_ratios: Float[Array, "2 samples"]
 
 
-def _start(problem: Problem) -> _Sampling:
+def init(problem: Problem) -> Drawing:
     links = problem.links
     of_own_state = take(problem.evidence, take(links.state, links.slots[0]))
     target = jnp.maximum(log_probability(problem.tables) + of_own_state, NEVER)
     zero = as_real(0)
     by_state = jnp.zeros((len(problem.walk.order), problem.walk.most_states), real())
     sums = _Sums(by_state, zero, zero, as_real(NEVER))
-    progress = Progress(jnp.bool(False), zero, zero)
-    return _Sampling(outlooks(links, target), sums, jnp.int32(0), progress)
+    return Drawing(messages(links, target), sums, jnp.int32(0), jnp.bool(False))
 
 
-def _step(problem: Problem, state: _Sampling) -> _Sampling:
+def step(problem: Problem, state: Drawing) -> Drawing:
     walk = problem.walk
     size = at_once(_SAMPLES_AT_ONCE)
     key = jax.random.fold_in(problem.key, state.n_drawn)
     nothing = _Samples(jnp.zeros((len(walk.order), size), jnp.int32), jnp.zeros((2, size), real()))
-    draw = partial(_with_one_more, problem, state.outlooks, key)
+    draw = partial(_with_one_more, problem, state.messages, key)
     x, log_ratios = lax.fori_loop(0, walk.n_variables, draw, nothing)
 
     tilted, plain = log_ratios + as_real(np.log([[1 - _PLAIN], [_PLAIN]]))
@@ -173,18 +172,13 @@ def _step(problem: Problem, state: _Sampling) -> _Sampling:
     log_weights = jnp.where(is_counted, -jnp.logaddexp(tilted, plain), -jnp.inf)
 
     n_drawn = state.n_drawn + size
-    progress = Progress(
-        is_done=n_drawn >= problem.n_samples,
-        work=state.progress.work + as_real(walk.n_variables) * (size * walk.most_states),
-        share=as_real(n_drawn / problem.n_samples),
-    )
     sums = _added(state.sums, walk, x, log_weights)
-    return state._replace(sums=sums, n_drawn=n_drawn, progress=progress)
+    return state._replace(sums=sums, n_drawn=n_drawn, is_done=n_drawn >= problem.n_samples)
 
 
 def _with_one_more(
     problem: Problem,
-    outlooks: Float[Array, "largest_family cells"],
+    messages: Float[Array, "largest_family cells"],
     key: Array,
     turn: Int[Array, ""],
     samples: _Samples,
@@ -193,14 +187,14 @@ def _with_one_more(
     variable = take(walk.order, turn)
     state = jnp.arange(walk.most_states)[:, None]
 
-    def outlook(table: Int[Array, ""], rank: Int[ArrayLike, ""]) -> _ByState:
-        return take(outlooks, rank, walk.cells_for(variable, table, samples.x))
+    def message(table: Int[Array, ""], rank: Int[ArrayLike, ""]) -> _ByState:
+        return take(messages, rank, walk.cells_for(variable, table, samples.x))
 
     def with_child(edge: Int[Array, ""], logs: _ByState) -> _ByState:
-        return logs + outlook(take(links.child, edge), take(links.rank, edge))
+        return logs + message(take(links.child, edge), take(links.rank, edge))
 
     exists = state < take(walk.families.n_states, variable)
-    target = jnp.where(exists, outlook(variable, jnp.int32(0)), NEVER)
+    target = jnp.where(exists, message(variable, jnp.int32(0)), NEVER)
     first, end = lax.dynamic_slice_in_dim(links.first_edge, variable, 2)
     guess = lax.fori_loop(first, end, with_child, target)
 
@@ -253,7 +247,7 @@ def _added(
     )
 
 
-def _estimate(problem: Problem, state: _Sampling) -> Estimate:
+def finish(problem: Problem, state: Drawing) -> Estimate:
     """Its posteriors are a matrix, with a row for each variable."""
     by_state, weight, of_squares, log_unit = state.sums
     return Estimate(
@@ -263,4 +257,4 @@ def _estimate(problem: Problem, state: _Sampling) -> Estimate:
     )
 
 
-SAMPLING = Loop(_start, _step, _estimate)
+SAMPLING = Solver(init, step, finish)

@@ -21,10 +21,10 @@ from jaxnb.bayesnet.inference.circuit import N_OPERANDS, Circuit, Factor, Kind, 
 from jaxnb.bayesnet.inference.plan import check_size
 from jaxnb.bayesnet.network import Families, Walk, strides_of
 from jaxnb.core.pytree import pytree, static
-from jaxnb.kernels.platform import at_once
+from jaxnb.kernels.platform import at_once, in_form, on_accelerator
 
 _CELLS_AT_ONCE = 2**24
-_MOST_ROWS_AT_ONCE = 2**9
+MOST_ROWS_AT_ONCE = 2**9
 _NUMBERS_IN_A_STEP = 2**14  # enough to be worth the threads that XLA gives it
 _LEAST_SHARED = 2**9  # offsets, for the steps of a large operation
 _MOST_UNSHARED = 2**11
@@ -72,7 +72,7 @@ class _Run(NamedTuple):
     bases: Int[np.ndarray, "repeats 4"]
 
 
-class Layout:
+class CircuitLayout:
     """A place for each cell of a circuit, in the order in which they are computed.
 
     Attributes:
@@ -130,7 +130,7 @@ class Layout:
         """In the shape that suits this circuit, and so many rows of evidence."""
         n_that_fit = max(at_once(_CELLS_AT_ONCE) // self.n_cells, 1)
         rounded_down = 2 ** (n_that_fit.bit_length() - 1)
-        n_together = max(min(n_rows, rounded_down, at_once(_MOST_ROWS_AT_ONCE)), 1)
+        n_together = max(min(n_rows, rounded_down, at_once(MOST_ROWS_AT_ONCE)), 1)
         typical_run = (self.n_cells - self.circuit.n_inputs) // self.n_runs
         return self.steps(min(at_once(_NUMBERS_IN_A_STEP) // n_together, typical_run), n_together)
 
@@ -207,10 +207,17 @@ class Layout:
         return (firsts + _offsets(strides, shape))[0]
 
 
-@lru_cache(maxsize=16)
-def layout_for(graph: Graph, scopes: tuple[tuple[int, ...], ...]) -> Layout:
+def layout_for(graph: Graph, scopes: tuple[tuple[int, ...], ...]) -> CircuitLayout:
     """For ln P(e), and the posterior of each scope."""
-    return Layout(Circuit(graph), scopes)
+    return _layout_for(graph, scopes, on_accelerator())
+
+
+@lru_cache(maxsize=16)
+def _layout_for(
+    graph: Graph, scopes: tuple[tuple[int, ...], ...], for_accelerator: bool
+) -> CircuitLayout:
+    with in_form(for_accelerator):
+        return CircuitLayout(Circuit(graph), scopes)
 
 
 def each_variable(graph: Graph) -> tuple[tuple[int, ...], ...]:

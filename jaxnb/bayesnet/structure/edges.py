@@ -1,4 +1,4 @@
-"""What an edge is worth, and the rows that it is scored on."""
+"""What an edge adds to a network's score, and the rows that it is scored on."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     n_states: Int[Array, " variables"]
 
 
-class Worth(NamedTuple):
+class ScoreGain(NamedTuple):
     """Of edges: what each adds to the log-likelihood, and ½ ln N for each parameter it takes."""
 
     gain: Float[Array, "*edges"]
@@ -38,7 +38,7 @@ class Worth(NamedTuple):
         gain: Float[Array, " edges"],
         weight: Float[Array, " edges"],
         n_parameters: Float[Array, " edges"],
-    ) -> "Worth":
+    ) -> "ScoreGain":
         return cls(gain, jnp.log(jnp.maximum(weight, 2)) / 2 * n_parameters)
 
     def net(self, penalty: Real[ArrayLike, ""]) -> Float[Array, "*edges"]:

@@ -1,29 +1,30 @@
 """Learning a network's edges by description length.
 
-The score is log-likelihood − penalty · ½ ln N · free parameters, and an edge's worth is what it
-adds to that. An edge is scored on the rows that have both its ends and the child's other parents,
-so missing values need no imputing.
+The score is log-likelihood − penalty · ½ ln N · free parameters, and an edge's *score gain* is what
+it adds to that. An edge is scored on the rows that have both its ends and the child's other
+parents, so missing values need no imputing.
 """
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Real
+from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.learning import rows_and_weights
 from jaxnb.bayesnet.structure.edges import Rows
-from jaxnb.bayesnet.structure.local_search import METHODS, SEARCH, Search, on_a_resample
+from jaxnb.bayesnet.structure.local_search import METHODS, SEARCH, StructureSearch, resampled
 from jaxnb.bayesnet.structure.moves import Limits
-from jaxnb.bayesnet.structure.spanning import spanning_tree
+from jaxnb.bayesnet.structure.spanning import PAIR_GAINS, Variables, spanning_tree
 from jaxnb.core.conventions import formula
+from jaxnb.core.dataset import Dataset
+from jaxnb.core.host import ABSENT
 from jaxnb.core.options.checks import check_choice, check_integer, check_number
-from jaxnb.core.schedule import TRACED
+from jaxnb.core.solver import solve
 from jaxnb.kernels.precision import real
 
 LARGEST_TABLE = 2**13
@@ -65,7 +66,7 @@ def hill_climb(
         [[0, 1]]
     """
     limits = (required, forbidden, max_parents)
-    return TRACED.loop(SEARCH, _search_for("hill-climb", x, n_states, weight, penalty, *limits)).T
+    return solve(SEARCH, _search_for("hill-climb", x, n_states, weight, penalty, *limits)).T
 
 
 @formula
@@ -101,7 +102,7 @@ def tabu_search(
         [[0, 1]]
     """
     limits = (required, forbidden, max_parents)
-    return TRACED.loop(SEARCH, _search_for("tabu", x, n_states, weight, penalty, *limits)).T
+    return solve(SEARCH, _search_for("tabu", x, n_states, weight, penalty, *limits)).T
 
 
 @formula
@@ -143,7 +144,11 @@ def bootstrap_edges(
     check_choice("method", method, METHODS)
     check_integer("n_resamples", n_resamples, 1)
     search = _search_for(method, x, n_states, weight, penalty, required, forbidden, max_parents)
-    found = jax.vmap(partial(on_a_resample, TRACED, search, key))(jnp.arange(n_resamples))
+
+    def on_a_resample(number: Int[Array, ""]) -> Bool[Array, "children parents"]:
+        return solve(SEARCH, resampled(search, key, number))
+
+    found = jax.vmap(on_a_resample)(jnp.arange(n_resamples))
     return found.mean(0, real()).T
 
 
@@ -177,8 +182,10 @@ def chow_liu(
     """
     check_number("penalty", penalty)
     rows = _checked_rows(Graph.from_edges(n_states, ()), x, weight)
-    one_class = jnp.zeros_like(rows.states[0])
-    tree = spanning_tree(rows, one_class, n_classes=1, width=max(n_states), penalty=penalty)
+    levels = tuple(n_states)
+    one_class = Dataset(ABSENT, jnp.zeros_like(rows.states[0]), rows.weight, 1, levels)
+    pairs = solve(PAIR_GAINS, Variables(rows.states, rows.n_states, one_class, max(levels)))
+    tree = spanning_tree(pairs, penalty)
     return tree.parent == jnp.arange(len(n_states))[:, None]
 
 
@@ -196,12 +203,12 @@ def _search_for(
     required: Sequence[Sequence[int]],
     forbidden: Sequence[Sequence[int]],
     max_parents: int | None,
-) -> Search:
+) -> StructureSearch:
     check_number("penalty", penalty)
     limits = Limits.checked(len(n_states), required, forbidden, max_parents)
     rows = _checked_rows(Graph.from_edges(n_states, required), x, weight)
     sizes = (len(n_states), len(rows.weight), table_size_for(n_states))
-    return Search(rows, penalty, limits, METHODS[method], *sizes)
+    return StructureSearch(rows, penalty, limits, METHODS[method], *sizes)
 
 
 def _checked_rows(

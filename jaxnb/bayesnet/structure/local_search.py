@@ -17,18 +17,17 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxnb.bayesnet.structure.edges import ROUNDING_ERROR, Rows, Worth
+from jaxnb.bayesnet.structure.edges import ROUNDING_ERROR, Rows, ScoreGain
 from jaxnb.bayesnet.structure.moves import ADD, REVERSE, Limits, allowed_moves, gains_of_moves
-from jaxnb.bayesnet.structure.parent_gains import worth_of_parents
+from jaxnb.bayesnet.structure.parent_gains import score_gains_of_parents
 from jaxnb.core.host import as_jax
 from jaxnb.core.pytree import pytree, static
-from jaxnb.core.schedule import Loop, Progress, Schedule
+from jaxnb.core.solver import Solver
 from jaxnb.kernels.precision import as_real, real
 
 _RELATIVE_ROUNDING_ERROR = 1e-5
 # With missing values, moves are scored on different rows and could go round in a circle.
 _MOST_MOVES_PER_VARIABLE = 20
-_USUAL_STEPS_PER_VARIABLE = 3
 _REMEMBERED = 8  # sets of parents, for each child
 _MOST_ROUNDS = 5
 
@@ -61,7 +60,7 @@ METHODS = {
 
 
 @pytree
-class Search:
+class StructureSearch:
     """What a search is given.
 
     Attributes:
@@ -83,7 +82,7 @@ class _Memory(NamedTuple):
     """Each child's latest sets of parents, to which tabu search keeps coming back."""
 
     parents: Bool[Array, "children remembered parents"]
-    worth: Float[Array, "children remembered 2 parents"]
+    score_gain: Float[Array, "children remembered 2 parents"]
     n_seen: Int[Array, " children"]
 
 
@@ -107,96 +106,85 @@ class _Walk(NamedTuple):
     round: Int[Array, ""]
 
 
-class _Searching(NamedTuple):
+class Searching(NamedTuple):
     """A search in progress.
 
     Attributes:
-        worth: Of each edge, beside the child's other parents.
-        stale: Its first `n_stale` are the variables whose parents changed since `worth` was found.
+        score_gain: Of each edge, beside the child's other parents.
+        stale: Its first `n_stale` are the variables whose gains are out of date.
     """
 
     walk: _Walk
-    worth: Worth
+    score_gain: ScoreGain
     memory: _Memory
     stale: Int[Array, " queue"]
     n_stale: Int[Array, ""]
-    progress: Progress
+    is_done: Bool[Array, ""]
 
 
-def _start(search: Search) -> _Searching:
+def init(search: StructureSearch) -> Searching:
     size = len(search.rows.n_states)
     zero = as_real(0)
     none = jnp.int32(0)
     edges = jnp.asarray(search.limits.required)
     long_ago = jnp.full((size, size), -1 - search.method.tenure, jnp.int32)
     nothing = jnp.zeros((size, size), real())
-    return _Searching(
+    return Searching(
         walk=_Walk(edges, edges, zero, zero, long_ago, none, none, none),
-        worth=Worth(gain=nothing - jnp.inf, cost=nothing),
+        score_gain=ScoreGain(gain=nothing - jnp.inf, cost=nothing),
         memory=_Memory(
             parents=jnp.ones((size, _REMEMBERED, size), bool),  # no child is its own parent
-            worth=jnp.zeros((size, _REMEMBERED, 2, size), real()),
+            score_gain=jnp.zeros((size, _REMEMBERED, 2, size), real()),
             n_seen=jnp.zeros(size, jnp.int32),
         ),
         stale=jnp.arange(size + 1, dtype=jnp.int32),  # at least two long, for a move's ends
         n_stale=jnp.int32(search.n_variables),
-        progress=Progress(is_done=jnp.bool(False), work=zero, share=zero),
+        is_done=jnp.bool(False),
     )
 
 
-def _step(search: Search, state: _Searching) -> _Searching:
+def step(search: StructureSearch, state: Searching) -> Searching:
     """Score the parents of one stale variable. After the last, make a move."""
     n_stale = state.n_stale - 1
     child = state.stale[n_stale]
-    of_parents, memory, is_new = _recalled_or_scored(search, state, child)
+    of_parents, memory = _recalled_or_scored(search, state, child)
     gain, cost = of_parents
-    worth = Worth(state.worth.gain.at[child].set(gain), state.worth.cost.at[child].set(cost))
+    score_gain = ScoreGain(
+        state.score_gain.gain.at[child].set(gain), state.score_gain.cost.at[child].set(cost)
+    )
 
     def stay() -> tuple[_Walk, Int[Array, " 2"], Int[Array, ""]]:
         return state.walk, state.stale[:2], n_stale
 
-    walk, ends, n_stale = lax.cond(n_stale > 0, stay, partial(_moved, search, state.walk, worth))
+    walk, ends, n_stale = lax.cond(
+        n_stale > 0, stay, partial(_moved, search, state.walk, score_gain)
+    )
 
     method = search.method
     n_variables = as_real(search.n_variables)
-    work_of_step = n_variables * (as_real(search.n_rows) + search.table_size)
-    work = state.progress.work + is_new * work_of_step + float(len(gain)) ** 3 / 64
-    n_usual_steps = (_USUAL_STEPS_PER_VARIABLE - 1 + method.n_rounds) * n_variables
     most_moves = _MOST_MOVES_PER_VARIABLE * n_variables * method.n_rounds + method.patience.sum()
-    progress = Progress(
-        is_done=(walk.round == method.n_rounds) | (walk.n_moves >= most_moves),
-        work=work,
-        share=jnp.minimum(work / (work_of_step * n_usual_steps), 0.99),
-    )
-    return _Searching(walk, worth, memory, state.stale.at[:2].set(ends), n_stale, progress)
+    is_done = (walk.round == method.n_rounds) | (walk.n_moves >= most_moves)
+    return Searching(walk, score_gain, memory, state.stale.at[:2].set(ends), n_stale, is_done)
 
 
-def _best(search: Search, state: _Searching) -> Bool[Array, "children parents"]:
+def finish(search: StructureSearch, state: Searching) -> Bool[Array, "children parents"]:
     return state.walk.best
 
 
-SEARCH = Loop(_start, _step, _best)
+SEARCH = Solver(init, step, finish)
 
 
-def on_a_resample(
-    schedule: Schedule, search: Search, key: Array, number: Int[ArrayLike, ""]
-) -> Bool[Array, "children parents"]:
-    """The edges that the search finds in one resample of the bootstrap."""
-    weight = schedule.call(_resampled, search.rows.weight, key, number)
-    return schedule.loop(SEARCH, replace(search, rows=search.rows._replace(weight=weight)))
-
-
-def _resampled(
-    weight: Float[Array, " rows"], key: Array, number: Int[ArrayLike, ""]
-) -> Float[Array, " rows"]:
-    """Poisson's bootstrap, under which a row of weight 3 is three copies."""
-    return jax.random.poisson(jax.random.fold_in(key, number), weight).astype(weight.dtype)
+def resampled(search: StructureSearch, key: Array, number: Int[ArrayLike, ""]) -> StructureSearch:
+    """One resample of Poisson's bootstrap, under which a row of weight 3 is three copies."""
+    weight = search.rows.weight
+    weight = jax.random.poisson(jax.random.fold_in(key, number), weight).astype(weight.dtype)
+    return replace(search, rows=search.rows._replace(weight=weight))
 
 
 def _recalled_or_scored(
-    search: Search, state: _Searching, child: Int[Array, ""]
-) -> tuple[Float[Array, "2 parents"], _Memory, Bool[Array, ""]]:
-    """The worth of each variable as this child's parent; and whether the rows were counted."""
+    search: StructureSearch, state: Searching, child: Int[Array, ""]
+) -> tuple[Float[Array, "2 parents"], _Memory]:
+    """The score_gain of each variable as this child's parent."""
     memory = state.memory
     is_parent = state.walk.edges[child]
     matches = (memory.parents[child] == is_parent).all(1)
@@ -205,27 +193,27 @@ def _recalled_or_scored(
 
     def scored() -> Float[Array, "2 parents"]:
         sizes = (search.n_variables, search.n_rows, search.table_size)
-        return jnp.stack(worth_of_parents(search.rows, child, is_parent, *sizes))
+        return jnp.stack(score_gains_of_parents(search.rows, child, is_parent, *sizes))
 
-    recalled = memory.worth[child, place]
-    worth = lax.cond(is_new, scored, lambda: recalled)
+    recalled = memory.score_gain[child, place]
+    score_gain = lax.cond(is_new, scored, lambda: recalled)
     memory = _Memory(
         parents=memory.parents.at[child, place].set(is_parent),
-        worth=memory.worth.at[child, place].set(worth),
+        score_gain=memory.score_gain.at[child, place].set(score_gain),
         n_seen=memory.n_seen.at[child].add(is_new),
     )
-    return worth, memory, is_new
+    return score_gain, memory
 
 
 def _moved(
-    search: Search, walk: _Walk, worth: Worth
+    search: StructureSearch, walk: _Walk, score_gain: ScoreGain
 ) -> tuple[_Walk, Int[Array, " 2"], Int[Array, ""]]:
     """The walk after the best move, or at the start of the next round; and the stale variables."""
     method = search.method
-    in_this_round = worth.net(search.penalty * method.factors[walk.round])
+    in_this_round = score_gain.net(search.penalty * method.factors[walk.round])
     gains = gains_of_moves(in_this_round)
-    present_worth = jnp.abs(jnp.where(walk.edges, in_this_round, 0))
-    rounding_error = ROUNDING_ERROR + _RELATIVE_ROUNDING_ERROR * present_worth
+    of_present_edges = jnp.abs(jnp.where(walk.edges, in_this_round, 0))
+    rounding_error = ROUNDING_ERROR + _RELATIVE_ROUNDING_ERROR * of_present_edges
     gains = jnp.where(jnp.abs(gains) > rounding_error, gains, 0)
 
     # A move that beats the round's best graph is never tabu. A useless edge is never added.
@@ -241,7 +229,7 @@ def _moved(
     is_best = gains >= top - _RELATIVE_ROUNDING_ERROR * jnp.abs(top)
     chosen = move, child, parent = jnp.unravel_index(is_best.argmax(), gains.shape)
     edges = walk.edges.at[child, parent].set(move == ADD).at[parent, child].set(move == REVERSE)
-    below_best = walk.below_best - gains_of_moves(worth.net(search.penalty))[chosen]
+    below_best = walk.below_best - gains_of_moves(score_gain.net(search.penalty))[chosen]
     is_record = below_best < -rounding_error[child, parent]
     moved = _Walk(
         edges=edges,

@@ -50,8 +50,8 @@ def allowed_moves(
     limits: Limits, edges: Bool[Array, "children parents"]
 ) -> Bool[Array, "3 children parents"]:
     """Those that keep within the limits, and make no cycle."""
-    has_room = edges.sum(1, keepdims=True) < limits.max_parents
-    may_add = ~edges & ~limits.forbidden & ~jnp.eye(len(edges), dtype=bool) & has_room
+    may_have_more = edges.sum(1, keepdims=True) < limits.max_parents
+    may_add = ~edges & ~limits.forbidden & ~jnp.eye(len(edges), dtype=bool) & may_have_more
     may_remove = edges & ~limits.required
     descends_from = _transitive_closure(edges)
     has_longer_path = (edges.astype(real()) @ descends_from.astype(real())) > 0
@@ -63,10 +63,12 @@ def allowed_moves(
     return jnp.stack(list(by_move.values()))
 
 
-def gains_of_moves(worth: Float[Array, "children parents"]) -> Float[Array, "3 children parents"]:
+def gains_of_moves(
+    score_gain: Float[Array, "children parents"],
+) -> Float[Array, "3 children parents"]:
     """What each adds to the score. It is −∞ if the edge would make too large a table."""
-    removing = jnp.where(jnp.isfinite(worth), -worth, -jnp.inf)
-    by_move = {ADD: worth, REMOVE: removing, REVERSE: removing + worth.T}
+    removing = jnp.where(jnp.isfinite(score_gain), -score_gain, -jnp.inf)
+    by_move = {ADD: score_gain, REMOVE: removing, REVERSE: removing + score_gain.T}
     return jnp.stack(list(by_move.values()))
 
 

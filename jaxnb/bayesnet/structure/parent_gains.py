@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.bayesnet.structure.edges import Rows, Worth
+from jaxnb.bayesnet.structure.edges import Rows, ScoreGain
 from jaxnb.core.arithmetic import ratio
 from jaxnb.core.statistics.information import deviance
 from jaxnb.kernels.gathers import DROP, IN_BOUNDS, own_kernel, take
@@ -53,15 +53,15 @@ class _Scored(NamedTuple):
     n_done: Int[Array, ""]
 
 
-def worth_of_parents(
+def score_gains_of_parents(
     rows: Rows,
     child: Int[Array, ""],
     is_parent: Bool[Array, " variables"],
     n_variables: Int[ArrayLike, ""],
     n_rows: Int[ArrayLike, ""],
     table_size: int,
-) -> Worth:
-    """What each variable is worth as a parent of `child`, beside the others that it has.
+) -> ScoreGain:
+    """What each variable is score_gain as a parent of `child`, beside the others that it has.
 
     The gain is −∞ if the table would be too large.
     """
@@ -87,7 +87,7 @@ def worth_of_parents(
 
     states_of_others = n_cells / (child_states * n_states)
     n_parameters = states_of_others * (child_states - 1) * (n_states - 1)
-    return Worth.of(jnp.where(fits, gain, -jnp.inf), counted, jnp.where(fits, n_parameters, 0))
+    return ScoreGain.of(jnp.where(fits, gain, -jnp.inf), counted, jnp.where(fits, n_parameters, 0))
 
 
 def _family_cells(
@@ -128,7 +128,7 @@ def _scores(
 ) -> Float[Array, "2 variables"]:
     size = min(at_once(_CANDIDATES_AT_ONCE), len(rows.n_states))
     part = at_once(_CELLS_AT_ONCE)
-    room = math.ceil(min(at_once(_FULL_TABLES_AT_ONCE), size) * table_size / part) * part
+    capacity = math.ceil(min(at_once(_FULL_TABLES_AT_ONCE), size) * table_size / part) * part
 
     row = jnp.arange(len(of_family), dtype=jnp.int32)
 
@@ -136,21 +136,21 @@ def _scores(
         first = jnp.minimum(so_far.n_done, len(rows.n_states) - size)
         some = jax.tree.map(lambda array: lax.dynamic_slice_in_dim(array, first, size), candidates)
         is_new = first + jnp.arange(size) >= so_far.n_done
-        is_taken = is_new & (small_cumsum(some.n_cells * is_new) <= room)
+        is_taken = is_new & (small_cumsum(some.n_cells * is_new) <= capacity)
         some = some._replace(n_cells=some.n_cells * is_taken)
         start = jnp.where(some.n_cells > 0, small_cumsum(some.n_cells) - some.n_cells, _NOWHERE)
 
         def count_chunk(
             weight: Float[Array, " chunk"], row: Int[Array, " chunk"]
-        ) -> Float[Array, " room"]:
+        ) -> Float[Array, " capacity"]:
             def cells(row: Int[Array, " chunk"]) -> tuple[Array, Array]:
                 state = lax.dynamic_slice(rows.states, (first, row[0]), (size, len(row)))
                 cell = lax.dynamic_slice_in_dim(of_family, row[0], len(row)) + start[:, None]
-                cell = jnp.where(state < 0, room, cell + state * some.added_stride[:, None])
+                cell = jnp.where(state < 0, capacity, cell + state * some.added_stride[:, None])
                 return cell, jnp.broadcast_to(weight, cell.shape)
 
             cell, amount = own_kernel(cells, row)
-            return jnp.zeros(room, real()).at[cell].add(amount, **DROP)
+            return jnp.zeros(capacity, real()).at[cell].add(amount, **DROP)
 
         counts = sum_chunks(
             count_chunk, rows.weight, row, chunk=at_once(_ROWS_AT_ONCE), n_used=n_rows
@@ -167,7 +167,7 @@ def _scores(
 
 
 def _conditional_gains(
-    counts: Float[Array, " room"], candidates: _Candidates, child_states: Int[Array, ""]
+    counts: Float[Array, " capacity"], candidates: _Candidates, child_states: Int[Array, ""]
 ) -> Float[Array, "2 candidates"]:
     """N · I(child; candidate | the other parents), and N. Only the cells in use are read."""
     size = at_once(_CELLS_AT_ONCE)

@@ -1,6 +1,10 @@
-"""The best tree over the variables, given the class: that of Chow and Liu, and of TAN."""
+"""The best tree over the variables, given the class: that of Chow and Liu, and of TAN.
 
-from typing import Any, NamedTuple
+A solver finds the score gain of an edge between every two variables. Prim's algorithm then takes
+the spanning tree whose gains, less the penalty, add up to most.
+"""
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,19 +13,18 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxnb.bayesnet.structure.edges import ROUNDING_ERROR, Rows, Worth
+from jaxnb.bayesnet.structure.edges import ROUNDING_ERROR, ScoreGain
 from jaxnb.core.arithmetic import ratio
-from jaxnb.core.dataset import Dataset, Padded, extent_of
+from jaxnb.core.dataset import Dataset
 from jaxnb.core.pytree import pytree, static
-from jaxnb.core.schedule import TRACED, Loop, Progress
+from jaxnb.core.solver import Solver
 from jaxnb.core.statistics.information import deviance
 from jaxnb.kernels.gathers import DROP, at, put
-from jaxnb.kernels.loops import map_columns, sum_chunks
-from jaxnb.kernels.platform import at_once, on_accelerator
-from jaxnb.kernels.precision import as_real, real
+from jaxnb.kernels.loops import sum_chunks
+from jaxnb.kernels.platform import on_accelerator, power_within
+from jaxnb.kernels.precision import real
 
-_ROWS_AT_ONCE = 2**15
-_PADDED_ROWS_AT_ONCE = 2**10
+_ROWS_AT_ONCE = (2**10, 2**15)  # the least and the most
 
 
 @pytree
@@ -47,25 +50,6 @@ class Tree(NamedTuple):
     order: Int[Array, " variables"]
 
 
-class _Prim(NamedTuple):
-    """Which variables have joined the tree, and each other one's best edge from it so far."""
-
-    tree: Tree
-    worth: Float[Array, " variables"]
-    is_waiting: Bool[Array, " variables"]
-    n_joined: Int[Array, ""]
-    progress: Progress
-
-
-def spanning_tree(
-    rows: Rows, y: Int[Array, " rows"], n_classes: int, width: int, penalty: Real[ArrayLike, ""]
-) -> Tree:
-    """Prim's algorithm on N · I(X_i; X_j | Y), less the penalty."""
-    no_values: Any = None
-    data = Dataset(no_values, y, rows.weight, n_classes, (width,) * len(rows.n_states))
-    return TRACED.loop(PRIM, Variables(rows.states, rows.n_states, data, width), penalty)
-
-
 def pair_counts(
     variables: Variables, child: Int[Array, ""], parent: Int[Array, ""]
 ) -> Float[Array, "classes states parent_states"]:
@@ -86,86 +70,98 @@ def pair_counts(
         return jnp.zeros(n_cells, real()).at[cell].add(weight, **DROP)
 
     # Each chunk makes a table of its own, so it should not have far fewer rows than that has cells.
-    least = _PADDED_ROWS_AT_ONCE if isinstance(data, Padded) else at_once(_ROWS_AT_ONCE)
+    least = power_within(len(data.y) // 16, *_ROWS_AT_ONCE)
     pair = (at(variables.states, child), at(variables.states, parent))
     chunk = max(least, n_cells // 2)
-    n_used = extent_of(data).n_rows
+    n_used = data.extent.n_rows
     counts = sum_chunks(count_chunk, data.weight, data.y, *pair, chunk=chunk, n_used=n_used)
     return counts.reshape(data.n_classes, width, width)
 
 
-def _no_edges(variables: Variables, penalty: Real[ArrayLike, ""]) -> _Prim:
-    size = len(variables.n_states)
-    return _Prim(
-        tree=Tree(jnp.full(size, -1, jnp.int32), jnp.zeros(size, jnp.int32)),
-        worth=jnp.full(size, ROUNDING_ERROR, real()),
-        is_waiting=jnp.arange(size) < extent_of(variables.data).n_columns,
-        n_joined=jnp.int32(0),
-        progress=Progress(jnp.bool(False), as_real(0), as_real(0)),
-    )
+class Pairing(NamedTuple):
+    """The first `n_done` variables have been paired with all later ones."""
+
+    pairs: ScoreGain
+    n_done: Int[Array, ""]
+    is_done: Bool[Array, ""]
 
 
-def _join_best(variables: Variables, penalty: Real[ArrayLike, ""], state: _Prim) -> _Prim:
-    newest = lax.argmax(jnp.where(state.is_waiting, state.worth, -jnp.inf), 0, np.int32)
-    is_waiting = state.is_waiting & (np.arange(len(state.worth), dtype=np.int32) != newest)
-    varies = (
-        variables.n_states > 1
-    )  # most columns of noise have one interval, and are worth nothing
-    is_wanted = is_waiting & varies & at(varies, newest)
-    worth = _worth_of_edges(variables, newest, is_wanted, penalty)
-    is_better = is_wanted & (worth > state.worth)
-    tree = Tree(
-        parent=jnp.where(is_better, newest, state.tree.parent),
-        order=put(state.tree.order, state.n_joined, newest),
-    )
+def init(variables: Variables) -> Pairing:
+    zeros = jnp.zeros((len(variables.n_states),) * 2, real())
+    return Pairing(ScoreGain(zeros, zeros), jnp.int32(0), jnp.bool(False))
 
+
+def step(variables: Variables, state: Pairing) -> Pairing:
+    of_row = _gains_with_later_variables(variables, state.n_done)
+    pairs = jax.tree.map(lambda all, one: put(all, state.n_done, one), state.pairs, of_row)
+    n_done = state.n_done + 1
+    return Pairing(pairs, n_done, n_done >= variables.data.extent.n_columns - 1)
+
+
+def finish(variables: Variables, state: Pairing) -> ScoreGain:
+    """Of each pair, above the diagonal."""
+    return state.pairs
+
+
+PAIR_GAINS = Solver(init, step, finish)
+
+
+def _gains_with_later_variables(variables: Variables, first: Int[Array, ""]) -> ScoreGain:
+    """N · I(X_i; X_j | Y) for i = `first` and each greater j; 0 for the others."""
     data = variables.data
-    n_variables = as_real(extent_of(data).n_columns)
-    n_joined = state.n_joined + 1
-    n_waiting = n_variables - n_joined.astype(real())
-    work_of_a_pair = float(len(data.y) + data.n_classes * variables.width**2)
-    progress = Progress(
-        is_done=n_waiting == 0,
-        work=state.progress.work + as_real(is_wanted.sum()) * work_of_a_pair + n_variables,
-        share=1 - (n_waiting / n_variables) ** 2,
-    )
-    return _Prim(tree, jnp.where(is_better, worth, state.worth), is_waiting, n_joined, progress)
+    variable = jnp.arange(len(variables.n_states), dtype=jnp.int32)
+    varies = variables.n_states > 1  # most columns of noise have one interval
+    is_wanted = (variable > first) & varies & at(varies, first)
 
-
-def _tree(variables: Variables, penalty: Real[ArrayLike, ""], state: _Prim) -> Tree:
-    return state.tree
-
-
-PRIM = Loop(_no_edges, _join_best, _tree)
-
-
-def _worth_of_edges(
-    variables: Variables,
-    parent: Int[Array, ""],
-    is_wanted: Bool[Array, " variables"],
-    penalty: Real[ArrayLike, ""],
-) -> Float[Array, " variables"]:
-    """Of the edge from `parent` to each variable that is wanted."""
-    data = variables.data
-    extent = extent_of(data)
-
-    def gain_and_weight(child: Int[Array, ""]) -> Float[Array, " 2"]:
-        table = data.summed(pair_counts(variables, child, parent))
-        of_parent = table.sum(1, keepdims=True)
-        of_child = table.sum(2, keepdims=True)
-        of_class = of_parent.sum(2, keepdims=True)
-        if_independent = of_child * ratio(of_parent, of_class)
+    def gain_and_weight(second: Int[Array, ""]) -> Float[Array, " 2"]:
+        table = data.summed(pair_counts(variables, second, first))
+        of_first = table.sum(1, keepdims=True)
+        of_second = table.sum(2, keepdims=True)
+        of_class = of_first.sum(2, keepdims=True)
+        if_independent = of_second * ratio(of_first, of_class)
         return jnp.stack([deviance(table, if_independent).sum(), of_class.sum()])
 
-    def if_wanted(child: Int[Array, ""]) -> Float[Array, " 2"]:
-        return lax.cond(at(is_wanted, child), gain_and_weight, lambda _: np.zeros(2, real()), child)
+    def if_wanted(second: Int[Array, ""]) -> Float[Array, " 2"]:
+        return lax.cond(
+            at(is_wanted, second), gain_and_weight, lambda _: np.zeros(2, real()), second
+        )
 
     # One by one, half of the pairs are skipped. All at once, the devices exchange counts once.
-    if isinstance(data, Padded) or not (on_accelerator() or data.sharding):
-        found = map_columns(if_wanted, len(is_wanted), jnp.int32(extent.n_columns))
+    if on_accelerator() or data.sharding:
+        found = jax.vmap(gain_and_weight)(variable)
     else:
-        found = jax.vmap(gain_and_weight)(jnp.arange(len(is_wanted)))
-    gain, weight = found.T
+        found = lax.map(if_wanted, variable)
+    gain, weight = jnp.where(is_wanted, found.T, 0)
     n_free = variables.n_states.astype(real()) - 1
-    n_parameters = extent.n_classes * n_free * at(n_free, parent)
-    return Worth.of(gain, weight, n_parameters).net(penalty)
+    n_parameters = jnp.where(is_wanted, data.n_classes * n_free * at(n_free, first), 0)
+    return ScoreGain.of(gain, weight, n_parameters)
+
+
+class _Prim(NamedTuple):
+    """Which variables wait to join the tree, and the gain of each one's best edge from it."""
+
+    parent: Int[Array, " variables"]
+    gain: Float[Array, " variables"]
+    is_waiting: Bool[Array, " variables"]
+
+
+def spanning_tree(pairs: ScoreGain, penalty: Real[ArrayLike, ""]) -> Tree:
+    """Prim's algorithm. A variable that no edge helps starts a tree of its own."""
+    size = len(pairs.gain)
+
+    def join_best(state: _Prim, _: None) -> tuple[_Prim, Int[Array, ""]]:
+        newest = lax.argmax(jnp.where(state.is_waiting, state.gain, -jnp.inf), 0, np.int32)
+        is_waiting = state.is_waiting & (np.arange(size, dtype=np.int32) != newest)
+        edges = ScoreGain(*(at(one, newest) + at(one, newest, 1) for one in pairs))
+        gain = edges.net(lax.stop_gradient(penalty))
+        is_better = is_waiting & (gain > state.gain)
+        parent = jnp.where(is_better, newest, state.parent)
+        return _Prim(parent, jnp.where(is_better, gain, state.gain), is_waiting), newest
+
+    no_edges = _Prim(
+        parent=jnp.full(size, -1, jnp.int32),
+        gain=jnp.full(size, ROUNDING_ERROR, real()),
+        is_waiting=jnp.ones(size, bool),
+    )
+    joined, order = lax.scan(join_best, no_edges, length=size)
+    return Tree(joined.parent, order)

@@ -5,6 +5,7 @@ class counts in those bins.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -16,16 +17,20 @@ from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.arithmetic import midpoint, ratio
 from jaxnb.core.binning.quantiles import Bins
-from jaxnb.core.conventions import in_this_context
+from jaxnb.core.pytree import exportable
 from jaxnb.core.statistics.information import entropy
+from jaxnb.kernels.batching import in_groups
 from jaxnb.kernels.gathers import at
-from jaxnb.kernels.platform import at_once, on_accelerator
+from jaxnb.kernels.loops import repeat
+from jaxnb.kernels.platform import on_accelerator
 from jaxnb.kernels.scans import running_sum
 
 _CUTS_AT_ONCE = 32
+_COPIES_OF_A_HISTOGRAM = 8
 _TIE_TOLERANCE = 2e-6  # as a share of the best gain
 
 
+@exportable
 class Grid(NamedTuple):
     """The bins of numeric columns, or of one.
 
@@ -42,11 +47,9 @@ class Grid(NamedTuple):
 
 
 def grid_of(bins: Bins) -> Grid:
-    return grid_between(lax.cummin(bins.low, reverse=True), lax.cummax(bins.high))
-
-
-def grid_between(low: Float[Array, " bins *columns"], high: Float[Array, " bins *columns"]) -> Grid:
     """Put each edge midway between the training values on its two sides."""
+    low = lax.cummin(bins.low, reverse=True)
+    high = lax.cummax(bins.high)
     has_values_beyond = low[1:] < jnp.inf
     edges = jnp.where(has_values_beyond, midpoint(high[:-1], low[1:]), jnp.inf)
     return Grid(edges, low, high)
@@ -55,14 +58,14 @@ def grid_between(low: Float[Array, " bins *columns"], high: Float[Array, " bins 
 def intervals_of_columns(
     histograms: Float[Array, "columns bins classes"], grid: Grid, price: ArrayLike = 1.0
 ) -> Int[Array, "columns bins"]:
-    """`intervals_of` each. On a CPU none waits for another's cuts, in a caller's vmap either."""
-    of_one = (
-        intervals_of
-        if on_accelerator()
-        else jax.custom_batching.sequential_vmap(in_this_context(intervals_of))
-    )
-    arrays = lax.stop_gradient((histograms, grid.low.T, grid.high.T))
-    return jax.vmap(of_one, (0, 0, 0, None))(*arrays, jnp.asarray(price, histograms.dtype))
+    """`intervals_of` each column. On a CPU they take turns, so none waits for another's cuts."""
+    of_one = partial(in_groups, intervals_of, n_bytes=_bytes_of_cutting)
+    price = jnp.asarray(price, histograms.dtype)
+    return jax.vmap(of_one, (0, 1, 1, None))(histograms, grid.low, grid.high, price)
+
+
+def _bytes_of_cutting(histogram: Float[Array, "bins classes"], *_: object) -> int:
+    return _COPIES_OF_A_HISTOGRAM * histogram.nbytes
 
 
 class _Cutting(NamedTuple):
@@ -121,7 +124,7 @@ def _best_cut(
 ) -> tuple[Int[Array, ""], Bool[Array, ""]]:
     """The bin before which an interval is best cut, the first on a tie; and whether that pays."""
     n_bins = len(occupied)
-    chunk = min(at_once(_CUTS_AT_ONCE), n_bins)
+    chunk = n_bins if on_accelerator() else min(_CUTS_AT_ONCE, n_bins)
     rounding_error = 1e-6 * counts_before[-1]
     at_start = at(counts_before, start)
     at_end = at(counts_before, end)
@@ -133,9 +136,9 @@ def _best_cut(
         tried = jnp.stack(_gain_and_cost(jnp.where(parts > rounding_error, parts, 0)))
         return lax.dynamic_update_slice_in_dim(found, tried, first, 1, allow_negative_indices=False)
 
-    n_chunks = lax.div(end - start + (chunk - 1), np.int32(chunk))
+    n_chunks = 1 if chunk == n_bins else lax.div(end - start + (chunk - 1), np.int32(chunk))
     nothing = jnp.full_like(counts_before, -jnp.inf, shape=(2, n_bins))
-    gain, cost = lax.fori_loop(0, n_chunks, try_cuts, nothing)
+    gain, cost = repeat(n_chunks, try_cuts, nothing)
     gain = jnp.where(occupied, gain, -jnp.inf)
     best = _first(gain >= gain.max() * (1 - _TIE_TOLERANCE))
     return best, at(gain > price * cost, best)

@@ -19,8 +19,7 @@ from jaxnb.core.binning.quantiles import count_below, quantile_bins
 from jaxnb.core.dataset import Dataset, level_codes
 from jaxnb.core.pytree import pytree, static
 from jaxnb.kernels.gathers import IN_BOUNDS, select_columns, take
-from jaxnb.kernels.loops import Count, map_chunks, sum_chunks
-from jaxnb.kernels.platform import at_once
+from jaxnb.kernels.loops import map_chunks, sum_chunks
 from jaxnb.kernels.precision import real
 
 T = TypeVar("T")
@@ -94,7 +93,7 @@ class Layout:
         return np.arange(self.n_cells, dtype=np.int32) - self.first_cell[self.column_of_cell]
 
     def traced_within_column(self) -> Int[Array, " cells"]:
-        """`within_column`, which as a constant of a wide table's program would take minutes."""
+        """`within_column`, computed in the program: a large constant takes minutes to compile."""
         widths = self.widths[self._numeric_first]
         n_alike = int((widths == widths[0]).cumprod().sum())
         alike = lax.broadcasted_iota(jnp.int32, (n_alike, int(widths[0])), 1).ravel()
@@ -105,18 +104,13 @@ class Layout:
         return np.argsort(np.not_equal(self.n_levels, 0), kind="stable").astype(np.int32)
 
     @property
-    def n_columns(self) -> Count:
-        """Without any padding."""
-        return len(self.n_levels)
-
-    @property
-    def levels(self) -> Int[Array | np.ndarray, " columns"]:
-        """`n_levels` as an array, which is true of a Padded table too."""
+    def levels(self) -> Int[np.ndarray, " columns"]:
+        """`n_levels` as an array."""
         return np.array(self.n_levels, np.int32)
 
     def rows(self, x: Float[Array, "rows columns"]) -> Rows:
         """Look up each value's cell."""
-        chunk = len(x) if self.grid is None else max(1, at_once(_CELLS_AT_ONCE) // x.shape[1])
+        chunk = len(x) if self.grid is None else max(1, _CELLS_AT_ONCE // x.shape[1])
         cells = map_chunks(self._cells, x, chunk)
         return Rows(cells, select_columns(x, self.gaussian))
 
@@ -139,7 +133,7 @@ class Layout:
             nothing = jnp.zeros(n_groups * width, real())
             return nothing.at[index].add(weight[:, None], **IN_BOUNDS)
 
-        values_at_once = max(at_once(_COUNTS_AT_ONCE), 4 * n_groups * width)
+        values_at_once = max(_COUNTS_AT_ONCE, 4 * n_groups * width)
         chunk = values_at_once // len(self.n_levels) + 1
         counts = sum_chunks(count_chunk, weight, cells, group, chunk=chunk)
         return counts.reshape(n_groups, width)[:, :-1]
@@ -195,12 +189,6 @@ class Layout:
         of_columns = jax.tree.map(lambda *parts: take(jnp.concatenate(parts), order), *of_blocks)
         return jnp.concatenate([*of_cells, jnp.zeros_like(of_cells[0][:1])]), of_columns
 
-    def with_gaussian(
-        self, of_all: Float[Array, " columns"], of_gaussian: Float[Array, " gaussian_columns"]
-    ) -> Float[Array, " columns"]:
-        """`of_all`, with other values for the Gaussian columns."""
-        return of_all.at[self.gaussian].set(of_gaussian)
-
     def _cells_of(self, columns: Int[np.ndarray, " columns"]) -> Int[np.ndarray, "columns width"]:
         """Padded with the cell of the missing values."""
         widths = self.widths[columns, None]
@@ -231,11 +219,18 @@ class Layout:
         return x.at[:, self.numeric].set(bins.astype(x.dtype))
 
 
-def layout_for(data: Dataset, max_bins: int | None) -> Layout:
-    """The cells of a table. With no `max_bins`, its numeric columns are Gaussian."""
-    unbinned = Layout(None, data.n_levels)
-    if max_bins is None or not len(unbinned.numeric):
-        return unbinned
-    values = select_columns(data.x, unbinned.numeric)
-    bins = quantile_bins(values, max_bins, data.sharding)
-    return Layout(grid_of(bins), data.n_levels)
+class Binned(NamedTuple):
+    """A table's cells, and its rows in them. They use no labels or weights, so folds share them."""
+
+    layout: Layout
+    rows: Rows
+
+
+def binned(data: Dataset, max_bins: int | None) -> Binned:
+    """With no `max_bins`, the numeric columns are Gaussian."""
+    layout = Layout(None, data.n_levels)
+    if max_bins is not None and len(layout.numeric):
+        n_bins = min(max_bins, max(data.n_rows, 2))  # more would stay empty
+        bins = quantile_bins(select_columns(data.x, layout.numeric), n_bins, data.sharding)
+        layout = Layout(grid_of(bins), data.n_levels)
+    return Binned(layout, layout.rows(data.x))

@@ -3,6 +3,7 @@
 A wide gap between values always gets an edge, so that a few rows far from the rest have a bin.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,11 +13,11 @@ from jaxtyping import Bool, Float, Int, UInt
 
 from jaxnb.core.dataset import Sharding
 from jaxnb.kernels.gathers import DROP, IN_BOUNDS, take
-from jaxnb.kernels.loops import fold_chunks
-from jaxnb.kernels.platform import at_once
+from jaxnb.kernels.loops import fold_chunks, map_chunks
+from jaxnb.kernels.platform import STEPS_TOGETHER, by_platform
 from jaxnb.kernels.precision import real
 from jaxnb.kernels.scans import running_sum, sum_over
-from jaxnb.kernels.sorting import argsort_columns
+from jaxnb.kernels.sorting import sort_columns
 
 MOST_BINS = 2**16 - 1
 ALL_ROWS_SORTED = 2**16  # up to this many rows, a column of few values gets a bin for each
@@ -39,46 +40,50 @@ class Bins(NamedTuple):
     high: Float[Array, "bins columns"]
 
 
-class _Binning(NamedTuple):
-    """Bins in the making. `low` is laid out as `_places` counts."""
-
-    index: UInt[Array, "rows columns"]  # type: ignore[assignment]
-    low: Float[Array, " places"]
-
-
 def quantile_bins(
     x: Float[Array, "rows columns"], n_bins: int, sharding: Sharding | None = None
 ) -> Bins:
-    n_rows, n_columns = x.shape
-    sample = _sample(x, n_bins, sharding)
-    edges = _upper_edges(sample, n_bins)
-    width = _width(edges)
-    chunk = min(n_rows, max(1, at_once(_CELLS_AT_ONCE) // n_columns))
+    """Each column's bins. In a large table, their edges come from a sample of the rows."""
+    ordered = sort_columns(_sample(x, n_bins, sharding))
+    low, high = _bounds(ordered, n_bins)
+    edges = lax.cummax(high[:-1])
+    if not _is_sampled(x, n_bins, sharding):
+        index = map_chunks(partial(_bins_of, edges), x, max(1, _CELLS_AT_ONCE // x.shape[1]))
+        return Bins(index, low, high)
+    chunk = max(1, _CELLS_AT_ONCE // x.shape[1])
+    in_chunks = partial(_bins_and_least_values, chunk=chunk)
+    together = partial(_bins_and_least_values, chunk=chunk * STEPS_TOGETHER**2)
+    index, low = by_platform(edges, x, cpu=in_chunks, accelerator=together)
+    return Bins(index, low if sharding is None else lax.pmin(low, sharding.axis), high)
 
-    def add_chunk(state: _Binning, start: Array, size: int) -> _Binning:
+
+def _bins_of(
+    edges: Float[Array, "edges columns"], values: Float[Array, "rows columns"]
+) -> UInt[Array, "rows columns"]:
+    bins = count_below(edges, values)
+    return jnp.where(jnp.isnan(values), len(edges) + 1, bins).astype(jnp.uint16)
+
+
+def _bins_and_least_values(
+    edges: Float[Array, "edges columns"], x: Float[Array, "rows columns"], chunk: int
+) -> tuple[UInt[Array, "rows columns"], Float[Array, "edges+1 columns"]]:
+    """An edge is the greatest value of its bin, but the sample may lack the least."""
+    width = _width(edges)
+    n_bins = len(edges) + 1
+
+    def add_chunk(state: tuple[Array, Array], start: Array, size: int) -> tuple[Array, Array]:
+        index, low = state
         values = lax.dynamic_slice_in_dim(x, start, size)
         is_missing = jnp.isnan(values)
         values = jnp.where(is_missing, jnp.inf, values)  # which lowers no bin's least value
         place = _places(edges, values)
         bins = jnp.where(is_missing, n_bins, place % width).astype(jnp.uint16)
-        return _Binning(
-            index=lax.dynamic_update_slice_in_dim(state.index, bins, start, 0),
-            low=state.low.at[place].min(values, **IN_BOUNDS),
-        )
+        index = lax.dynamic_update_slice_in_dim(index, bins, start, 0)
+        return index, low.at[place].min(values, **IN_BOUNDS)
 
-    empty = _Binning(
-        index=jnp.zeros(x.shape, jnp.uint16),
-        low=jnp.full(n_columns * width, jnp.inf, real()),
-    )
-    binned = fold_chunks(add_chunk, empty, n_rows, chunk)
-    low = binned.low.reshape(n_columns, width).T[:n_bins]
-    if sharding is not None:
-        low = lax.pmin(low, sharding.axis)
-    greatest = jnp.where(jnp.isnan(sample), -jnp.inf, sample).max(0)
-    # An edge is one of the values, so it is the greatest in its bin.
-    high = jnp.concatenate([edges, greatest[None]])
-    below = jnp.pad(edges, ((1, 0), (0, 0)), constant_values=-jnp.inf)
-    return Bins(binned.index, low, jnp.where(high > below, high, -jnp.inf))
+    empty = (jnp.zeros(x.shape, jnp.uint16), jnp.full(x.shape[1] * width, jnp.inf, real()))
+    index, low = fold_chunks(add_chunk, empty, len(x), chunk)
+    return index, low.reshape(-1, width).T[:n_bins]
 
 
 def count_below(
@@ -86,50 +91,6 @@ def count_below(
 ) -> Int[Array, "rows columns"]:
     """How many of its column's ascending edges lie below each value: a faster `searchsorted`."""
     return (_places(edges, values) % _width(edges)).astype(jnp.int32)
-
-
-def bin_of(edges: Float[Array, " edges"], values: Float[Array, " rows"]) -> Int[Array, " rows"]:
-    """`count_below` for one column, by halving alone: slower, but a much smaller program."""
-    n_edges = len(edges)
-
-    def halve(below: Array, step: Array) -> tuple[Array, None]:
-        more = lax.min(below + step, np.int32(n_edges))
-        return lax.select(take(edges, more - 1) < values, more, below), None
-
-    steps = 2 ** np.arange(n_edges.bit_length(), dtype=np.int32)[::-1]
-    return lax.scan(halve, jnp.zeros(len(values), jnp.int32), jnp.asarray(steps))[0]
-
-
-def bounds_of_bins(values: Float[Array, " rows"], n_bins: int, room: int) -> Float[Array, "2 room"]:
-    """The least value in or after each of a column's quantile bins, and the greatest in or before.
-
-    These are the bins of `quantile_bins`, for up to ALL_ROWS_SORTED rows, followed by empty ones.
-    """
-    ordered = _sorted(values)
-    n_present = jnp.isnan(ordered).argmax() + jnp.where(jnp.isnan(ordered[-1]), 0, len(values))
-    n_present = n_present.astype(jnp.int32)
-    bins = _bins_of_first_values(ordered, n_present, n_bins, otherwise=room)
-    position = lax.iota(np.int32, len(values))
-    first = jnp.full(room, n_present).at[bins].min(position, **DROP)
-
-    def skip_empty(following: Array, own: Array) -> tuple[Array, Array]:
-        return lax.min(following, own), jnp.stack([lax.min(following, own), following - 1])
-
-    places = lax.scan(skip_empty, n_present, first, reverse=True)[1].T
-    exists = (places >= 0) & (places < n_present)
-    beyond = np.array([[np.inf], [-np.inf]], np.float32)
-    return jnp.where(exists, ordered.at[places].get(mode="clip"), beyond)
-
-
-def _sorted(values: Float[Array, " rows"]) -> Float[Array, " rows"]:
-    """With NaN last. On a CPU, XLA sorts one array of integers much faster than anything else."""
-
-    def in_order(bits: Int[Array, " rows"]) -> Int[Array, " rows"]:
-        return lax.select(bits < 0, bits ^ np.int32(2**31 - 1), bits)
-
-    values = jnp.where(jnp.isnan(values), jnp.nan, jnp.where(values == 0, 0, values))
-    keys = lax.sort(in_order(lax.bitcast_convert_type(values, np.int32)), is_stable=False)
-    return lax.bitcast_convert_type(in_order(keys), np.float32)
 
 
 def _width(edges: Float[Array, "edges columns"]) -> int:
@@ -155,16 +116,26 @@ def _places(
     coarse = sum_over(lambda edge: (edge < values).astype(jnp.uint32), edges[span - 1 : -1 : span])
     start = jnp.arange(n_columns, dtype=jnp.uint32) * width + coarse * span
     steps = span >> jnp.arange(1, span.bit_length(), dtype=jnp.uint32)
-    return lax.scan(halve, start, steps)[0]
+    in_a_loop = partial(lax.scan, halve, start, steps)
+    return by_platform(cpu=in_a_loop, accelerator=partial(in_a_loop, unroll=True))[0]
+
+
+def _sample_size(n_bins: int) -> int:
+    return max(_SAMPLE_PER_BIN * n_bins, ALL_ROWS_SORTED // 4)
+
+
+def _is_sampled(x: Float[Array, "rows columns"], n_bins: int, sharding: Sharding | None) -> bool:
+    n_rows = len(x) if sharding is None else sharding.n_rows
+    return n_rows > max(_sample_size(n_bins), ALL_ROWS_SORTED)
 
 
 def _sample(
     x: Float[Array, "rows columns"], n_bins: int, sharding: Sharding | None
 ) -> Float[Array, "sample columns"]:
     """The same rows, however they are sharded. They include each column's extremes."""
-    size = max(_SAMPLE_PER_BIN * n_bins, ALL_ROWS_SORTED // 4)
+    size = _sample_size(n_bins)
     n_rows = len(x) if sharding is None else sharding.n_rows
-    if n_rows <= max(size, ALL_ROWS_SORTED):
+    if not _is_sampled(x, n_bins, sharding):
         return x if sharding is None else lax.all_gather(x, sharding.axis, tiled=True)
     # Multiples of the golden ratio spread evenly, and never fall in step with a cycle in the rows.
     chosen = (np.arange(size) * (np.sqrt(5) - 1) / 2 % 1 * n_rows).astype(np.int64)
@@ -201,18 +172,21 @@ def _missed_by(
         pairs = zip(found, by_group, strict=True)
         return [jnp.where(new.max(0) > old, new.max(0), old) for old, new in pairs]
 
-    chunk = at_once(_GROUPS)
-    n_chunks = len(x) // chunk
+    n_chunks = len(x) // _GROUPS
+    rest = jnp.pad(
+        x[n_chunks * _GROUPS :], ((0, _GROUPS - len(x) % _GROUPS), (0, 0)), constant_values=jnp.nan
+    )
+    of_rest = with_rows([jnp.full((_GROUPS, x.shape[1]), -jnp.inf, x.dtype)] * 4, rest)
 
     def with_chunk(number: Int[Array, ""], found: list[Array]) -> list[Array]:
-        return with_rows(found, lax.dynamic_slice_in_dim(x, number * chunk, chunk))
+        return with_rows(found, lax.dynamic_slice_in_dim(x, number * _GROUPS, _GROUPS))
 
-    rest = jnp.pad(
-        x[n_chunks * chunk :], ((0, chunk - len(x) % chunk), (0, 0)), constant_values=jnp.nan
-    )
-    of_groups = with_rows([jnp.full((_GROUPS, x.shape[1]), -jnp.inf, x.dtype)] * 4, rest)
+    of_groups = of_rest
     if n_chunks:
-        of_groups = lax.fori_loop(0, n_chunks, with_chunk, of_groups, unroll=_CHUNKS_FUSED)
+        of_groups = by_platform(
+            cpu=lambda: lax.fori_loop(0, n_chunks, with_chunk, of_rest, unroll=_CHUNKS_FUSED),
+            accelerator=lambda: with_rows(of_rest, x[: n_chunks * _GROUPS]),
+        )
     found = jnp.stack(of_groups)
     if sharding is not None:
         first_group = lax.axis_index(sharding.axis) * (len(x) % _GROUPS)
@@ -225,7 +199,7 @@ def _missed_by(
 def _widest_gap(x: Float[Array, "rows columns"]) -> Float[Array, "2 columns"]:
     """The values on its two sides; NaN unless it is wide beside the spread of the column."""
     column = jnp.arange(x.shape[1])
-    ordered = take(x, argsort_columns(x), column)
+    ordered = sort_columns(x)
     n_present = (~jnp.isnan(ordered)).sum(0)
     margin = n_present // _STRETCHES**2
     position = jnp.arange(1, len(x))[:, None]
@@ -254,14 +228,18 @@ def _at(
     return take(ordered, position, *map(jnp.arange, ordered.shape[1:]))
 
 
-def _upper_edges(x: Float[Array, "rows columns"], n_bins: int) -> Float[Array, "edges columns"]:
-    """The greatest value of each bin but the last."""
-    column = jnp.arange(x.shape[1])
-    ordered = take(x, argsort_columns(x), column)
+def _bounds(
+    ordered: Float[Array, "rows columns"], n_bins: int
+) -> tuple[Float[Array, "bins columns"], Float[Array, "bins columns"]]:
+    """The least and the greatest value in each bin; +∞ and −∞ in an empty one."""
+    n_columns = ordered.shape[1]
     n_present = (~jnp.isnan(ordered)).sum(0)
     bins = _bins_of_first_values(ordered, n_present, n_bins, otherwise=n_bins)
-    edges = jnp.full((n_bins - 1, x.shape[1]), -jnp.inf, real())
-    return lax.cummax(edges.at[bins, column].max(ordered, **DROP))
+    cell = bins * n_columns + jnp.arange(n_columns, dtype=jnp.int32)
+    beyond = jnp.full(n_bins * n_columns, jnp.inf, real())
+    low = beyond.at[cell].min(ordered, **DROP)
+    high = (-beyond).at[cell].max(ordered, **DROP)
+    return low.reshape(n_bins, n_columns), high.reshape(n_bins, n_columns)
 
 
 def _bins_of_first_values(

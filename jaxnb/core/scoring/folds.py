@@ -1,6 +1,5 @@
 """Holding rows out."""
 
-from dataclasses import replace
 from functools import partial
 
 import jax
@@ -12,7 +11,6 @@ from jaxtyping import Bool, Float, Int, Shaped
 from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.options.checks import check_integer
-from jaxnb.core.schedule import Schedule
 from jaxnb.kernels.gathers import DROP
 from jaxnb.kernels.precision import real
 from jaxnb.kernels.scans import running_sum
@@ -96,21 +94,6 @@ def held_out_share(key: Array, data: Dataset, share: ArrayLike) -> Bool[Array, "
     return (within_class < n_held_out[classes]) & can_go
 
 
-def split_fold(
-    schedule: Schedule, data: Dataset, masks: Masks, fold: ArrayLike
-) -> tuple[Dataset, Dataset]:
-    """A fold's training rows, and its held-out rows."""
-    training, held_out = schedule.call(_weights_of_fold, data.weight, masks, fold)
-    return replace(data, weight=training), replace(data, weight=held_out)
-
-
-def _weights_of_fold(
-    weight: Float[Array, " rows"], masks: Masks, fold: Int[Array, ""]
-) -> tuple[Float[Array, " rows"], Float[Array, " rows"]]:
-    mask = masks[fold]
-    return jnp.where(is_trained_on(mask), weight, 0), jnp.where(is_held_out(mask), weight, 0)
-
-
 def check_masks(masks: Shaped[ArrayLike, "..."], data: Dataset) -> Masks:
     masks = jnp.asarray(masks)
     if masks.dtype != bool or masks.ndim != 2 or masks.shape[1] != len(data.y):
@@ -134,7 +117,7 @@ def listed_rows(
 
 def _turns(key: Array, y: Int[Array, " rows"]) -> Int[Array, " rows"]:
     """Each row's place when the classes are shuffled and laid end to end."""
-    lots = jax.random.uniform(key, (len(y), 1), real())
-    shuffled = argsort_columns(lots)[:, 0]
+    lots = jax.random.uniform(key, y.shape, real())
+    shuffled = argsort_columns(lots[:, None])[:, 0]
     dealt = shuffled[argsort_columns(y[shuffled, None].astype(real()))[:, 0]]
     return jnp.zeros(len(y), jnp.int32).at[dealt].set(jnp.arange(len(y), dtype=jnp.int32))

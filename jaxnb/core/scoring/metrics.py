@@ -63,8 +63,7 @@ class Groups(NamedTuple):
 
         group = jnp.arange(len(self.label), dtype=jnp.int32)
         is_used = (group < self.n_used).astype(self.counts.dtype)
-        chunk = at_once(_GROUPS_AT_ONCE)
-        return sum_chunks(of_chunk, is_used, group, chunk=chunk, n_used=self.n_used)
+        return sum_chunks(of_chunk, is_used, group, chunk=_GROUPS_AT_ONCE, n_used=self.n_used)
 
 
 def single_rows(

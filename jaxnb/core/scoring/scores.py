@@ -1,6 +1,5 @@
 """Scoring candidates on held-out rows, and the one rule that chooses among them."""
 
-from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,11 +9,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.conventions import formula
-from jaxnb.core.dataset import Dataset, extent_of
-from jaxnb.core.schedule import Schedule
-from jaxnb.core.scoring.folds import Masks, is_held_out, split_fold
+from jaxnb.core.dataset import Dataset
+from jaxnb.core.scoring.folds import Masks, is_held_out
 from jaxnb.core.scoring.metrics import ACCURACY, BY_NAME, Scoring, single_rows
-from jaxnb.kernels.precision import as_real, real
+from jaxnb.kernels.precision import as_real
 
 _TIE = 5e-7  # losses this close, as a share of the least, differ only by rounding errors
 
@@ -103,28 +101,12 @@ def _score_of_rows(
     own = (shares, predicted, held_out.y, held_out.weight)
     shares, predicted, y, weight = (lax.collapse(held_out.from_each_device(a), 0, 2) for a in own)
     if isinstance(scoring, str):
-        n_used = extent_of(held_out).n_rows * held_out.n_devices
+        n_used = held_out.extent.n_rows * held_out.n_devices
         return BY_NAME[scoring](single_rows(shares, predicted, y, weight, n_used))[0]
     score = jnp.asarray(scoring(shares, y, weight), weight.dtype)
     if score.ndim:
         raise ValueError(f"scoring must give one number, not an array of shape {score.shape}")
     return score
-
-
-def refit_scores(
-    schedule: Schedule,
-    fit_and_predict: Callable[[Dataset], Float[Array, "rows classes"]],
-    data: Dataset,
-    masks: Masks,
-    scoring: str = ACCURACY,
-) -> Scores:
-    """Of each fold, for a procedure that fits on some rows and gives the class shares of all."""
-
-    def of_fold(fold: ArrayLike) -> Scores:
-        training, held_out = split_fold(schedule, data, masks, fold)
-        return schedule.call(scores_of, fit_and_predict(training), held_out, scoring=scoring)
-
-    return schedule.map(of_fold, len(masks))
 
 
 def fold_weights(data: Dataset, masks: Masks) -> Float[Array, " folds"]:
@@ -172,12 +154,3 @@ def curve_of(
     weight = fold_weights(data, masks)
     best = best_candidate(scores.loss, weight, penalties, one_standard_error)
     return Curve(penalties, scores.hits, scores.loss, weight, sizes, best)
-
-
-def curve_of_refits(
-    penalties: Sequence[ArrayLike], scores: list[Scores], data: Dataset, masks: Masks
-) -> Curve:
-    """Choose among penalties by their `refit_scores`. The sizes are left at 0."""
-    stacked = jax.tree.map(lambda *of_folds: jnp.stack(of_folds), *scores)
-    grid = jnp.array(penalties, real())
-    return curve_of(grid, stacked, jnp.zeros_like(grid), data, masks)

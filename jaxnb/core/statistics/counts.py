@@ -9,7 +9,6 @@ from jaxtyping import Float, Int, Integer, Shaped
 
 from jaxnb.kernels.gathers import DROP
 from jaxnb.kernels.loops import sum_chunks
-from jaxnb.kernels.platform import at_once
 from jaxnb.kernels.precision import real
 
 _ROWS_PER_BLOCK = 4096
@@ -51,6 +50,6 @@ def count_cells(
         return jnp.zeros(size, real()).at[cells(x)].add(weight[:, None], **DROP)
 
     # Each chunk makes a table of its own, so it should have more values than the table has cells.
-    values_at_once = max(at_once(_CELLS_AT_ONCE), 4 * size)
+    values_at_once = max(_CELLS_AT_ONCE, 4 * size)
     chunk = values_at_once // x.shape[1] + 1
     return sum_chunks(count_chunk, weight, x, chunk=chunk, n_used=n_used)

@@ -1,7 +1,6 @@
 """Estimates of a distribution over levels, from counts and a symmetric Dirichlet(α) prior."""
 
 import math
-from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
 from jax.typing import ArrayLike
-from jaxtyping import Float, Int, Real
+from jaxtyping import Float, Real
 
 from jaxnb.core.options.checks import check_choice, check_number
 from jaxnb.core.options.spelling import spelt
@@ -35,27 +34,10 @@ def check_estimate(estimate: str, alpha: ArrayLike) -> None:
 
 def pseudo_count(estimate: str, alpha: Real[ArrayLike, ""]) -> Float[Array, ""]:
     """What the prior adds to each count: 0 for MLE, α − 1 for MAP, and α for "bayes"."""
-    is_map = estimate == "map"
-    is_mle = estimate == "mle"
-    added = as_real(alpha) - is_map
-    return jnp.where((added < 0) | is_mle, 0, added)
-
-
-class Smoothing(NamedTuple):
-    """An estimate and its prior as data, so that one program serves them all."""
-
-    estimate: Int[ArrayLike, ""]
-    alpha: Real[ArrayLike, ""]
-
-    @classmethod
-    def of(cls, estimate: str, alpha: Real[ArrayLike, ""]) -> Self:
-        return cls(_ESTIMATES.index(estimate), alpha)
-
-    @property
-    def added(self) -> Float[Array, ""]:
-        """Its `pseudo_count`."""
-        of_each = (pseudo_count(estimate, self.alpha) for estimate in _ESTIMATES)
-        return jax.lax.select_n(self.estimate, *of_each)
+    if estimate == "mle":
+        return as_real(0)
+    added = as_real(alpha) - (estimate == "map")
+    return jnp.where(added < 0, 0, added)
 
 
 def smoothed(

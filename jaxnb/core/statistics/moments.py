@@ -8,14 +8,15 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from jaxnb.core.arithmetic import ratio
+from jaxnb.core.pytree import exportable
 from jaxnb.kernels.gathers import DROP, take
 from jaxnb.kernels.loops import sum_chunks
-from jaxnb.kernels.platform import at_once
 from jaxnb.kernels.precision import real
 
 _CELLS_AT_ONCE = 2**16
 
 
+@exportable
 class Moments(NamedTuple):
     """A summary of some weighted values.
 
@@ -43,17 +44,14 @@ def moments_by_group(
     weight: Float[Array, " rows"],
     n_groups: int,
     summed: Callable[[Array], Array],
-    n_used: Int[Array, ""] | int | None = None,
 ) -> Annotated[Moments, "groups columns"]:
     """The moments of each column's finite values.
 
-    `summed` adds across devices. Rows beyond the first `n_used` must have no weight.
+    `summed` adds across devices.
     """
     n_columns = x.shape[1]
     zeros = jnp.zeros((n_groups, n_columns), real())
-    if not n_columns:
-        return Moments(zeros, zeros, zeros)
-    chunk = max(at_once(_CELLS_AT_ONCE) // n_columns, n_groups)
+    chunk = max(_CELLS_AT_ONCE // n_columns, n_groups)
 
     def sum_by_group(
         terms: Float[Array, "chunk columns"], group: Int[Array, " chunk"]
@@ -74,7 +72,7 @@ def moments_by_group(
             powers = (weight, weight * distance, weight * distance * distance)
             return jnp.stack([sum_by_group(terms, group) for terms in powers])
 
-        sums = sum_chunks(power_sums, weight, x, group, chunk=chunk, n_used=n_used)
+        sums = sum_chunks(power_sums, weight, x, group, chunk=chunk)
         total, distances, squares = summed(sums)
         shift = ratio(distances, total)
         scatter = jnp.maximum(squares - shift * distances, 0)

@@ -1,39 +1,39 @@
-"""What becomes of a batch of nodes: their splits, where the rows go, and whether they stand."""
+"""The best split of each open node in a batch, and the branch that each row takes."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.dataset import NO_COLUMN, extent_of
+from jaxnb.core.dataset import NO_COLUMN
 from jaxnb.kernels.gathers import take
 from jaxnb.kernels.packing import Packed, pack
 from jaxnb.kernels.precision import real
 from jaxnb.kernels.scans import first_best, small_cumsum
-from jaxnb.tree.batch import Batch, Routes, route
+from jaxnb.tree.batch import Batch
 from jaxnb.tree.criterion import Target, tolerance_for
 from jaxnb.tree.grow.job import Job
+from jaxnb.tree.grow.routing import Routes, route, with_the_majority
 from jaxnb.tree.model import Splits, with_a_branch_per_level
 from jaxnb.tree.predict import first_answer
 from jaxnb.tree.splitters import add_best_splits
-from jaxnb.tree.splitters.histograms import Family, Parents
+from jaxnb.tree.splitters.histograms import Parents, Siblings
 from jaxnb.tree.splitters.lookahead import with_best_subtrees
 from jaxnb.tree.splitters.lookahead.cost import DEPTHS
-from jaxnb.tree.splitters.search import Search, no_splits
+from jaxnb.tree.splitters.search import SplitSearch, no_splits
 from jaxnb.tree.splitters.subsets import best_of_two_sides, branch_per_level
-from jaxnb.tree.splitters.surrogates import either, surrogate_search, with_true_branches
+from jaxnb.tree.splitters.surrogates import surrogate_search, with_true_branches
 
 
-class Fork(NamedTuple):
-    """What becomes of a node from the queue. One that stays a leaf has no children.
+class SplitDecision(NamedTuple):
+    """Whether each node of a batch is split, and into which children. A leaf has none.
 
     Attributes:
         branch_weight: Of the rows that can answer the primary split.
-        is_cut_short: Whether it would have been split if there had been room.
+        is_cut_short: Whether it would have been split if the node table were not full.
     """
 
     n_children: Int[Array, " slots"]
@@ -51,26 +51,42 @@ class Routed(NamedTuple):
     routes: Routes
 
 
-def forks_of(
+def decide_splits(
     job: Job,
-    search: Search,
+    search: SplitSearch,
     n_nodes: Int[Array, ""],
     branch: Int[Array, " rows"],
     depth: Int[Array, " slots"],
-    family: Family | None,
-) -> tuple[Routed, Fork, Parents | None]:
-    """Run the primary search and that for surrogates. Children are numbered from `n_nodes` on."""
+    siblings: Siblings | None,
+) -> tuple[Routed, SplitDecision, Parents | None]:
+    """Find the primary splits and route the rows that can answer; then surrogates, for the rest.
+
+    Children are numbered from `n_nodes` on.
+    """
     limits = job.limits
     n_slots = search.n_slots
-    nothing = Routed(
-        splits=no_splits((n_slots, limits.n_splits), job.data.n_levels, limits.asks_if_missing),
-        routes=_no_routes(branch, n_slots, limits.n_branches + 1, job.target),
-    )
-    decide = partial(_decide, job, search, n_nodes)
-    is_plain = limits.n_branches == 2 and not (limits.asks_if_missing or limits.looks_ahead)
-    if search.batch.strides.is_shared and is_plain:
-        return *_search_in_a_loop(job, search, decide, nothing), None
-    return _search_twice(job, search, decide, nothing, depth, family)
+    splits = no_splits((n_slots, limits.n_splits), job.data.n_levels, limits.asks_if_missing)
+    splits, parents = _primary_splits(job, search, splits, depth, siblings)
+
+    batch = search.batch.only(splits.unpack().column[:, 0] != NO_COLUMN)
+    waiting = jnp.full(n_slots, limits.n_branches, jnp.int32)
+    routes = _no_routes(branch, n_slots, limits.n_branches + 1, job.target)
+    routes = _routed(job, batch, splits.unpack(), 1, waiting, routes)
+    decision = _decide(job, search, n_nodes, Routed(splits, routes))
+
+    if limits.n_splits == 1 and batch.slot_of_row is not None:
+        return (
+            Routed(splits, with_the_majority(batch, routes, decision.majority)),
+            decision,
+            parents,
+        )
+    if limits.n_splits > 1:
+        for_surrogates = _for_surrogates(job, search, Routed(splits, routes), decision)
+        splits, _ = add_best_splits(for_surrogates, job.columns, splits)
+        splits = pack(with_true_branches(search, splits.unpack(), decision.branch_weight), 2)
+    batch = search.batch.only((decision.n_children > 0) & (routes.sizes[:, -1] > 0))
+    routes = _routed(job, batch, splits.unpack(), limits.n_splits, decision.majority, routes)
+    return Routed(splits, routes), decision, parents
 
 
 def primary_search(
@@ -80,17 +96,18 @@ def primary_search(
     statistics: Float[Array, "slots statistics"],
     impurity: Float[Array, " slots"],
     is_active: Bool[Array, " slots"],
-) -> Search:
+) -> SplitSearch:
     target = job.target
+    for_scoring = target.for_scoring()
     draw = job.limits.draw
     weight = target.weight(statistics.T)
     is_wanted = is_active & target.is_impure(statistics.T)
-    return Search(
+    return SplitSearch(
         data=job.data,
         batch=batch.only(is_wanted),
-        criterion=target,
+        criterion=for_scoring,
         best_subset=branch_per_level if job.limits.n_branches > 2 else best_of_two_sides,
-        statistics=statistics,
+        statistics=statistics[:, : for_scoring.n_statistics],
         tolerance=tolerance_for(weight * impurity, weight),
         least=jnp.where(is_wanted, -jnp.inf, jnp.inf).astype(real()),
         first_rank=0,
@@ -102,44 +119,16 @@ def primary_search(
     )
 
 
-def _search_twice(
-    job: Job,
-    primary: Search,
-    decide: Callable[[Routed], Fork],
-    nothing: Routed,
-    depth: Int[Array, " slots"],
-    family: Family | None,
-) -> tuple[Routed, Fork, Parents | None]:
-    """Find the primary splits and route the rows that can answer; then surrogates, for the rest."""
-    limits = job.limits
-    splits, parents = _primary_splits(job, primary, nothing.splits, depth, family)
-    has_split = splits.unpack().column[:, 0] != NO_COLUMN
-    waiting = jnp.full(primary.n_slots, limits.n_branches, jnp.int32)
-    routes = _routed(
-        job, primary.batch.only(has_split), splits.unpack(), 1, waiting, nothing.routes
-    )
-    fork = decide(Routed(splits, routes))
-
-    is_split = fork.n_children > 0
-    if limits.n_splits > 1:
-        search = _for_surrogates(job, primary, Routed(splits, routes), fork)
-        splits, _ = add_best_splits(search, job.columns, splits)
-        splits = pack(with_true_branches(primary, splits.unpack(), fork.branch_weight), 2)
-    batch = primary.batch.only(is_split & (routes.sizes[:, -1] > 0))
-    routes = _routed(job, batch, splits.unpack(), limits.n_splits, fork.majority, routes)
-    return Routed(splits, routes), fork, parents
-
-
 def _primary_splits(
     job: Job,
-    search: Search,
+    search: SplitSearch,
     splits: Packed[Splits],
     depth: Int[Array, " slots"],
-    family: Family | None,
+    siblings: Siblings | None,
 ) -> tuple[Packed[Splits], Parents | None]:
     limits = job.limits
     if not limits.looks_ahead:
-        return add_best_splits(search, job.columns, splits, family)
+        return add_best_splits(search, job.columns, splits, siblings)
     if limits.is_greedy:
         splits, _ = add_best_splits(search.only(depth >= DEPTHS), job.columns, splits)
     assert job.columns.coded is not None
@@ -147,46 +136,24 @@ def _primary_splits(
     return with_best_subtrees(near_root, job.columns.coded, limits.max_depth, depth, splits), None
 
 
-def _search_in_a_loop(
-    job: Job, primary: Search, decide: Callable[[Routed], Fork], nothing: Routed
-) -> tuple[Routed, Fork]:
-    """`_search_twice` with one copy of the code, which compiles in half the time."""
-    limits = job.limits
-    n_statistics = job.target.n_statistics
-
-    def one_turn(turn: Array, state: tuple[Routed, Fork]) -> tuple[Routed, Fork]:
-        (splits, routes), fork = state
-        is_first = turn == 0
-        for_surrogates = _for_surrogates(job, primary, Routed(splits, routes), fork, n_statistics)
-        search = either(is_first, primary, for_surrogates)
-        splits, _ = add_best_splits(search, job.columns, splits)
-
-        batch = search.batch.only(is_first | (routes.sizes[:, -1] > 0))
-        n_splits = search.first_rank + search.n_wanted
-        otherwise = jnp.where(is_first, limits.n_branches, fork.majority)
-        found = Routed(splits, _routed(job, batch, splits.unpack(), n_splits, otherwise, routes))
-        return found, jax.tree.map(partial(jnp.where, is_first), decide(found), fork)
-
-    whole = jnp.zeros(primary.n_slots, jnp.int32)
-    zero = jnp.zeros(primary.n_slots, real())
-    no_fork = Fork(whole, whole, whole, zero, jnp.stack([zero, zero], 1), whole > 0)
-    return lax.fori_loop(0, 2, one_turn, (nothing, no_fork))
-
-
 def _for_surrogates(
-    job: Job, primary: Search, found: Routed, fork: Fork, least_counts: int = 0
-) -> Search:
-    """They are sought only for the splits that some row may be unable to answer."""
+    job: Job, primary: SplitSearch, found: Routed, decision: SplitDecision
+) -> SplitSearch:
+    """Surrogates are sought only for the splits that some row may be unable to answer."""
     splits = found.splits.unpack()
     column = jnp.maximum(splits.column[:, 0], 0)
-    n_seen = lax.population_count(splits.seen_levels[:, 0]).sum(1, dtype=jnp.int32)
-    lacks_levels = n_seen < take(extent_of(job.data).n_levels, column)
-    is_wanted = (fork.n_children > 0) & (take(job.limits.may_be_missing, column) | lacks_levels)
-    n_wanted = jnp.where(is_wanted.any(), job.limits.n_surrogates, 0).astype(jnp.int32)
+    may_not_answer = take(job.limits.may_be_missing, column)
+    if splits.seen_levels is not None:
+        n_seen = lax.population_count(splits.seen_levels[:, 0]).sum(1, dtype=jnp.int32)
+        may_not_answer |= n_seen < take(job.data.extent.n_levels, column)
+    is_wanted = (decision.n_children > 0) & may_not_answer
+    n_wanted: ArrayLike = job.limits.n_splits - 1
+    if not primary.batch.sizes.is_fixed:  # so that a batch which needs none skips the search
+        n_wanted = jnp.where(is_wanted.any(), n_wanted, 0).astype(jnp.int32)
     is_nominal = splits.nominal[:, 0]
     branch = found.routes.branch
     return surrogate_search(
-        primary, is_nominal, branch, fork.branch_weight, is_wanted, n_wanted, least_counts
+        primary, is_nominal, branch, decision.branch_weight, is_wanted, n_wanted
     )
 
 
@@ -214,8 +181,8 @@ def _routed(
     return route(batch, branch_of, job.target, job.data.weight, before)
 
 
-def _decide(job: Job, search: Search, n_nodes: Int[Array, ""], found: Routed) -> Fork:
-    """Test each primary split on the rows that answered it, and make room for the children."""
+def _decide(job: Job, search: SplitSearch, n_nodes: Int[Array, ""], found: Routed) -> SplitDecision:
+    """Test each primary split on the rows that answered it, and number the children."""
     target = job.target
     limits = job.limits
     answers = job.data.summed(found.routes.statistics[:, :-1])
@@ -231,12 +198,12 @@ def _decide(job: Job, search: Search, n_nodes: Int[Array, ""], found: Routed) ->
         passes &= jax.vmap(target.p_value)(answers) < limits.significance
     n_wanted = jnp.where(passes, n_wanted, 0)
     first_child = n_nodes + small_cumsum(n_wanted) - n_wanted
-    has_room = first_child + n_wanted <= limits.max_nodes
-    return Fork(
-        n_children=jnp.where(has_room, n_wanted, 0),
+    fits = first_child + n_wanted <= limits.capacity
+    return SplitDecision(
+        n_children=jnp.where(fits, n_wanted, 0),
         first_child=first_child,
         majority=first_best(branch_weight.T, tolerance_for(answered, answered)),
         gain=gain,
         branch_weight=branch_weight,
-        is_cut_short=passes & ~has_room,
+        is_cut_short=passes & ~fits,
     )

@@ -1,5 +1,9 @@
-"""Growing a tree: one loop that splits a batch of open nodes at a time, breadth first."""
+"""Growing a tree, breadth first: `init` makes the root, and each `step` splits a batch of nodes.
 
+Nodes that may still be split are *open*, and wait in a queue. On an accelerator a batch is a level.
+"""
+
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -8,35 +12,25 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.arithmetic import ratio
-from jaxnb.core.dataset import NO_COLUMN, extent_of
-from jaxnb.core.schedule import Loop, Progress, Schedule, Shortcut
+from jaxnb.core.dataset import NO_COLUMN
+from jaxnb.core.solver import Solver
+from jaxnb.kernels.fixed_point import reproducible_sum
 from jaxnb.kernels.gathers import DROP, take
 from jaxnb.kernels.loops import map_chunks, sum_chunks
 from jaxnb.kernels.packing import Packed, pack
-from jaxnb.kernels.platform import on_accelerator
-from jaxnb.kernels.precision import as_real, real
+from jaxnb.kernels.precision import real
 from jaxnb.kernels.scans import small_cumsum
-from jaxnb.tree.batch import Batch, Order, Routes, child_starts, first_order, partition
+from jaxnb.tree.batch import Batch, Order
 from jaxnb.tree.criterion import at_least
-from jaxnb.tree.grow.decisions import Fork, forks_of, primary_search
-from jaxnb.tree.grow.job import Job, strides_for
-from jaxnb.tree.model import Model, Nodes, Splits, with_a_branch_per_level, words_for
-from jaxnb.tree.splitters.histograms import Family, Parents, no_parents
+from jaxnb.tree.grow.decisions import SplitDecision, decide_splits, primary_search
+from jaxnb.tree.grow.job import Job, batch_sizes_for, bytes_of_growing, n_steps_for
+from jaxnb.tree.grow.routing import Routes
+from jaxnb.tree.model import Model, Nodes, Splits, with_a_branch_per_level
+from jaxnb.tree.partition import child_starts, first_order, partition
+from jaxnb.tree.splitters.histograms import Parents, Siblings, no_parents
 from jaxnb.tree.splitters.search import no_splits
 
-_WORK_OF_LOOKING_AHEAD = 2.0**10  # for each value
 _WORDS_AT_ONCE = 2**20
-_WORDS_OF_A_WIDE_NODE = 24  # for its sets of levels
-_WORDS_OF_A_LARGE_TABLE = 2**22
-_SHORT_PART = 8  # of the node table
-
-
-def grow(schedule: Schedule, job: Job) -> Model:
-    n_words = job.limits.n_splits * words_for(job.data.n_levels)
-    has_wide_nodes = n_words >= _WORDS_OF_A_WIDE_NODE
-    is_large = n_words * job.limits.capacity >= _WORDS_OF_A_LARGE_TABLE
-    shortcut = Shortcut(_as_short_model, _is_short) if has_wide_nodes and is_large else None
-    return schedule.loop(Loop(_plant, _split_batch, _as_model, shortcut), job)
 
 
 class _Node(NamedTuple):
@@ -62,7 +56,7 @@ class _Node(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    """What the Model keeps of a Fork."""
+    """The splits and children of nodes that have had their turn."""
 
     n_children: Int[Array, " nodes"]
     first_child: Int[Array, " nodes"]
@@ -70,7 +64,7 @@ class _Outcome(NamedTuple):
     splits: Splits
 
 
-class _State(NamedTuple):
+class Growth(NamedTuple):
     """The tree so far.
 
     Attributes:
@@ -78,9 +72,9 @@ class _State(NamedTuple):
         outcomes: Of the nodes before `head`, by their turn.
         front: The nodes that are split next. It is read at the end of a step, because reading an
             array that the step then writes would make XLA copy it.
+        order, turn_of_row: Which rows each node has; see Batch. A row's turn is that of its node.
         branch: The branch that each row took last.
         least_errors: As a weight.
-        settled: The share of the rows that have reached a leaf.
     """
 
     nodes: Packed[_Node]
@@ -91,23 +85,23 @@ class _State(NamedTuple):
     outcomes: Packed[_Outcome]
     front: Packed[_Node]
     order: Order
+    turn_of_row: Int[Array, " rows"] | None
     branch: Int[Array, " rows"]
     parents: Parents | None
     least_errors: Float[Array, ""]
     overflowed: Bool[Array, ""]
-    work: Float[Array, ""]
-    settled: Float[Array, ""]
 
     @property
-    def progress(self) -> Progress:
-        return Progress(self.head >= self.tail, self.work, self.settled)
+    def is_done(self) -> Bool[Array, ""]:
+        return self.head >= self.tail
 
 
-def _plant(job: Job) -> _State:
+def init(job: Job) -> Growth:
     """The root, with the rows that are present."""
-    data, columns, target, limits = job
-    strides = strides_for(job)
+    data, columns, target, limits, _ = job
+    sizes = batch_sizes_for(job)
     is_present = data.weight > 0
+    has_labels = sizes.is_fixed and columns.sorted is None  # see Batch
     zero = jnp.zeros(1, jnp.int32)
     of_root = target.recentred(data.summed(_statistics_of_all(job))[None, None])
     statistics, centre = jax.tree.map(lambda one: one[:, 0], of_root)
@@ -117,7 +111,7 @@ def _plant(job: Job) -> _State:
         parent=zero,
         depth=zero,
         start=zero,
-        size=is_present.sum(dtype=jnp.int32, keepdims=True),
+        size=zero + 1 if has_labels else is_present.sum(dtype=jnp.int32, keepdims=True),
         has_one_sibling=zero > 0,
         turn=zero,
         impurity=target.impurity(statistics.T),
@@ -127,29 +121,36 @@ def _plant(job: Job) -> _State:
     is_open = _is_open(job, root, least_errors)
     packed = pack(root._replace(turn=jnp.where(is_open, zero, -1)), 1)
 
-    def with_room_for(size: int) -> Packed[_Node]:
+    def padded_to(size: int) -> Packed[_Node]:
         return packed.holding(jnp.pad(packed.words, ((0, size - 1), (0, 0))))
 
     # An open node has at least two rows. The last batch may reach past the tail.
-    queue_size = min(limits.capacity, data.n_rows) + strides.slots + 1
+    queue_size = min(limits.capacity, data.n_rows) + sizes.slots + 1
     splits = no_splits((1, limits.n_splits), data.n_levels, limits.asks_if_missing).unpack()
     outcome = pack(_Outcome(zero, zero, zero, splits), 1)
-    counts_all = limits.draw is not None or limits.looks_ahead or strides.is_fixed
-    return _State(
-        nodes=with_room_for(limits.capacity),
+    counts_all = (
+        limits.draw is not None or limits.looks_ahead or sizes.is_fixed or sizes.compiles_quickly
+    )
+    if has_labels:
+        order = jnp.zeros((1, 1), jnp.int32)
+        turn_of_row = jnp.where(is_present, zero, -1)
+    else:
+        order = first_order(columns.order, is_present, columns.n_blocks_of_order)
+        turn_of_row = None
+    return Growth(
+        nodes=padded_to(limits.capacity),
         n_nodes=jnp.int32(1),
-        queue=with_room_for(queue_size),
+        queue=padded_to(queue_size),
         head=jnp.int32(0),
         tail=is_open.sum(dtype=jnp.int32),
         outcomes=outcome.holding(jnp.zeros((queue_size, outcome.words.size), outcome.words.dtype)),
-        front=with_room_for(strides.slots),
-        order=first_order(columns.order, is_present, columns.n_blocks_of_order),
+        front=padded_to(sizes.slots),
+        order=order,
+        turn_of_row=turn_of_row,
         branch=jnp.zeros(len(data.y), jnp.int16),
         parents=None if counts_all else no_parents(columns, data, target),
         least_errors=least_errors,
         overflowed=jnp.bool(False),
-        work=as_real(0),
-        settled=as_real(0),
     )
 
 
@@ -163,8 +164,17 @@ def _statistics_of_all(job: Job) -> Float[Array, " statistics"]:
         return sums
 
     row = jnp.arange(len(job.data.y), dtype=jnp.int32)
-    n_rows = extent_of(job.data).n_rows
-    return sum_chunks(of_rows, job.data.weight, row, chunk=strides_for(job).chunk, n_used=n_rows)
+    if batch_sizes_for(job).sums_exactly:
+        statistic = jnp.arange(job.target.n_statistics)
+        terms = job.target.terms(jnp.zeros(1, jnp.int32), row, job.data.weight)
+        parts = (
+            jnp.where(which[:, None] == statistic, amount[:, None], 0) for which, amount in terms
+        )
+        return reproducible_sum(reduce(jnp.add, parts))
+    n_rows = job.data.extent.n_rows
+    return sum_chunks(
+        of_rows, job.data.weight, row, chunk=batch_sizes_for(job).chunk, n_used=n_rows
+    )
 
 
 def _is_open(job: Job, node: _Node, least_errors: Float[Array, ""]) -> Bool[Array, "*nodes"]:
@@ -179,43 +189,48 @@ def _is_open(job: Job, node: _Node, least_errors: Float[Array, ""]) -> Bool[Arra
     return is_large & is_impure & can_pay & (node.depth < limits.max_depth)
 
 
-def _split_batch(job: Job, state: _State) -> _State:
+def step(job: Job, state: Growth) -> Growth:
+    """Split the nodes at the front of the queue, and queue their open children."""
     front = state.front.unpack()
-    job = job._replace(target=job.target.about(front.centre))
-    data, columns, _, limits = job
-    strides = strides_for(job)
-    is_active = state.head + jnp.arange(strides.slots) < state.tail
-    batch = Batch(state.order, front.start, front.size, len(data.y), strides).only(is_active)
+    job = job._replace(target=job.target.about(front.centre, front.statistics))
+    data, _, target, limits, _ = job
+    sizes = batch_sizes_for(job)
+    is_active = state.head + jnp.arange(sizes.slots) < state.tail
+    slot_of_row = None if state.turn_of_row is None else state.turn_of_row - state.head
+    weight = target.weight(front.statistics.T)
+    batch = Batch(state.order, front.start, front.size, weight, len(data.y), sizes, slot_of_row)
+    batch = batch.only(is_active)
     search = primary_search(job, batch, front.number, front.statistics, front.impurity, is_active)
-    family = state.parents and Family(state.parents, _siblings(front, is_active))
-    found, fork, parents = forks_of(job, search, state.n_nodes, state.branch, front.depth, family)
-
-    children = _children(job, front, batch, fork, found.routes)
-    exists = jnp.arange(limits.n_branches) < fork.n_children[:, None]
-    is_open = exists & _is_open(job, children, state.least_errors)
-    moved = batch.only(is_open.any(1))
-    n_settled = batch.size.sum() - jnp.where(is_open, children.size, 0).sum()
-    state = state._replace(
-        settled=state.settled + (n_settled / extent_of(data).n_rows).astype(real()),
-        order=partition(moved, found.routes.branch, children.start, columns.n_blocks_of_order),
-        branch=found.routes.branch,
-        parents=parents,
-        overflowed=state.overflowed | fork.is_cut_short.any(),
-        work=state.work + _work(job, batch),
+    siblings = state.parents and Siblings(state.parents, _siblings(front, is_active))
+    found, decision, parents = decide_splits(
+        job, search, state.n_nodes, state.branch, front.depth, siblings
     )
-    outcome = _outcome(fork, found.splits.unpack())
-    return _recorded(state, outcome, children, exists, is_open)
+
+    children = _children(job, front, batch, decision, found.routes)
+    exists = jnp.arange(limits.n_branches) < decision.n_children[:, None]
+    is_open = exists & _is_open(job, children, state.least_errors)
+    turn = jnp.where(
+        is_open, state.tail + small_cumsum(is_open.ravel()).reshape(is_open.shape) - 1, -1
+    )
+    children = children._replace(turn=turn)
+
+    branch = found.routes.branch
+    state = _with_rows_moved(job, state, batch.only(is_open.any(1)), branch, children)
+    overflowed = state.overflowed | decision.is_cut_short.any()
+    state = state._replace(branch=branch, parents=parents, overflowed=overflowed)
+    return _recorded(state, _outcome(decision, found.splits.unpack()), children, exists)
 
 
-def _work(job: Job, batch: Batch) -> Float[Array, ""]:
-    """A sweep handles every statistic at every value. A histogram does so only at every bin."""
-    n_values = batch.size.sum(dtype=real()) * extent_of(job.data).n_columns
-    if job.limits.looks_ahead:
-        return n_values * _WORK_OF_LOOKING_AHEAD
-    n_statistics = job.target.n_statistics
-    of_rows = n_values if job.columns.sorted is None else n_values * n_statistics
-    n_bins = 0 if job.columns.coded is None else job.columns.coded.n_cells
-    return of_rows + float(batch.strides.slots * n_bins * n_statistics)
+def _with_rows_moved(
+    job: Job, state: Growth, batch: Batch, branch: Int[Array, " rows"], children: _Node
+) -> Growth:
+    """Hand the batch's rows to their children. The rows of a leaf are never looked at again."""
+    if batch.slot_of_row is None or state.turn_of_row is None:
+        order = partition(batch, branch, children.start, job.columns.n_blocks_of_order)
+        return state._replace(order=order)
+    rows = batch.labelled(jnp.arange(len(branch), dtype=jnp.int32))
+    of_child = take(children.turn, rows.slot, jnp.minimum(branch, children.turn.shape[1] - 1))
+    return state._replace(turn_of_row=jnp.where(rows.valid, of_child, state.turn_of_row))
 
 
 def _siblings(front: _Node, is_active: Bool[Array, " slots"]) -> Int[Array, " slots"]:
@@ -226,7 +241,9 @@ def _siblings(front: _Node, is_active: Bool[Array, " slots"]) -> Int[Array, " sl
     return jnp.where(is_pair.any(1), jnp.where(is_pair, slot, 0).max(1), slot)
 
 
-def _children(job: Job, front: _Node, batch: Batch, fork: Fork, routes: Routes) -> _Node:
+def _children(
+    job: Job, front: _Node, batch: Batch, decision: SplitDecision, routes: Routes
+) -> _Node:
     """One for each branch of each slot, whether or not it exists."""
     sizes = routes.sizes[:, :-1]
     statistics, centre = job.target.recentred(job.data.summed(routes.statistics[:, :-1]))
@@ -235,12 +252,12 @@ def _children(job: Job, front: _Node, batch: Batch, fork: Fork, routes: Routes) 
         return jnp.broadcast_to(of_parent[:, None], sizes.shape)
 
     return _Node(
-        number=fork.first_child[:, None] + jnp.arange(sizes.shape[1], dtype=jnp.int32),
+        number=decision.first_child[:, None] + jnp.arange(sizes.shape[1], dtype=jnp.int32),
         parent=for_each_child(front.number),
         depth=for_each_child(front.depth + 1),
         start=child_starts(batch, sizes),
         size=sizes,
-        has_one_sibling=for_each_child(fork.n_children == 2),
+        has_one_sibling=for_each_child(decision.n_children == 2),
         turn=jnp.full_like(sizes, -1),
         impurity=job.target.impurity(jnp.moveaxis(statistics, -1, 0)),
         statistics=statistics,
@@ -248,32 +265,31 @@ def _children(job: Job, front: _Node, batch: Batch, fork: Fork, routes: Routes) 
     )
 
 
-def _outcome(fork: Fork, splits: Splits) -> _Outcome:
-    is_split = fork.n_children > 0
+def _outcome(decision: SplitDecision, splits: Splits) -> _Outcome:
+    is_split = decision.n_children > 0
     exists = is_split[:, None] & (splits.column != NO_COLUMN)
     is_primary = jnp.arange(exists.shape[1]) == 0
-    agreement = ratio(splits.score, fork.branch_weight.sum(1, keepdims=True))
-    score = jnp.where(is_primary, fork.gain[:, None], agreement)
+    agreement = ratio(splits.score, decision.branch_weight.sum(1, keepdims=True))
+    score = jnp.where(is_primary, decision.gain[:, None], agreement)
     splits = splits._replace(
         column=jnp.where(exists, splits.column, NO_COLUMN), score=jnp.where(exists, score, 0)
     )
-    return _Outcome(fork.n_children, fork.first_child * is_split, fork.majority * is_split, splits)
+    return _Outcome(
+        decision.n_children, decision.first_child * is_split, decision.majority * is_split, splits
+    )
 
 
 def _recorded(
-    state: _State,
+    state: Growth,
     outcome: _Outcome,
     children: _Node,
     exists: Bool[Array, "slots branches"],
-    is_open: Bool[Array, "slots branches"],
-) -> _State:
-    """File the batch's outcomes and children, queue the open ones, and take the next batch."""
+) -> Growth:
+    """Record the batch's outcomes and children, queue the open ones, and take the next batch."""
     n_slots = len(exists)
-    n_queued = small_cumsum(is_open.ravel())
-    turn = jnp.where(is_open, state.tail + n_queued.reshape(is_open.shape) - 1, -1)
-    words = pack(children._replace(turn=turn), 2).words
+    words = pack(children, 2).words
     nodes = state.nodes.words.at[jnp.where(exists, children.number, -1)].set(words, **DROP)
-    queue = state.queue.words.at[turn].set(words, **DROP)
+    queue = state.queue.words.at[children.turn].set(words, **DROP)
     outcomes = lax.dynamic_update_slice_in_dim(
         state.outcomes.words, pack(outcome, 1).words, state.head, 0
     )
@@ -283,34 +299,25 @@ def _recorded(
         n_nodes=state.n_nodes + outcome.n_children.sum(dtype=jnp.int32),
         queue=state.queue.holding(queue),
         head=head,
-        tail=state.tail + n_queued[-1],
+        tail=jnp.maximum(state.tail, children.turn.max() + 1),
         outcomes=state.outcomes.holding(outcomes),
         front=state.front.holding(lax.dynamic_slice_in_dim(queue, head, n_slots)),
     )
 
 
-def _outcomes_at(turn: Int[Array, " nodes"], state: _State) -> _Outcome:
+def _outcomes_at(turn: Int[Array, " nodes"], state: Growth) -> _Outcome:
     """A large node table is mostly unused, and that part is left as zeros."""
     outcomes = state.outcomes
 
     def of_some(turn: Int[Array, " some"]) -> _Outcome:
         return outcomes.holding(take(outcomes.words, turn)).unpack()
 
-    chunk = len(turn) if on_accelerator() else _WORDS_AT_ONCE // outcomes.words.shape[1] + 1
+    chunk = _WORDS_AT_ONCE // outcomes.words.shape[1] + 1
     return map_chunks(of_some, turn, chunk, state.n_nodes)
 
 
-def _is_short(state: _State) -> bool:
-    return int(state.n_nodes) <= len(state.nodes.words) // _SHORT_PART
-
-
-def _as_short_model(job: Job, state: _State) -> Model:
-    """Columns of many levels make nodes wide and trees small, and even zeros take time to write."""
-    words = state.nodes.words[: len(state.nodes.words) // _SHORT_PART]
-    return _as_model(job, state._replace(nodes=state.nodes.holding(words)))
-
-
-def _as_model(job: Job, state: _State) -> Model:
+def finish(job: Job, state: Growth) -> Model:
+    """Unpack the node table."""
     node = state.nodes.unpack()
     in_use = jnp.arange(len(node.number)) < state.n_nodes
     was_queued = in_use & (node.turn >= 0)
@@ -332,7 +339,15 @@ def _as_model(job: Job, state: _State) -> Model:
         splits=splits,
         values=node.centre,
     )
-    n_columns = job.data.x.shape[1]
     return Model(
-        nodes, state.n_nodes, state.overflowed, None, n_columns, None, job.limits.directions
+        nodes=nodes,
+        n_entries=state.n_nodes,
+        overflowed=state.overflowed,
+        loss_matrix=None,
+        n_columns=job.data.x.shape[1],
+        monotonic=job.limits.directions,
+        depth_bound=job.limits.depth_bound,
     )
+
+
+GROWER = Solver(init, step, finish, n_steps_for, bytes_of_growing)

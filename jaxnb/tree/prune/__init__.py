@@ -1,1 +1,1 @@
-"""Cutting a grown tree back, and shrinking its class shares."""
+"""Cutting a grown tree back, shrinking its class shares, and scoring both on held-out rows."""

@@ -4,35 +4,46 @@ Every tree that growing by best gain first could give is among those subtrees.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.arithmetic import ratio
+from jaxnb.kernels.batching import in_groups
 from jaxnb.kernels.gathers import DROP, take
 from jaxnb.tree.criterion import gini
 from jaxnb.tree.model import Model
-from jaxnb.tree.paths import along_paths, upwards
+from jaxnb.tree.paths import along_paths, bytes_of_a_pass, upwards
 from jaxnb.tree.prune.costs import errors_as_leaves
 
 
-def within_budget(model: Model, max_leaves: ArrayLike, *, room: int) -> Model:
-    """Of a tree that has not been pruned. `room` is at least `max_leaves`."""
-    grown = lax.stop_gradient(model)
+def within_budget(model: Model, max_leaves: int | None) -> Model:
+    """The subtree of at most so many leaves that makes the fewest errors."""
+    if max_leaves is None or max_leaves >= len(model.nodes.parent):
+        return model
+
+    def n_bytes(model: Model) -> int:
+        return bytes_of_a_pass(model) + 8 * len(model.nodes.parent) * max_leaves
+
+    in_use, n_children = in_groups(partial(_subtree, max_leaves), model, n_bytes=n_bytes)
+    return replace(model, nodes=replace(model.nodes, in_use=in_use, n_children=n_children))
+
+
+def _subtree(max_leaves: int, grown: Model) -> tuple[Bool[Array, " nodes"], Int[Array, " nodes"]]:
+    """Its `in_use` and `n_children`."""
     nodes = grown.nodes
     size = _sizes(grown)
     place = jnp.where(nodes.in_use, _depth_first_places(grown, size), len(size))
     node_at = jnp.zeros_like(size).at[place].set(jnp.arange(len(size), dtype=jnp.int32), **DROP)
     listed = _Listed(take(_costs(grown), node_at), take(size, node_at))
 
-    is_split = take(_best_splits(listed, max_leaves, room), jnp.minimum(place, len(size) - 1))
+    is_split = take(_best_splits(listed, max_leaves), jnp.minimum(place, len(size) - 1))
     is_split &= nodes.in_use
     in_use = nodes.in_use & take(is_split, nodes.parent).at[0].set(True)
-    n_children = jnp.where(is_split, nodes.n_children, 0)
-    return replace(model, nodes=replace(model.nodes, in_use=in_use, n_children=n_children))
+    return in_use, jnp.where(is_split, nodes.n_children, 0)
 
 
 class _Listed(NamedTuple):
@@ -74,7 +85,7 @@ class _Walk(NamedTuple):
     is_split: Bool[Array, " nodes"]
 
 
-def _best_splits(listed: _Listed, max_leaves: ArrayLike, room: int) -> Bool[Array, " nodes"]:
+def _best_splits(listed: _Listed, max_leaves: int) -> Bool[Array, " nodes"]:
     """`least[place, k]` is the least cost of all the nodes from that place on, in k leaves."""
     n_nodes = listed.size[0]
 
@@ -89,7 +100,7 @@ def _best_splits(listed: _Listed, max_leaves: ArrayLike, room: int) -> Bool[Arra
         place = n_nodes - 1 - number
         return least.at[place].set(jnp.minimum(as_leaf(least, place), as_split(least, place)))
 
-    nothing_left = jnp.zeros((len(listed.size) + 1, room + 1), listed.cost.dtype)
+    nothing_left = jnp.zeros((len(listed.size) + 1, max_leaves + 1), listed.cost.dtype)
     least = lax.fori_loop(0, n_nodes, fill, nothing_left)
 
     def follow(walk: _Walk) -> _Walk:

@@ -3,30 +3,31 @@
 One bottom-up pass then finds the cheapest subtree, for one penalty or for many at once.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxnb.core.conventions import formula, kernel
-from jaxnb.core.dataset import Dataset, extent_of
+from jaxnb.core.dataset import Dataset
 from jaxnb.core.pytree import pytree, static
+from jaxnb.kernels.batching import in_groups
 from jaxnb.kernels.gathers import take
 from jaxnb.kernels.precision import as_real, real
 from jaxnb.kernels.scans import total
 from jaxnb.tree.config import WITH_PENALTY, Config
 from jaxnb.tree.criterion import entropy
 from jaxnb.tree.model import Model, labels_of
-from jaxnb.tree.paths import along_paths, passing_counts, upwards
+from jaxnb.tree.paths import along_paths, bytes_of_a_pass, passing_counts, upwards
 from jaxnb.tree.prune.shrinkage import shares_with
 
 _SUMS_AT_ONCE = 2**25  # nodes × penalties
+_BYTES_OF_A_SUM = 16
 _TIE = 1e-6  # costs this close differ only by rounding errors, and the smaller tree wins
 
 
@@ -38,7 +39,7 @@ class Costs(NamedTuple):
 
 
 @pytree
-class Rule:
+class PruningRule:
     """A rule for pruning, with the true size of the table, which description lengths depend on."""
 
     n_columns: ArrayLike
@@ -46,33 +47,34 @@ class Rule:
     name: str | None = static()
 
     @classmethod
-    def for_table(cls, name: str | None, data: Dataset) -> "Rule":
-        extent = extent_of(data)
+    def for_table(cls, name: str | None, data: Dataset) -> "PruningRule":
+        extent = data.extent
         return cls(extent.n_columns, extent.n_classes, name)
 
     @classmethod
-    def for_model(cls, name: str | None, model: Model) -> "Rule":
+    def for_model(cls, name: str | None, model: Model) -> "PruningRule":
         return cls(model.n_columns, model.nodes.counts.shape[1], name)
 
-    def costs_in(self, model: Model) -> Callable[[Array, Array], Costs]:
+    def costs_in(self, model: Model) -> Partial:
         """A function of some of the tree's nodes, and of the penalties."""
         if self.name == "cost-complexity":
-            return partial(_errors_and_leaves, errors_as_leaves(model), model.nodes.counts[0].sum())
+            return Partial(_errors_and_leaves, errors_as_leaves(model), model.nodes.counts[0].sum())
         if self.name == "mdl":
-            return partial(self._bits, model)
-        return _keep_every_split
+            return Partial(_bits, self, model)
+        return Partial(_keep_every_split)
 
-    def _bits(
-        self, model: Model, node: Int[Array, " nodes"], penalty: Float[Array, " penalties"]
-    ) -> Costs:
-        counts = take(model.nodes.counts, node)
-        weight = total(counts.T)
-        label_bits = weight * entropy(counts.T)
-        share_bits = (self.n_classes - 1) / 2 * jnp.log2(jnp.maximum(weight, 1))
-        column_bits = jnp.log2(as_real(self.n_columns))
-        split_bits = column_bits + take(model.nodes.splits.bits, node, 0)
-        as_leaf = label_bits[:, None] + penalty * (1 + share_bits[:, None])
-        return Costs(as_leaf, penalty * (1 + split_bits[:, None]))
+
+def _bits(
+    rule: PruningRule, model: Model, node: Int[Array, " nodes"], penalty: Float[Array, " penalties"]
+) -> Costs:
+    counts = take(model.nodes.counts, node)
+    weight = total(counts.T)
+    label_bits = weight * entropy(counts.T)
+    share_bits = (rule.n_classes - 1) / 2 * jnp.log2(jnp.maximum(weight, 1))
+    column_bits = jnp.log2(as_real(rule.n_columns))
+    split_bits = column_bits + take(model.nodes.splits.bits, node, 0)
+    as_leaf = label_bits[:, None] + penalty * (1 + share_bits[:, None])
+    return Costs(as_leaf, penalty * (1 + split_bits[:, None]))
 
 
 def _errors_and_leaves(
@@ -122,7 +124,7 @@ def prune(config: Config, model: Model, validation: Dataset | None = None) -> Mo
     if model.nodes.values is not None and config.prune not in ("cost-complexity", None):
         raise ValueError(f"a tree of real targets cannot be pruned by {config.prune!r}")
     if config.prune != "reduced-error":
-        return with_penalty(Rule.for_model(config.prune, model), model, config.penalty)
+        return with_penalty(PruningRule.for_model(config.prune, model), model, config.penalty)
     if validation is None:
         raise ValueError("reduced-error pruning needs validation rows")
     return with_least_error(model, validation)
@@ -146,28 +148,27 @@ def description_length(model: Model, penalty: ArrayLike = 1.0) -> Float[Array, "
     """
     nodes = model.nodes
     penalties = as_real(penalty)[None]
-    costs = Rule.for_model("mdl", model).costs_in(model)(jnp.arange(len(nodes.parent)), penalties)
+    costs = PruningRule.for_model("mdl", model).costs_in(model)(
+        jnp.arange(len(nodes.parent)), penalties
+    )
     own = jnp.where(nodes.n_children > 0, costs.as_split[:, 0], costs.as_leaf[:, 0])
     return jnp.where(nodes.in_use, own, 0).sum()
 
 
-def with_penalty(rule: Rule, model: Model, penalty: ArrayLike) -> Model:
+def with_penalty(rule: PruningRule, model: Model, penalty: ArrayLike) -> Model:
     """The cheapest subtree."""
     if rule.name not in WITH_PENALTY:
         return model
     penalties = as_real(penalty)[None]
-    return _cheapest(model, rule.costs_in(lax.stop_gradient(model)), penalties)
+    return _cheapest(model, rule.costs_in(model), penalties)
 
 
 def with_least_error(model: Model, validation: Dataset) -> Model:
     """The subtree that does best on held-out rows."""
-    held_out = passing_counts(*lax.stop_gradient((model, validation)))
-    errors = losses_of(model, _labels(model), held_out)[:, None]
-
-    def costs_of(node: Int[Array, " nodes"], penalties: Float[Array, " 1"]) -> Costs:
-        return Costs(take(errors, node), jnp.zeros((len(node), 1), errors.dtype))
-
-    return _cheapest(model, costs_of, jnp.zeros(1, real()))
+    held_out = passing_counts(model, validation)
+    errors = losses_of(model, _labels(model), held_out)
+    no_penalty = jnp.zeros(1, real())
+    return _cheapest(model, Partial(_errors_and_leaves, errors, no_penalty[0]), no_penalty)
 
 
 def losses_of(
@@ -185,14 +186,23 @@ class Spans(NamedTuple):
     low: Float[Array, " nodes"]
     high: Float[Array, " nodes"]
 
+    def n_leaves(self, penalties: Float[Array, " penalties"]) -> Int[Array, " penalties"]:
+        return ((self.low[:, None] <= penalties) & (penalties < self.high[:, None])).sum(0)
 
-def spans_of(rule: Rule, model: Model, penalties: Float[Array, " penalties"]) -> Spans:
-    return _spans(model, rule.costs_in(lax.stop_gradient(model)), penalties)
+
+def spans_of(rule: PruningRule, model: Model, penalties: Float[Array, " penalties"]) -> Spans:
+    return _spans(model, rule.costs_in(model), penalties)
 
 
-def _spans(
-    model: Model, costs_of: Callable[[Array, Array], Costs], penalties: Float[Array, " penalties"]
-) -> Spans:
+def _spans(model: Model, costs_of: Partial, penalties: Float[Array, " penalties"]) -> Spans:
+    def n_bytes(model: Model, costs_of: Partial, penalties: Array) -> int:
+        n_sums = min(len(model.nodes.parent) * len(penalties), _SUMS_AT_ONCE)
+        return bytes_of_a_pass(model) + _BYTES_OF_A_SUM * n_sums
+
+    return in_groups(_find_spans, model, costs_of, penalties, n_bytes=n_bytes)
+
+
+def _find_spans(model: Model, costs_of: Partial, penalties: Float[Array, " penalties"]) -> Spans:
     """A split that one penalty prunes is pruned by every greater one too."""
     nodes = model.nodes
 
@@ -218,9 +228,7 @@ def _spans(
     return Spans(low, jnp.where(nodes.in_use, high, -jnp.inf))
 
 
-def _cheapest(
-    model: Model, costs_of: Callable[[Array, Array], Costs], penalty: Float[Array, " 1"]
-) -> Model:
+def _cheapest(model: Model, costs_of: Partial, penalty: Float[Array, " 1"]) -> Model:
     penalty = lax.stop_gradient(penalty)
     return cut_back(model, _spans(model, costs_of, penalty), penalty[0])
 

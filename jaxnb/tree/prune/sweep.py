@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 from jaxnb.core.scoring.metrics import ACCURACY, BY_NAME, Groups, right_counts
 from jaxnb.core.scoring.scores import Scores
 from jaxnb.tree.model import Model, labels_of, shares_of
-from jaxnb.tree.prune.costs import Rule, Spans, losses_of, spans_of
+from jaxnb.tree.prune.costs import PruningRule, losses_of, spans_of
 from jaxnb.tree.prune.shrinkage import shares_with
 
 
@@ -22,7 +22,7 @@ class Grid(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    """Of the tree that each candidate leaves.
+    """How one grown tree scores with each candidate.
 
     Attributes:
         scores: [shrinkages, penalties], with one row if there is no shrinkage.
@@ -30,32 +30,31 @@ class Sweep(NamedTuple):
     """
 
     scores: Scores
-    n_leaves: Float[Array, " penalties"]
     overflowed: Bool[Array, ""]
 
 
 def sweep(
-    rule: Rule, model: Model, grid: Grid, counts: Float[Array, "nodes classes"], *, scoring: str
-) -> tuple[Sweep, Spans]:
+    rule: PruningRule, model: Model, grid: Grid, counts: Float[Array, "nodes classes"], scoring: str
+) -> Sweep:
     """`counts` are of the held-out rows. A node counts for the penalties that make it a leaf."""
     spans = spans_of(rule, model, grid.penalties)
 
-    def terms(shares: Array, label: Array, counts: Array) -> Float[Array, "chunk 3"]:
+    def terms(shares: Array, label: Array, counts: Array) -> Float[Array, "chunk 2"]:
         hits = right_counts(label, counts).sum(1)
-        return jnp.stack([hits, losses_of(model, label, counts), jnp.ones_like(hits)], axis=1)
+        return jnp.stack([hits, losses_of(model, label, counts)], axis=1)
 
-    def scored(shrinkage: Float[Array, ""] | None) -> tuple[Scores, Float[Array, " penalties"]]:
+    def scored(shrinkage: Float[Array, ""] | None) -> Scores:
         own = shares_with(model, shrinkage)
         shares = shares_of(own)
         label = labels_of(own, model.loss_matrix)
         groups = Groups(shares, label, counts, *spans, grid.penalties, model.n_entries)
-        hits, loss, n_leaves = groups.total(terms).T
+        hits, loss = groups.total(terms).T
         if scoring == ACCURACY:
-            return Scores(hits, loss), n_leaves
-        return Scores.of_score(hits, BY_NAME[scoring](groups), counts[0].sum()), n_leaves
+            return Scores(hits, loss)
+        return Scores.of_score(hits, BY_NAME[scoring](groups), counts[0].sum())
 
     if grid.shrinkages is None:
-        scores, n_leaves = jax.tree.map(lambda one: one[None], scored(None))
+        scores = jax.tree.map(lambda one: one[None], scored(None))
     else:
-        scores, n_leaves = lax.map(scored, grid.shrinkages)
-    return Sweep(scores, n_leaves[0], model.overflowed), spans
+        scores = lax.map(scored, grid.shrinkages)
+    return Sweep(scores, model.overflowed)

@@ -19,17 +19,17 @@ from jaxnb.kernels.packing import Packed
 from jaxnb.tree.model import Splits
 from jaxnb.tree.splitters.coded import best_in_turns, best_of_block
 from jaxnb.tree.splitters.columns import CodedColumns, Columns, SortedColumns
-from jaxnb.tree.splitters.histograms import Family, Parents
-from jaxnb.tree.splitters.search import BARRED, Search, Words, as_splits, no_splits
+from jaxnb.tree.splitters.histograms import Parents, Siblings
+from jaxnb.tree.splitters.search import BARRED, SplitSearch, Words, as_splits, no_splits
 from jaxnb.tree.splitters.sorted import best_thresholds
 
 
 def add_best_splits(
-    search: Search, columns: Columns, chosen: Packed[Splits], family: Family | None = None
+    search: SplitSearch, columns: Columns, chosen: Packed[Splits], siblings: Siblings | None = None
 ) -> tuple[Packed[Splits], Parents | None]:
     """`chosen`, with the best splits that the search finds on columns other than the primary's.
 
-    Given the nodes' `family`, histograms are subtracted, and those of the next parents returned.
+    Given the nodes' `siblings`, histograms are subtracted, and those of the next parents returned.
     """
     has_on_missing = chosen.unpack().on_missing is not None
     blank = no_splits((1, 1), search.data.n_levels, has_on_missing)
@@ -43,8 +43,9 @@ def add_best_splits(
     coded = columns.coded
     if (in_order := columns.sorted) is not None:
         parts.append(_over_blocks(search, of_sorted, in_order, in_order.column.size, blank.words))
-    if coded is not None and coded.n_blocks is None and not search.batch.strides.is_fixed:
-        words, parents = best_in_turns(search, coded, blank, family)
+    sizes = search.batch.sizes
+    if coded is not None and not (sizes.compiles_quickly or sizes.is_fixed):
+        words, parents = best_in_turns(search, coded, blank, siblings)
         parts.append(words)
     elif coded is not None:
         of_coded = partial(best_of_block, search, blank=blank)
@@ -55,13 +56,13 @@ def add_best_splits(
 
 
 def _over_blocks(
-    search: Search,
+    search: SplitSearch,
     search_block: Callable[..., Words],
     columns: SortedColumns | CodedColumns,
     n_lanes: int,
     blank: Int[Array, "1 1 width"],
 ) -> Words:
-    """Search as many blocks as the table fills; or none, if no split is wanted."""
+    """SplitSearch as many blocks as the table fills; or none, if no split is wanted."""
 
     def step(block: ArrayLike, words: Array) -> Array:
         found = search_block(columns, block)
@@ -80,7 +81,7 @@ class _Picking(NamedTuple):
 
 
 def _with_best(
-    search: Search,
+    search: SplitSearch,
     chosen: Packed[Splits],
     candidates: Packed[Splits],
     blank: Int[Array, "1 1 width"],
@@ -113,7 +114,4 @@ def _with_best(
         round_ = jnp.where(is_eligible, place // (search.round_size or 1), BARRED)
         is_eligible &= round_ == round_.min(1, keepdims=True)
     start = _Picking(chosen.words, jnp.where(is_eligible, splits.score, -jnp.inf))
-    n_picks = search.n_wanted
-    if search.batch.strides.is_fixed and not isinstance(n_picks, int):
-        n_picks = chosen.words.shape[1] - 1
-    return chosen.holding(repeat(n_picks, pick, start).chosen)
+    return chosen.holding(repeat(search.n_wanted, pick, start).chosen)

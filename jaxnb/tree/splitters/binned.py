@@ -11,7 +11,7 @@ from jaxnb.kernels.scans import first_best, running_sum
 from jaxnb.tree.batch import Batch
 from jaxnb.tree.criterion import Criterion
 from jaxnb.tree.splitters.columns import BinnedGroup
-from jaxnb.tree.splitters.search import Found, Histogram, Search, bits_to_choose, scores_of
+from jaxnb.tree.splitters.search import Found, Histogram, SplitSearch, bits_to_choose, scores_of
 
 
 class Prefix(NamedTuple):
@@ -30,7 +30,10 @@ class Prefix(NamedTuple):
 
 
 def best_edges(
-    search: Search, group: BinnedGroup, histogram: Histogram, member: Int[Array, "slots members"]
+    search: SplitSearch,
+    group: BinnedGroup,
+    histogram: Histogram,
+    member: Int[Array, "slots members"],
 ) -> Found:
     """`member` tells which of the group's columns each lane of the histogram holds."""
     shape = member.shape

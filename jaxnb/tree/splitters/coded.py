@@ -23,9 +23,9 @@ from jaxnb.kernels.scans import small_cumsum
 from jaxnb.tree.model import Splits
 from jaxnb.tree.splitters.binned import best_edges
 from jaxnb.tree.splitters.columns import BinnedGroup, CodedColumns, NominalGroup
-from jaxnb.tree.splitters.histograms import Family, Parents, count, count_or_subtract
+from jaxnb.tree.splitters.histograms import Parents, Siblings, count, count_or_subtract
 from jaxnb.tree.splitters.nominal import FEW_LEVELS, best_subsets
-from jaxnb.tree.splitters.search import Histogram, Search, Words, as_splits
+from jaxnb.tree.splitters.search import Histogram, SplitSearch, Words, as_splits
 
 _CELLS_AT_ONCE = 2**16
 _CELLS_OF_LARGE_NODES = 2**18  # each turn ends in a chunk that is partly empty
@@ -34,7 +34,7 @@ _FEW_CLASSES = (4, 32, 256)  # a node counts in the least of these that has room
 
 
 def best_of_block(
-    search: Search, coded: CodedColumns, block: ArrayLike, blank: Packed[Splits]
+    search: SplitSearch, coded: CodedColumns, block: ArrayLike, blank: Packed[Splits]
 ) -> Words:
     """The best split of each node on each column."""
     histograms = count(coded, search.batch, search.criterion, search.data.weight, block)
@@ -58,7 +58,7 @@ class _Turns(NamedTuple):
 
 
 def best_in_turns(
-    search: Search, coded: CodedColumns, blank: Packed[Splits], family: Family | None
+    search: SplitSearch, coded: CodedColumns, blank: Packed[Splits], siblings: Siblings | None
 ) -> tuple[Words, Parents | None]:
     """`best_of_block` for a table that is all one block."""
     n_columns = len(search.data.n_levels)
@@ -66,7 +66,7 @@ def best_in_turns(
     n_lanes = search.round_size if search.round_size and draws else coded.codes.shape[1]
     n_statistics = search.criterion.n_statistics
     precedence = _precedence(search, coded)
-    n_at_once = _CELLS_OF_LARGE_NODES if search.batch.strides.long_chunk else _CELLS_AT_ONCE
+    n_at_once = _CELLS_OF_LARGE_NODES if search.batch.sizes.long_chunk else _CELLS_AT_ONCE
 
     def take_turn(width: int, turns: _Turns) -> _Turns:
         is_narrow = width < n_statistics
@@ -80,10 +80,10 @@ def best_in_turns(
         weight = search.data.weight
         parents = turns.parents
         drawn = _drawn(part, take(turns.first_place, slots)) if draws else None
-        if family is None or parents is None or is_narrow:
+        if siblings is None or parents is None or is_narrow:
             histograms = count(coded, part.batch, part.criterion, weight, drawn=drawn)
         else:
-            own = Family(parents, family.sibling).of_slots(slots, are_used)
+            own = Siblings(parents, siblings.sibling).of_slots(slots, are_used)
             histograms, parents = count_or_subtract(coded, part.batch, part.criterion, weight, own)
         words = _best_in(part, coded, histograms, blank, drawn=drawn)
 
@@ -113,21 +113,21 @@ def best_in_turns(
         words=jnp.broadcast_to(blank.words, (search.n_slots, n_lanes, blank.words.shape[-1])),
         is_waiting=is_wanted,
         first_place=jnp.zeros(search.n_slots, jnp.int32),
-        parents=family and family.parents,
+        parents=siblings and siblings.parents,
     )
     for width in _FEW_CLASSES:
         if not search.criterion.can_narrow or n_statistics <= 2 * width:
             break
         has_few = (search.statistics > 0).sum(1) <= width
-        if family is not None:
-            has_few &= search.data.summed(family.is_large(coded, search.batch).astype(int)) == 0
+        if siblings is not None:
+            has_few &= search.data.summed(siblings.is_large(coded, search.batch).astype(int)) == 0
         turns = serve(turns, is_wanted & has_few, width)
         is_wanted &= ~has_few
     turns = serve(turns, is_wanted, n_statistics)
     return turns.words, turns.parents
 
 
-def _precedence(search: Search, coded: CodedColumns) -> Int[Array, " slots"]:
+def _precedence(search: SplitSearch, coded: CodedColumns) -> Int[Array, " slots"]:
     """A turn costs as much as its node with the most levels, so small nodes go together."""
     slot = jnp.arange(search.n_slots, dtype=jnp.int32)
     widths = [group.width for group in coded.groups if isinstance(group, NominalGroup)]
@@ -150,7 +150,7 @@ def _first(
     return jnp.maximum(first, 0), first >= 0
 
 
-def _narrowed(search: Search, width: int) -> Search:
+def _narrowed(search: SplitSearch, width: int) -> SplitSearch:
     """With only the statistics that each node has."""
     has = search.statistics > 0
     place = jnp.minimum(jax.vmap(small_cumsum)(has) - has, width - 1)
@@ -162,7 +162,7 @@ def _narrowed(search: Search, width: int) -> Search:
     )
 
 
-def _drawn(search: Search, first_place: Int[Array, " slots"]) -> Int[Array, "slots round"]:
+def _drawn(search: SplitSearch, first_place: Int[Array, " slots"]) -> Int[Array, "slots round"]:
     """The columns of each node's next round. A short last round repeats its last one."""
     assert search.places is not None and search.round_size is not None
     n_columns = search.places.shape[1]
@@ -172,7 +172,7 @@ def _drawn(search: Search, first_place: Int[Array, " slots"]) -> Int[Array, "slo
 
 
 def _best_in(
-    search: Search,
+    search: SplitSearch,
     coded: CodedColumns,
     histograms: list[Histogram],
     blank: Packed[Splits],

@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Int, UInt
 
-from jaxnb.core.dataset import Dataset, extent_of
+from jaxnb.core.dataset import NO_COLUMN, Dataset
 from jaxnb.core.pytree import pytree, static
 
 _MOST_RANKED_IN_PAIRS = 512
@@ -21,10 +21,11 @@ class Draw:
 
     def places(self, data: Dataset, node: Int[Array, " slots"]) -> Int[Array, "slots columns"]:
         """Each column's place in the order. Padding comes last."""
-        column = jnp.arange(len(data.n_levels), dtype=jnp.uint32)
+        is_real = data.extent.n_levels != NO_COLUMN
+        column = (is_real.cumsum() - 1).astype(jnp.uint32)
         of_node = _scrambled(self.seed + _scrambled(node.astype(jnp.uint32)))
         lots = _scrambled(of_node[:, None] + column[None])  # no two of a node's are equal
-        lots = jnp.where((extent_of(data).n_levels >= 0)[None], lots, ~np.uint32(0))
+        lots = jnp.where(is_real[None], lots, ~np.uint32(0))
         if len(column) > _MOST_RANKED_IN_PAIRS:
             return lots.argsort(1).argsort(1).astype(jnp.int32)
         return (lots[:, :, None] < lots[:, None]).sum(1, dtype=jnp.int32)

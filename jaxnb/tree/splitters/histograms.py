@@ -15,12 +15,12 @@ from jaxtyping import Bool, Float, Int
 from jaxnb.core.dataset import Dataset
 from jaxnb.kernels.gathers import DROP, on_one_thread, take
 from jaxnb.kernels.precision import real
-from jaxnb.tree.batch import Batch, Chunk
+from jaxnb.tree.batch import Batch, Chunk, exact_histograms
 from jaxnb.tree.criterion import Criterion, Target
 from jaxnb.tree.splitters.columns import CodedColumns, Columns
 from jaxnb.tree.splitters.search import Histogram
 
-_LEAST_FILED = 40  # with room for fewer parents, the saving does not repay the compile time
+_LEAST_FILED = 40  # with fewer parents to keep, the saving does not repay the compile time
 
 
 def count(
@@ -34,6 +34,16 @@ def count(
     """The histogram of each group, over this device's rows; or of some columns of the only one."""
     n_slots = len(batch.size)
     n_columns = [(group.column if drawn is None else drawn).shape[1] for group in coded.groups]
+
+    def codes_of(slot: Array, row: Array) -> list[Int[Array, "chunk _"]]:
+        def gathered(row: Array) -> Array:
+            if drawn is None:
+                return on_one_thread(take(coded.codes, row), row)
+            return on_one_thread(take(coded.codes, row[:, None], take(drawn, slot)), row)
+
+        codes = batch.own_kernel(gathered, block * batch.n_rows + row)
+        return jnp.split(codes, np.cumsum(n_columns)[:-1], axis=1)
+
     shapes = [
         (group.width, criterion.n_statistics, n_slots * size)
         for group, size in zip(coded.groups, n_columns, strict=True)
@@ -52,21 +62,18 @@ def count(
                 histogram = histogram.at[cell].add(amount[:, None], **DROP)
             return histogram
 
-        def codes_of(row: Array) -> Array:
-            if drawn is None:
-                return on_one_thread(take(coded.codes, row), row)
-            return on_one_thread(take(coded.codes, row[:, None], take(drawn, chunk.slot)), row)
+        return list(map(add_to_group, histograms, codes_of(chunk.slot, row)))
 
-        codes = batch.own_kernel(codes_of, block * batch.n_rows + row)
-        by_group = jnp.split(codes, np.cumsum(n_columns)[:-1], axis=1)
-        return list(map(add_to_group, histograms, by_group))
-
+    if batch.sizes.sums_exactly:
+        sizes = [(group.width, size) for group, size in zip(coded.groups, n_columns, strict=True)]
+        histograms = exact_histograms(batch, criterion, weight, codes_of, sizes)
+        return list(map(jnp.reshape, histograms, shapes))
     empty = [jnp.zeros(math.prod(shape), real()) for shape in shapes]
     return list(map(jnp.reshape, batch.add_up(add, empty), shapes))
 
 
 class Parents(NamedTuple):
-    """The histograms of large nodes, filed by where their rows start: no two start close together.
+    """The histograms of large nodes, indexed by where their rows start, which is far apart.
 
     Attributes:
         is_exact: Whether subtraction leaves no rounding errors in empty bins. If it does, every
@@ -77,20 +84,23 @@ class Parents(NamedTuple):
     is_exact: Bool[Array, ""]
 
 
-class Family(NamedTuple):
-    """`sibling` is the slot of a node's only sibling, or else its own."""
+class Siblings(NamedTuple):
+    """What subtracting needs: the parents' histograms, and the slot of each node's only sibling.
+
+    A node without one in the batch has its own slot there.
+    """
 
     parents: Parents
     sibling: Int[Array, " slots"]
 
-    def of_slots(self, slots: Int[Array, " some"], are_used: Bool[Array, " some"]) -> "Family":
+    def of_slots(self, slots: Int[Array, " some"], are_used: Bool[Array, " some"]) -> "Siblings":
         place = jnp.arange(len(slots), dtype=jnp.int32)
         is_sibling = (take(self.sibling, slots)[:, None] == slots[None]) & are_used[None]
         sibling = jnp.where(is_sibling, place[None], 0).max(1)
-        return Family(self.parents, jnp.where(is_sibling.any(1) & are_used, sibling, place))
+        return Siblings(self.parents, jnp.where(is_sibling.any(1) & are_used, sibling, place))
 
     def is_large(self, coded: CodedColumns, batch: Batch) -> Bool[Array, " slots"]:
-        """Whether a node has to do with histograms that are filed."""
+        """Whether a node's parent is large enough for its histogram to be kept."""
         n_statistics = self.parents.histograms[0].shape[2]
         return batch.size + take(batch.size, self.sibling) >= _rows_per_entry(coded, n_statistics)
 
@@ -118,10 +128,10 @@ def count_or_subtract(
     batch: Batch,
     target: Criterion,
     weight: Float[Array, " rows"],
-    family: Family,
+    siblings: Siblings,
 ) -> tuple[list[Histogram], Parents]:
     """What `count` gives."""
-    parents, sibling = family
+    parents, sibling = siblings
     n_slots = len(sibling)
     least = _rows_per_entry(coded, target.n_statistics)
     start = batch.start % batch.n_rows

@@ -13,14 +13,14 @@ from jaxnb.kernels.gathers import DROP, IN_BOUNDS, take
 from jaxnb.kernels.scans import running_sum
 from jaxnb.tree.model import WORD_BITS, pack_levels, words_for
 from jaxnb.tree.splitters.columns import NominalGroup
-from jaxnb.tree.splitters.search import Found, Histogram, Levels, Search
+from jaxnb.tree.splitters.search import Found, Histogram, Levels, SplitSearch
 
 FEW_LEVELS = (32, 128)
 _FEWEST_LISTED = 65  # levels; for fewer, listing saves too little to be worth compiling
 
 
 def best_subsets(
-    search: Search, group: NominalGroup, histogram: Histogram, block: ArrayLike
+    search: SplitSearch, group: NominalGroup, histogram: Histogram, block: ArrayLike
 ) -> Found:
     n_levels = take(group.n_levels, block)
     is_padded = len(group.column) > 1
@@ -31,12 +31,14 @@ def best_subsets(
         n_used=n_levels.max() if is_padded else group.width,
         tolerance=jnp.repeat(search.tolerance, len(n_levels)),
     )
-    if group.width < _FEWEST_LISTED or search.batch.strides.is_fixed:
+    if group.width < _FEWEST_LISTED or search.batch.sizes.is_fixed:
         return _best_among(search, levels, pack_levels)
     return _best_among_seen(search, levels)
 
 
-def _best_among(search: Search, levels: Levels, as_words: Callable[[Array, int], Array]) -> Found:
+def _best_among(
+    search: SplitSearch, levels: Levels, as_words: Callable[[Array, int], Array]
+) -> Found:
     best = search.best_subset(search.criterion, search.batch, levels)
     says_yes = best.says_yes & best.can_answer
     shape = (search.n_slots, len(best.score) // search.n_slots)
@@ -51,7 +53,7 @@ def _best_among(search: Search, levels: Levels, as_words: Callable[[Array, int],
     )
 
 
-def _best_among_seen(search: Search, levels: Levels) -> Found:
+def _best_among_seen(search: SplitSearch, levels: Levels) -> Found:
     """In the shortest list that holds the levels of every lane."""
     n_levels, n_statistics, n_lanes = levels.histogram.shape
     lengths = [length for length in FEW_LEVELS if 2 * length <= n_levels]

@@ -1,4 +1,4 @@
-"""What a splitter is asked, and what it answers."""
+"""A search for splits: what the splitters are given, and the splits that they return."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -58,7 +58,7 @@ class Subset(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class SplitSearch:
     """A search of all columns for the splits of a batch of nodes that score best.
 
     Attributes:
@@ -98,7 +98,8 @@ class Search:
     def of_slots(self, slots: Int[Array, " some"], are_used: Bool[Array, " some"]) -> Self:
         """For a batch of only these nodes."""
         batch = self.batch
-        batch = replace(batch, start=take(batch.start, slots), size=take(batch.size, slots))
+        start, size, weight = (take(one, slots) for one in (batch.start, batch.size, batch.weight))
+        batch = replace(batch, start=start, size=size, weight=weight)
         return replace(
             self,
             batch=batch.only(are_used),
@@ -138,15 +139,14 @@ def scores_of(
     is_allowed: Shaped[Array, "candidates lanes"],
     direction: Int[Array, " lanes"] | None = None,
 ) -> Float[Array, "candidates lanes"]:
-    """The score of each candidate split; −∞ for those that are not allowed."""
-
+    """The criterion, vmapped over the candidate splits; −∞ for those that are not allowed."""
     of_each = partial(jax.vmap, in_axes=(0, 0 if present.ndim == 3 else None))
 
     def rise_of(yes: Array, present: Array) -> Float[Array, " lanes"]:
         return criterion.response(present - yes) - criterion.response(yes)
 
     def if_allowed(is_allowed: Array) -> Array:
-        scores = criterion.with_score(lambda score: of_each(score)(yes, present))
+        scores = of_each(criterion.score)(yes, present)
         if direction is not None:
             rise = of_each(rise_of)(yes, present)
             scores = jnp.where(rise * direction.astype(rise.dtype) < 0, -jnp.inf, scores)
@@ -159,12 +159,16 @@ def bits_to_choose(n_choices: Array) -> Float[Array, "..."]:
     return jnp.log2(jnp.maximum(n_choices, 1).astype(real()))
 
 
+def _no_levels(shape: tuple[int, ...], n_levels: tuple[int, ...]) -> UInt[Array, "..."] | None:
+    return jnp.zeros((*shape, words_for(n_levels)), jnp.uint32) if any(n_levels) else None
+
+
 def no_splits(
     shape: tuple[int, int], n_levels: tuple[int, ...], has_on_missing: bool
 ) -> Packed[Splits]:
     zero = jnp.zeros(shape, real())
     no = jnp.zeros(shape, bool)
-    no_levels = jnp.zeros((*shape, words_for(n_levels)), jnp.uint32)
+    no_levels = _no_levels(shape, n_levels)
     blank = Splits(
         column=jnp.full(shape, NO_COLUMN, jnp.int32),
         nominal=no,
@@ -183,11 +187,11 @@ def no_splits(
 
 
 def as_splits(
-    search: Search, found: Found, column: Int[Array, "#slots lanes"], has_on_missing: bool
+    search: SplitSearch, found: Found, column: Int[Array, "#slots lanes"], has_on_missing: bool
 ) -> Packed[Splits]:
     shape = found.score.shape
     zero = jnp.zeros(shape, real())
-    no_levels = jnp.zeros((*shape, words_for(search.data.n_levels)), jnp.uint32)
+    no_levels = _no_levels(shape, search.data.n_levels)
     lower = zero if found.lower is None else found.lower
     upper = zero if found.upper is None else found.upper
     splits = Splits(
@@ -210,7 +214,7 @@ def as_splits(
 
 
 def _or_on_missing(
-    search: Search, splits: Splits, present: Float[Array, "statistics slots lanes"]
+    search: SplitSearch, splits: Splits, present: Float[Array, "statistics slots lanes"]
 ) -> Splits:
     """Ask whether a column is missing, wherever that beats asking about its values."""
     criterion = search.criterion

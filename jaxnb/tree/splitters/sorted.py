@@ -6,16 +6,17 @@ from typing import Annotated, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Num
 
+from jaxnb.kernels.fixed_point import from_digits, to_digits
 from jaxnb.kernels.gathers import IN_BOUNDS, flat_index, take
 from jaxnb.kernels.loops import apart
-from jaxnb.kernels.precision import real
-from jaxnb.kernels.scans import sum_before_in_segment
-from jaxnb.tree.batch import Chunk
+from jaxnb.kernels.precision import real, word
+from jaxnb.kernels.scans import exact_sum_before_in_segment, sum_before_in_segment
+from jaxnb.tree.batch import Chunk, exact_histograms
 from jaxnb.tree.criterion import Term
 from jaxnb.tree.splitters.columns import SortedColumns
-from jaxnb.tree.splitters.search import Found, Search, bits_to_choose, scores_of
+from jaxnb.tree.splitters.search import Found, SplitSearch, bits_to_choose, scores_of
 
 _TOO_FEW_TO_VECTORISE = 8  # lanes
 
@@ -33,12 +34,12 @@ class _Sweep(NamedTuple):
     """What one chunk hands to the next."""
 
     best: Annotated[_Threshold, "slots"]
-    n_thresholds: Float[Array, "slots lanes"]
-    statistics_so_far: Float[Array, "statistics lanes"]
+    n_thresholds: Int[Array, "slots lanes"]
+    statistics_so_far: Num[Array, "statistics lanes ..."]
     last_value: Float[Array, " lanes"]
 
 
-def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) -> Found:
+def best_thresholds(search: SplitSearch, columns: SortedColumns, block: ArrayLike) -> Found:
     criterion = search.criterion
     batch = search.batch.in_block(block)
     first_row = block * batch.n_rows
@@ -62,7 +63,7 @@ def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) ->
             return reduce(jnp.add, parts)
 
         terms = batch.own_kernel(terms_of, row)
-        if n_lanes <= _TOO_FEW_TO_VECTORISE and not batch.strides.is_fixed:
+        if n_lanes <= _TOO_FEW_TO_VECTORISE and not batch.sizes.is_fixed:
             return _scattered(terms, criterion.n_statistics)
         return batch.own_kernel(spread_out, row)
 
@@ -71,7 +72,7 @@ def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) ->
         value = batch.own_kernel(values_of, row)
         previous = jnp.concatenate([state.last_value[None], value[:-1]])
         statistics = statistics_of(chunk, row)
-        before = sum_before_in_segment(statistics, chunk.within_node, state.statistics_so_far)
+        before, so_far = _sums_before(search, statistics, chunk, state.statistics_so_far)
 
         def rises_at(within_node: Array) -> Array:
             """A threshold fits just before each rise. Missing values come last, and never rise."""
@@ -82,16 +83,19 @@ def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) ->
         found = _Threshold(score, before, previous, value)
         return _Sweep(
             best=_improved(state.best, found, chunk.slot, search.tolerance[:, None]),
-            n_thresholds=state.n_thresholds.at[chunk.slot].add(rises, **IN_BOUNDS),
-            statistics_so_far=before[-1] + statistics[-1],
+            n_thresholds=state.n_thresholds.at[chunk.slot].add(
+                rises.astype(jnp.int32), **IN_BOUNDS
+            ),
+            statistics_so_far=so_far,
             last_value=value[-1],
         )
 
     zero = jnp.zeros((search.n_slots, n_lanes), real())
+    no_digits = jnp.zeros((*present.shape[1:], 2), word())
     start = _Sweep(
         best=_Threshold(jnp.full_like(zero, -jnp.inf), jnp.zeros_like(present), zero, zero),
-        n_thresholds=zero,
-        statistics_so_far=jnp.zeros(present.shape[1:], real()),
+        n_thresholds=jnp.zeros(zero.shape, jnp.int32),
+        statistics_so_far=no_digits if batch.sizes.sums_exactly else jnp.zeros_like(present[0]),
         last_value=jnp.zeros(n_lanes, real()),
     )
     swept = batch.stream(sweep, start)
@@ -105,6 +109,23 @@ def best_thresholds(search: Search, columns: SortedColumns, block: ArrayLike) ->
     )
 
 
+def _sums_before(
+    search: SplitSearch,
+    statistics: Float[Array, "chunk statistics lanes"],
+    chunk: Chunk,
+    so_far: Num[Array, "statistics lanes ..."],
+) -> tuple[Float[Array, "chunk statistics lanes"], Num[Array, "statistics lanes ..."]]:
+    """The statistics of each row's predecessors in its node; and `so_far` for the next chunk."""
+    batch = search.batch
+    if not batch.sizes.sums_exactly:
+        before = sum_before_in_segment(statistics, chunk.within_node, so_far)
+        return before, before[-1] + statistics[-1]
+    bound = take(batch.bounds(search.criterion), chunk.slot)[..., None]
+    digits = to_digits(statistics, bound, batch.n_rows)
+    before = exact_sum_before_in_segment(digits, chunk.within_node, so_far)
+    return from_digits(before, bound, batch.n_rows), before[-1] + digits[-1]
+
+
 def _scattered(terms: list[Term], n_statistics: int) -> Float[Array, "chunk statistics lanes"]:
     size, n_lanes = terms[0].which.shape
     shape = (size, n_statistics, n_lanes)
@@ -116,7 +137,7 @@ def _scattered(terms: list[Term], n_statistics: int) -> Float[Array, "chunk stat
 
 
 def _present_statistics(
-    search: Search, columns: SortedColumns, first_row: ArrayLike
+    search: SplitSearch, columns: SortedColumns, first_row: ArrayLike
 ) -> Float[Array, "slots statistics lanes"]:
     """Of the rows that have each column."""
     batch = search.batch.only(columns.has_missing)
@@ -132,7 +153,18 @@ def _present_statistics(
             sums = sums.at[chunk.slot, which].add(amounts, **IN_BOUNDS)
         return statistics + apart(sums, batch.n_rows)
 
-    return jnp.where(columns.has_missing, batch.add_up(add, empty), search.statistics[..., None])
+    def bins_of(_: Array, row: Array) -> list[Array]:
+        return [jnp.isnan(take(columns.values, first_row + row))]
+
+    if batch.sizes.sums_exactly:
+        one_bin = [(1, columns.values.shape[1])]
+        (histogram,) = exact_histograms(
+            batch, search.criterion, search.data.weight, bins_of, one_bin
+        )
+        present = histogram[0].swapaxes(0, 1)
+    else:
+        present = batch.add_up(add, empty)
+    return jnp.where(columns.has_missing, present, search.statistics[..., None])
 
 
 def _improved(

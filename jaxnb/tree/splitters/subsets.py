@@ -76,7 +76,7 @@ def _try_in_turn(target: Target, batch: Batch, levels: Levels) -> _Division:
     """
     histogram = levels.histogram
     is_enumerated = (levels.n_levels <= MOST_ENUMERATED) & jnp.logical_not(target.is_scalar)
-    key = jnp.where(is_enumerated, 0, _order_of_levels(target, levels, ~is_enumerated))
+    key = jnp.where(is_enumerated, 0, _order_of_levels(target, batch, levels, ~is_enumerated))
     rank = _ranks(key, levels)
     n_gaps = jnp.maximum(levels.seen.sum(0, dtype=jnp.int32) - 1, 0)
     n_candidates = jnp.where(is_enumerated, (1 << n_gaps) - 1, n_gaps)
@@ -108,7 +108,7 @@ def _try_in_turn(target: Target, batch: Batch, levels: Levels) -> _Division:
             return sum_of(holds(candidate, rank[:, None]) & ~in_first[:, None])
 
         have_changed = (number == 0) | (~is_enumerated & (first <= n_candidates)).any()
-        added = when(batch.strides.is_fixed or have_changed, of_few, lambda: best.of_few)
+        added = when(batch.sizes.is_fixed or have_changed, of_few, lambda: best.of_few)
         is_allowed = (candidate > 0) & (candidate <= n_candidates)
         scores = scores_of(target, batch, sum_of(in_first) + added, present, is_allowed)
         is_better = scores.max(0) > best.score + levels.tolerance
@@ -126,7 +126,7 @@ def _try_in_turn(target: Target, batch: Batch, levels: Levels) -> _Division:
     )
     n_steps = lax.div(n_candidates.max(), jnp.int32(together)) + 1
     best = repeat(
-        most_candidates // together if batch.strides.is_fixed else n_steps, try_some, nothing
+        most_candidates // together if batch.sizes.is_fixed else n_steps, try_some, nothing
     )
     return _Division(best.score, holds(best.candidate, rank))
 
@@ -161,7 +161,7 @@ def _scan_in_order(target: Target, batch: Batch, levels: Levels) -> _Division:
     n_levels, n_statistics, n_lanes = levels.histogram.shape
     level = jnp.arange(n_levels)[:, None]
     lane = jnp.arange(n_lanes)
-    key = _order_of_levels(target, levels, jnp.ones(n_lanes, bool))
+    key = _order_of_levels(target, batch, levels, jnp.ones(n_lanes, bool))
     order = argsort_columns(key, is_in_a_loop=True)
     ordered = take(levels.histogram, order[:, None], jnp.arange(n_statistics)[:, None], lane)
     best = best_prefix(target, batch, ordered, levels.tolerance)
@@ -171,12 +171,14 @@ def _scan_in_order(target: Target, batch: Batch, levels: Levels) -> _Division:
 
 
 def _order_of_levels(
-    target: Target, levels: Levels, is_needed: Bool[Array, " lanes"]
+    target: Target, batch: Batch, levels: Levels, is_needed: Bool[Array, " lanes"]
 ) -> Float[Array, "levels lanes"]:
     means = jax.vmap(target.means)(levels.histogram)
     is_scalar = target.is_scalar
     if len(means) <= MOST_ENUMERATED or is_scalar is True:
         return means[:, 0]
+    if batch.sizes.is_fixed:
+        return jnp.where(is_scalar, means[:, 0], first_component(target, levels.histogram, means))
     return when(
         is_scalar | ~is_needed.any(),
         lambda: means[:, 0],

@@ -4,9 +4,9 @@ They are found by the same splitters, with the branch in place of the class, and
 of gain.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from itertools import combinations
 from typing import Self
 
@@ -17,13 +17,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.core.dataset import extent_of
 from jaxnb.kernels.gathers import take
 from jaxnb.kernels.scans import first_best, total
 from jaxnb.tree.batch import Batch
-from jaxnb.tree.criterion import Criterion, Score, Scorer, Statistics, Term, at_least, tolerance_for
+from jaxnb.tree.criterion import Criterion, Score, Statistics, Term, at_least, tolerance_for
 from jaxnb.tree.model import Splits
-from jaxnb.tree.splitters.search import BARRED, Levels, Search, Subset
+from jaxnb.tree.splitters.search import BARRED, Levels, SplitSearch, Subset
 from jaxnb.tree.splitters.subsets import bits_to_divide
 
 _MOST_BRANCHES = 8  # of a multiway split, that its surrogates lead to
@@ -40,17 +39,19 @@ class Agreement(Criterion):
     Attributes:
         branch_weight: Of the branches that are counted: all, or at most the heaviest few.
         count_of_branch: If some are left out, the count that each branch adds to.
-        n_counts: At least one more than the branches that are counted.
     """
 
     branch: Int[Array, " rows"]
     branch_weight: Float[Array, "slots counted"]
     count_of_branch: Int[Array, "slots branches"] | None
-    n_counts: int
 
     @property
     def n_statistics(self) -> int:
-        return self.n_counts
+        return self.n_counted + 1
+
+    @property
+    def magnitudes(self) -> float:
+        return 1.0
 
     @property
     def n_counted(self) -> int:
@@ -107,14 +108,13 @@ class Agreement(Criterion):
 
 
 def surrogate_search(
-    primary: Search,
+    primary: SplitSearch,
     is_nominal: Bool[Array, " slots"],
     branch: Int[Array, " rows"],
     branch_weight: Float[Array, "slots branches"],
     is_wanted: Bool[Array, " slots"],
     n_surrogates: ArrayLike,
-    least_counts: int = 0,
-) -> Search:
+) -> SplitSearch:
     """The search for the surrogates of the splits that sent each row down its `branch`."""
     n_slots, n_branches = branch_weight.shape
     answered = branch_weight.sum(1)
@@ -132,14 +132,13 @@ def surrogate_search(
         branch_weight = take(branch_weight, slot, counted)
         count_of_branch = jnp.full((n_slots, n_branches + 1), _MOST_BRANCHES, jnp.int32)
         count_of_branch = count_of_branch.at[slot, counted].set(np.arange(_MOST_BRANCHES))
-    n_counted = branch_weight.shape[1]
-    agreement = Agreement(branch, branch_weight, count_of_branch, max(n_counted + 1, least_counts))
-    return Search(
+    agreement = Agreement(branch, branch_weight, count_of_branch)
+    return SplitSearch(
         data=primary.data,
         batch=primary.batch.only(is_wanted),
         criterion=agreement,
         best_subset=Agreement.best_subset,
-        statistics=jnp.pad(branch_weight, ((0, 0), (0, agreement.n_counts - n_counted))),
+        statistics=jnp.pad(branch_weight, ((0, 0), (0, 1))),
         tolerance=tolerance,
         least=jnp.where(is_wanted, by_majority, jnp.inf),
         first_rank=1,
@@ -150,7 +149,7 @@ def surrogate_search(
 
 
 def with_true_branches(
-    primary: Search, splits: Splits, branch_weight: Float[Array, "slots branches"]
+    primary: SplitSearch, splits: Splits, branch_weight: Float[Array, "slots branches"]
 ) -> Splits:
     """Surrogates that lead to branches, where the search numbered only those that it counted."""
     if branch_weight.shape[1] <= _MOST_BRANCHES:
@@ -161,71 +160,9 @@ def with_true_branches(
 
 
 def _counted_branches(
-    primary: Search, branch_weight: Float[Array, "slots branches"]
+    primary: SplitSearch, branch_weight: Float[Array, "slots branches"]
 ) -> Int[Array, "slots counted"]:
     """The heaviest; or, if only padding makes them many, the first."""
-    has_few = extent_of(primary.data).n_levels.max() <= _MOST_BRANCHES
+    has_few = primary.data.extent.n_levels.max() <= _MOST_BRANCHES
     heaviest = lax.top_k(branch_weight, _MOST_BRANCHES)[1]
     return jnp.where(has_few, np.arange(_MOST_BRANCHES, dtype=np.int32), heaviest)
-
-
-def either(is_first: Bool[Array, ""], first: Search, second: Search) -> Search:
-    """One of two searches, so that a loop can run both with one copy of the splitters' code."""
-
-    def choose(of_first: ArrayLike, of_second: ArrayLike) -> Array:
-        return jnp.where(is_first, of_first, of_second)
-
-    def best_subset(_: Criterion, batch: Batch, levels: Levels) -> Subset:
-        ways = (partial(one.best_subset, one.criterion, batch) for one in (first, second))
-        return lax.cond(is_first, *ways, levels)
-
-    places = None
-    if second.places is not None:
-        places = choose(0 if first.places is None else first.places, second.places)
-    return replace(
-        first,
-        batch=replace(first.batch, size=choose(first.batch.size, second.batch.size)),
-        criterion=_Either(is_first, first.criterion, second.criterion),
-        best_subset=best_subset,
-        statistics=choose(first.statistics, second.statistics),
-        tolerance=choose(first.tolerance, second.tolerance),
-        least=choose(first.least, second.least),
-        first_rank=choose(first.first_rank, second.first_rank),
-        n_wanted=choose(first.n_wanted, second.n_wanted),
-        directions=None if first.directions is None else choose(first.directions, 0),
-        places=places,
-    )
-
-
-@dataclass(frozen=True)
-class _Either(Criterion):
-    """One of two criteria that have as many statistics and terms, and add up to their weight."""
-
-    is_first: Bool[Array, ""]
-    first: Criterion
-    second: Criterion
-
-    @property
-    def n_statistics(self) -> int:
-        return self.first.n_statistics
-
-    def terms(
-        self, slot: Int[Array, "..."], row: Int[Array, "..."], weight: Float[Array, "..."]
-    ) -> Sequence[Term]:
-        (first,) = self.first.terms(slot, row, weight)
-        (second,) = self.second.terms(slot, row, weight)
-        return [Term(jnp.where(self.is_first, first.which, second.which), weight)]
-
-    def score(self, yes: Statistics, present: Float[Array, "statistics ..."]) -> Score:
-        return self.with_score(lambda score: score(yes, present))
-
-    def with_score(self, function: Callable[[Scorer], Score]) -> Score:
-        ways = (partial(one.with_score, function) for one in (self.first, self.second))
-        return lax.cond(self.is_first, *ways)
-
-    def response(self, statistics: Statistics) -> Score:
-        return self.first.response(statistics)
-
-    def branches(self, yes: Statistics, present: Statistics) -> Int[Array, "*batch 2"]:
-        first = self.first.branches(yes, present)
-        return jnp.where(self.is_first, first, self.second.branches(yes, present))

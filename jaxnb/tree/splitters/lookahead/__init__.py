@@ -24,7 +24,7 @@ from jaxnb.tree.splitters.columns import CodedColumns
 from jaxnb.tree.splitters.lookahead.candidates import Candidates, Menu, Numbers
 from jaxnb.tree.splitters.lookahead.cost import FAR_DEPTHS, NEIGHBOURS, SHORTLIST, n_candidates_for
 from jaxnb.tree.splitters.lookahead.pairs import Prices, by_side_and_class, costs_of_pairs
-from jaxnb.tree.splitters.search import Search
+from jaxnb.tree.splitters.search import SplitSearch
 
 _IMPURITY_BESIDE_ERRORS = 0.5
 _PRICE_OF_A_LEAF = 0.25  # in typical rows
@@ -33,7 +33,7 @@ _CLOSER_AT_ONCE = 128
 
 
 def with_best_subtrees(
-    search: Search,
+    search: SplitSearch,
     coded: CodedColumns,
     max_depth: ArrayLike,
     depth: Int[Array, " slots"],
@@ -54,7 +54,7 @@ def with_best_subtrees(
     return chosen.holding(lax.fori_loop(0, has_rows.sum(), one_node, chosen.words))
 
 
-def _prices(search: Search, reaches_the_end: Array) -> Prices:
+def _prices(search: SplitSearch, reaches_the_end: Array) -> Prices:
     """Only real leaves make errors. Of nodes that will be split further, impurity tells more."""
     target = search.criterion
     assert isinstance(target, Target)
@@ -84,14 +84,14 @@ class _Node(NamedTuple):
         n_taken: How many each source has.
     """
 
-    search: Search
+    search: SplitSearch
     prices: Prices
     menu: Menu
     spread: Candidates
     n_taken: Int[Array, " sources"]
 
 
-def _best_split(search: Search, coded: CodedColumns, levels: Array, prices: Prices) -> _Best:
+def _best_split(search: SplitSearch, coded: CodedColumns, levels: Array, prices: Prices) -> _Best:
     data = search.data
     menu = Menu(search, coded)
     size = n_candidates_for(data.n_levels, coded.groups[0].width, search.asks_if_missing)
@@ -184,7 +184,7 @@ def _neighbours(choice: Int[Array, ""], gap: Int[Array, ""]) -> Int[Array, " sho
 
 
 def _best_of(
-    search: Search,
+    search: SplitSearch,
     so_far: _Best | None,
     candidates: Candidates,
     source: Numbers,

@@ -26,7 +26,7 @@ from jaxnb.tree.splitters.histograms import count
 from jaxnb.tree.splitters.search import (
     Found,
     Histogram,
-    Search,
+    SplitSearch,
     as_splits,
     bits_to_choose,
     scores_of,
@@ -77,7 +77,7 @@ class _Sources(NamedTuple):
 class Menu:
     """The sources of the one node of a search."""
 
-    def __init__(self, search: Search, coded: CodedColumns) -> None:
+    def __init__(self, search: SplitSearch, coded: CodedColumns) -> None:
         self._search = replace(search, asks_if_missing=False)
         self._has_on_missing = search.asks_if_missing
         self._kinds = []
@@ -162,7 +162,7 @@ def _found(
     return Found(jnp.zeros_like(bits)[None], bits[None], yes.T[:, None], present.T[:, None], **more)
 
 
-def _thresholds(search: Search, group: BinnedGroup, histogram: Histogram) -> _Sources:
+def _thresholds(search: SplitSearch, group: BinnedGroup, histogram: Histogram) -> _Sources:
     n_occupied = running_sum(search.criterion.has_rows(histogram).astype(jnp.int32))
     so_far = running_sum(histogram).swapaxes(1, 2)
     n_choices = jnp.maximum(n_occupied[-1] - 1, 0)
@@ -183,7 +183,7 @@ def _thresholds(search: Search, group: BinnedGroup, histogram: Histogram) -> _So
     return _Sources(group.column[0], n_choices, n_choices, found)
 
 
-def _subsets(search: Search, group: Group, histogram: Histogram) -> _Sources:
+def _subsets(search: SplitSearch, group: Group, histogram: Histogram) -> _Sources:
     """First the levels up to each one in the order of their classes, then each alone, then all."""
     target = search.criterion
     assert isinstance(target, Target)
@@ -222,7 +222,7 @@ def _subsets(search: Search, group: Group, histogram: Histogram) -> _Sources:
     return _Sources(group.column[0], n_simple + n_subsets, n_likely, found)
 
 
-def _on_missing(search: Search, group: Group, histogram: Histogram) -> _Sources:
+def _on_missing(search: SplitSearch, group: Group, histogram: Histogram) -> _Sources:
     everything = jnp.broadcast_to(search.statistics, histogram.shape[:0:-1])
     missing = everything - histogram.sum(0).T
     missing = jnp.where(missing > 2e-6 * everything, missing, 0)

@@ -15,8 +15,9 @@ from jaxnb.core.arithmetic import ratio
 from jaxnb.core.dataset import Dataset
 from jaxnb.kernels.gathers import DROP, IN_BOUNDS, take
 from jaxnb.kernels.precision import real
-from jaxnb.tree.batch import Batch, Chunk, child_starts, partition
+from jaxnb.tree.batch import Batch, Chunk
 from jaxnb.tree.criterion import at_least
+from jaxnb.tree.partition import child_starts, partition
 from jaxnb.tree.splitters.lookahead.candidates import Candidates
 
 
@@ -53,7 +54,9 @@ def by_side_and_class(
     nothing = (jnp.zeros(node.n_rows, jnp.int32), jnp.zeros(n_slots, jnp.int32))
     slots, sizes = node.stream(mark, nothing)
     starts = child_starts(node, sizes[None])
-    return replace(node, order=partition(node, slots, starts, 1), start=starts[0], size=sizes)
+    order = partition(node, slots, starts, 1)
+    weight = jnp.broadcast_to(node.weight, n_slots)
+    return replace(node, order=order, start=starts[0], size=sizes, weight=weight)
 
 
 class _Leaves(NamedTuple):
@@ -77,7 +80,7 @@ def costs_of_pairs(
     The rows are one side of `by_side_and_class`. Without `first`, `second` serves for both.
     """
     shape = (len((first or second).majority), len(second.majority))
-    chunk = grouped.strides.chunk
+    chunk = grouped.sizes.chunk
 
     def add_class(number: Array, leaves: _Leaves) -> _Leaves:
         start = take(grouped.start, slots[number])

@@ -1,9 +1,10 @@
-"""The host's Schedule gives what the core's does, shows progress, and can be stopped."""
+"""The host's driver gives what the core's does, shows progress, and can be stopped."""
 
 import io
 import signal
 import sys
 import threading
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,9 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxnb.core.schedule import TRACED, Loop, Progress
-from jaxnb.runtime import progress, running, threads
+from jaxnb.core.solver import Solver, solve
+from jaxnb.runtime import driver, progress, threads
+from jaxnb.runtime.driver import Progress
 from jaxnb.runtime.optimisation import Level
+from jaxnb.runtime.programs import Compiler
 
 
 class Count(NamedTuple):
@@ -21,38 +24,33 @@ class Count(NamedTuple):
     end: jax.Array
 
     @property
-    def progress(self):
-        work = self.so_far * running._WORK_BETWEEN_REPORTS / 4
-        return Progress(self.so_far >= self.end, work, self.so_far / self.end)
+    def is_done(self):
+        return self.so_far >= self.end
 
 
-COUNTING = Loop(
-    start=lambda end: Count(jnp.float32(0), jnp.float32(end)),
+COUNTING = Solver(
+    init=lambda end: Count(jnp.float32(0), jnp.float32(end)),
     step=lambda end, count: count._replace(so_far=count.so_far + 1),
     finish=lambda end, count: count.so_far,
 )
 
 
-def tenfold(number):
-    return 10 * (number + 1)
+def share_counted(end, count):
+    return Progress(count.so_far / end)
 
 
-def is_positive(numbers):
-    return numbers.sum() > 0
+def test_both_drivers_give_the_same():
+    assert driver.solved(COUNTING, 1000.0, Level.NONE, share_counted) == 1000
+    assert jax.vmap(partial(solve, COUNTING))(jnp.array([7.0, 1000])).tolist() == [7, 1000]
 
 
-def procedure(schedule):
-    def job(number):
-        return schedule.loop(COUNTING, schedule.call(tenfold, number))
-
-    one, many = schedule.both(lambda: job(6), lambda: schedule.map(job, 3))
-    return schedule.when(schedule.call(is_positive, many), lambda: job(0), one), many
-
-
-def test_both_schedules_give_the_same():
-    expected = (10, [10, 20, 30])
-    np.testing.assert_equal(running.run(procedure, Level.NONE), expected)
-    np.testing.assert_equal(jax.device_get(jax.jit(lambda: procedure(TRACED))()), expected)
+def test_progress_rises_to_the_end():
+    shown = []
+    compiler = Compiler.at(Level.NONE)
+    two = driver.Driver(compiler, compiler, share_counted, lambda done, _: shown.append(done), 2)
+    assert [two.solve(COUNTING, end) for end in (300.0, 5.0)] == [300, 5]
+    assert shown == sorted(shown)
+    assert {0, 50, 100} < set(shown)
 
 
 class Terminal(io.StringIO):
@@ -77,7 +75,7 @@ def test_a_long_fit_shows_progress_to_someone_who_is_watching(stream, wanted, sh
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "_SECONDS_BEFORE_SHOWING", 0)
     monkeypatch.setattr(sys, "stderr", stream())
-    running.run(procedure, Level.NONE, wanted)
+    driver.solved(COUNTING, 10.0, Level.NONE, share_counted, wanted)
     assert ("Fitting" in sys.stderr.getvalue()) == shows
 
 
@@ -110,22 +108,19 @@ def test_ctrl_c_ends_a_wait_that_the_system_would_resume(monkeypatch):
 
 @pytest.mark.usefixtures("heeding_ctrl_c")
 def test_ctrl_c_ends_the_wait_and_the_loops(monkeypatch):
-    report = running._Running._report
+    report = driver.Driver._report
     workers = set()
     once = threading.Lock()
 
-    def press_ctrl_c(schedule, *arguments):
+    def press_ctrl_c(self, *arguments):
         workers.add(threading.current_thread())
         if once.acquire(blocking=False):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        report(schedule, *arguments)
+        report(self, *arguments)
 
-    def endless(schedule):
-        return schedule.map(lambda _: schedule.loop(COUNTING, np.inf), 4)
-
-    monkeypatch.setattr(running._Running, "_report", press_ctrl_c)
-    with pytest.raises(KeyboardInterrupt):
-        running.run(endless, Level.NONE)
+    monkeypatch.setattr(driver.Driver, "_report", press_ctrl_c)
+    with pytest.raises(KeyboardInterrupt), driver.driving(Level.NONE) as endless:
+        threads.in_threads(lambda _: endless.solve(COUNTING, np.inf), range(4))
     for worker in workers - {threading.main_thread()}:
         worker.join(60)
         assert not worker.is_alive()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxnb import mlp
-from jaxnb.mlp.network import Dropout, feed
+from jaxnb.mlp.descent import _dropout
 
 
 @pytest.mark.parametrize("bits", [32, 64])
@@ -85,12 +85,10 @@ def test_an_activation_of_ones_own_and_the_signals_of_each_layer(loss):
 def test_backprop_through_dropout_equals_autodiff():
     params = mlp.init(jax.random.key(1), (3, 400, 2))
     x, t = np.float32([[0.5, -1, 2], [1, 0, 1]]), np.eye(2, dtype=np.float32)
-
-    def fed(params, rate=0.25):
-        return feed(params, x, "tanh", "cross-entropy", dropout=Dropout(rate, jax.random.key(2)))
-
-    expected = jax.grad(lambda params: fed(params).loss(t, 1.0))(params)
-    chex.assert_trees_all_close(fed(params).gradient(t, 1.0), expected, atol=1e-6)
-    factors = np.asarray(fed(params).layers[0].output / fed(params, 0.0).layers[0].output)
+    factors = _dropout(0.25, jax.random.key(2), 0, (2, 400))
+    arguments = (x, t, "tanh", "cross-entropy", 1.0, [factors])
+    expected = jax.grad(mlp.loss)(params, *arguments)
+    chex.assert_trees_all_close(mlp.backprop(params, *arguments), expected, atol=1e-6)
+    assert mlp.loss(params, *arguments) != mlp.loss(params, *arguments[:-1])
     assert np.unique(factors.round(3)).tolist() == pytest.approx([0, 4 / 3], abs=1e-3)
     assert factors.mean() == pytest.approx(1, abs=0.07)

@@ -1,4 +1,4 @@
-"""The network, its loss and backpropagation.
+"""The layers of a perceptron, its loss and backpropagation.
 
 Each function takes one pattern. It also takes a matrix with a pattern in each row, and J is then
 their weighted sum: that is one matrix product, where a `vmap` would first make every pattern's own
@@ -13,16 +13,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Float, Int, Real, Shaped
+from jaxtyping import Float, Real, Shaped
 
 from jaxnb.core.conventions import formula
 from jaxnb.core.options.checks import check_choice, check_integer
-from jaxnb.kernels.gathers import take
+from jaxnb.core.pytree import exportable
 
 
+@exportable
 class Layer(NamedTuple):
     """One layer of units, each of which computes net = w · x + b.
 
@@ -45,6 +45,7 @@ Params = tuple[Layer, ...]
 
 Units = Float[Array, "*patterns units"]
 Activation = str | Callable[[Units], Units]
+Dropout = Sequence[Float[Array, "..."]]
 
 
 class _Named(NamedTuple):
@@ -60,7 +61,6 @@ ACTIVATIONS = {
     "sigmoid": _Named(jax.nn.sigmoid, lambda y: y * (1 - y)),
 }
 LOSSES = ("cross-entropy", "squared")
-_SILENT = -1e30  # a net that softmax turns into 0; unlike −∞, it can be multiplied by a target of 0
 
 
 def init(key: Array, sizes: Sequence[int]) -> Params:
@@ -82,37 +82,16 @@ def init(key: Array, sizes: Sequence[int]) -> Params:
     for size in sizes:
         check_integer("each of sizes", size, 1)
 
-    def draw_layer(key: Array, fan_in: int, n_units: int) -> Layer:
-        drawn = jax.random.uniform(key, (fan_in + 1, n_units), minval=-1, maxval=1)
-        scaled = drawn / math.sqrt(fan_in)
-        return Layer(weights=scaled[:-1], bias=scaled[-1])
-
-    keys = jax.random.split(key, len(sizes) - 1)
-    return tuple(draw_layer(key, *shape) for key, shape in zip(keys, pairwise(sizes), strict=True))
-
-
-def init_padded(key: Array, sizes: Sequence[Int[ArrayLike, ""]], room: Sequence[int]) -> Params:
-    """`init(key, sizes)` for sizes that are data, padded with zeros to the sizes in `room`.
-
-    Element i of a draw depends only on the key and on i, so a longer draw starts with a shorter.
-    """
-    shapes = list(pairwise(room))
-    most = max((fan_in + 1) * n_units for fan_in, n_units in shapes)
-    draw = partial(jax.random.uniform, shape=(most,), minval=-1, maxval=1)
+    # One draw for all layers, since each further shape of draw takes half a second to compile.
+    shapes = [(fan_in + 1, n_units) for fan_in, n_units in pairwise(sizes)]
+    draw = partial(jax.random.uniform, shape=(max(map(math.prod, shapes)),), minval=-1, maxval=1)
     draws = jax.vmap(draw)(jax.random.split(key, len(shapes)))
 
-    def pick_layer(number: int, fan_in: ArrayLike, n_units: ArrayLike) -> Layer:
-        source = jnp.arange(shapes[number][0])[:, None]
-        unit = jnp.arange(shapes[number][1])
+    def layer_of(drawn: Float[Array, " most"], shape: tuple[int, int]) -> Layer:
+        scaled = drawn[: math.prod(shape)].reshape(shape) / math.sqrt(shape[0] - 1)
+        return Layer(weights=scaled[:-1], bias=scaled[-1])
 
-        def from_source(source: ArrayLike) -> Float[Array, "... units"]:
-            drawn = take(draws[number], source * n_units + unit)
-            return jnp.where(unit < n_units, drawn / jnp.sqrt(fan_in), 0)
-
-        weights = jnp.where(source < fan_in, from_source(source), 0)
-        return Layer(weights, bias=from_source(fan_in))
-
-    return tuple(pick_layer(number, *shape) for number, shape in enumerate(pairwise(sizes)))
+    return tuple(map(layer_of, draws, shapes))
 
 
 @formula
@@ -138,7 +117,7 @@ def forward(
         >>> mlp.forward(params, [[1.0, 3.0], [1.0, -3.0]]).tolist()
         [[7.0], [0.0]]
     """
-    return feed(params, x, activation, loss).z
+    return responses(params, x, activation, loss)[-1].output
 
 
 @formula
@@ -149,6 +128,7 @@ def loss(
     activation: Activation = "relu",
     loss: str = "squared",
     weight: Shaped[ArrayLike, "#*patterns"] = 1.0,
+    dropout: Dropout | None = None,
 ) -> Float[Array, ""]:
     """J(w) = ½ Σ (t_k − z_k)², or the cross-entropy −Σ t_k ln z_k.
 
@@ -159,6 +139,7 @@ def loss(
         activation: f: "relu", "tanh", "sigmoid", or a function that acts on each unit alone.
         loss: "squared" or "cross-entropy".
         weight: The weight of each pattern, or one for all.
+        dropout: For each hidden layer, a factor on each unit's output; 0 silences the unit.
 
     Returns:
         The weighted sum of the patterns' J.
@@ -170,7 +151,10 @@ def loss(
         >>> float(mlp.loss(params, np.array([1.0, 3.0]), np.array([5.0])))
         2.0
     """
-    return feed(params, x, activation, loss).loss(t, weight)
+    net, z, _ = responses(params, x, activation, loss, dropout)[-1]
+    t = jnp.asarray(t)
+    terms = (t - z) ** 2 / 2 if loss == "squared" else -t * jax.nn.log_softmax(net)
+    return (terms * jnp.expand_dims(weight, -1)).sum()
 
 
 @formula
@@ -181,6 +165,7 @@ def backprop(
     activation: Activation = "relu",
     loss: str = "squared",
     weight: Shaped[ArrayLike, "#*patterns"] = 1.0,
+    dropout: Dropout | None = None,
 ) -> Params:
     """∂J/∂w, which is −δ_j y_i for the weight from unit i to unit j.
 
@@ -194,6 +179,7 @@ def backprop(
         activation: f: "relu", "tanh", "sigmoid", or a function that acts on each unit alone.
         loss: "squared" or "cross-entropy".
         weight: The weight of each pattern, or one for all.
+        dropout: For each hidden layer, a factor on each unit's output; 0 silences the unit.
 
     Returns:
         The gradient of `loss`, in the shape of `params`.
@@ -206,7 +192,17 @@ def backprop(
         >>> gradient.weights.tolist(), gradient.bias.tolist()
         ([[2.0], [6.0]], [2.0])
     """
-    return feed(params, x, activation, loss).gradient(t, weight)
+    *hidden_layers, outputs = responses(params, x, activation, loss, dropout)
+    gradient = []
+
+    # δ_k = (t_k − z_k) f′(net_k)
+    delta = (jnp.asarray(t) - outputs.output) * outputs.slope * jnp.expand_dims(weight, -1)
+    for hidden, following in zip(hidden_layers[::-1], params[:0:-1], strict=True):
+        gradient.append(_layer_gradient(hidden.output, delta))
+        # δ_j = f′(net_j) Σ_k w_kj δ_k
+        delta = hidden.slope * jnp.inner(delta, following.weights, precision=_precision())
+    gradient.append(_layer_gradient(jnp.asarray(x), delta))
+    return tuple(gradient[::-1])
 
 
 class Signals(NamedTuple):
@@ -256,26 +252,22 @@ def signals(
         >>> [float(term[0]) for term in (*hidden, *output)]
         [2.0, 2.0, -3.0, 6.0, 6.0, -1.0]
     """
-    fed = feed(params, x, activation, loss)
-    deltas = fed.sensitivities(t, 1.0)
+
+    def sensitivities(x: Array, t: Array) -> tuple[Units, ...]:
+        """A bias is a weight whose input is 1, so its gradient is −δ."""
+        return tuple(-layer.bias for layer in backprop(params, x, t, activation, loss))
+
+    layers = responses(params, x, activation, loss)
+    patterns = layers[-1].net.shape[:-1]
+    for _ in patterns:
+        sensitivities = jax.vmap(sensitivities)
+    deltas = sensitivities(jnp.asarray(x), jnp.broadcast_to(jnp.asarray(t), layers[-1].net.shape))
     return tuple(
-        Signals(layer.net, layer.output, delta)
-        for layer, delta in zip(fed.layers, deltas, strict=True)
+        Signals(layer.net, layer.output, delta) for layer, delta in zip(layers, deltas, strict=True)
     )
 
 
-class Dropout(NamedTuple):
-    """Each hidden unit is silenced with the chance `rate`, and the others make up for it."""
-
-    rate: ArrayLike
-    key: Array
-
-    def factors(self, layer: int, like: Units) -> Units:
-        draws = jax.random.uniform(jax.random.fold_in(self.key, layer), like.shape, like.dtype)
-        return jnp.where(draws < self.rate, 0, 1 / (1 - self.rate)).astype(like.dtype)
-
-
-class _Response(NamedTuple):
+class Response(NamedTuple):
     """Of one layer. `slope` is ∂output/∂net; under cross-entropy, the last layer's cancels."""
 
     net: Units
@@ -283,60 +275,18 @@ class _Response(NamedTuple):
     slope: Units | float
 
 
-class ForwardPass(NamedTuple):
-    """What the units did with some patterns: all that J and ∂J/∂w need, besides the targets."""
-
-    params: Params
-    is_squared: bool
-    x: Real[Array, "*patterns inputs"]
-    layers: list[_Response]
-
-    @property
-    def net(self) -> Float[Array, "*patterns outputs"]:
-        return self.layers[-1].net
-
-    @property
-    def z(self) -> Float[Array, "*patterns outputs"]:
-        return self.layers[-1].output
-
-    def loss(
-        self, t: Real[ArrayLike, "*patterns outputs"], weight: Shaped[ArrayLike, "#*patterns"]
-    ) -> Float[Array, ""]:
-        t = jnp.asarray(t)
-        terms = (t - self.z) ** 2 / 2 if self.is_squared else -jax.nn.log_softmax(self.net) * t
-        return (terms * jnp.expand_dims(weight, -1)).sum()
-
-    def sensitivities(
-        self, t: Real[ArrayLike, "*patterns outputs"], weight: Shaped[ArrayLike, "#*patterns"]
-    ) -> list[Float[Array, "..."]]:
-        """δ of each layer, times the pattern's weight."""
-        *hidden_layers, last = self.layers
-        deltas = [(jnp.asarray(t) - self.z) * last.slope * jnp.expand_dims(weight, -1)]
-        for hidden, following in zip(hidden_layers[::-1], self.params[:0:-1], strict=True):
-            handed_back = jnp.inner(deltas[-1], following.weights, precision=_precision())
-            deltas.append(hidden.slope * handed_back)
-        return deltas[::-1]
-
-    def gradient(
-        self, t: Real[ArrayLike, "*patterns outputs"], weight: Shaped[ArrayLike, "#*patterns"]
-    ) -> Params:
-        inputs = [self.x, *(layer.output for layer in self.layers[:-1])]
-        return tuple(map(_layer_gradient, inputs, self.sensitivities(t, weight)))
-
-
-def feed(
+def responses(
     params: Params,
     x: Real[ArrayLike, "*patterns inputs"],
     activation: Activation,
     loss: str,
-    n_outputs: Int[ArrayLike, ""] | None = None,
     dropout: Dropout | None = None,
-) -> ForwardPass:
-    """Output units beyond the first `n_outputs` are padding: they emit 0, and learn nothing."""
+) -> list[Response]:
+    """The forward pass: what each layer makes of the patterns."""
     check_choice("loss", loss, LOSSES)
     if not callable(activation):
         check_choice("activation", activation, ACTIVATIONS)
-    x = y = jnp.asarray(x)
+    y = jnp.asarray(x)
     n_inputs = len(params[0].weights)
     if y.shape[-1:] != (n_inputs,):
         raise ValueError(f"the network has {n_inputs} inputs, but x has shape {y.shape}")
@@ -348,41 +298,28 @@ def feed(
     for number, layer in enumerate(params[:-1]):
         net, y, slope = _response(activation, net_of(layer, y))
         if dropout is not None:
-            factors = dropout.factors(number, y)
-            y *= factors
-            slope *= factors
-        layers.append(_Response(net, y, slope))
+            y *= dropout[number]
+            slope *= dropout[number]
+        layers.append(Response(net, y, slope))
 
     net = net_of(params[-1], y)
     if loss == "squared":
-        last = _response(activation, net)
-        last = last._replace(output=up_to(n_outputs, last.output, 0))
-    else:
-        net = up_to(n_outputs, net, _SILENT)
-        last = _Response(net, jax.nn.softmax(net), 1.0)
-    return ForwardPass(params, loss == "squared", x, [*layers, last])
+        return [*layers, _response(activation, net)]
+    # As the exponential of what the loss needs, the softmax is computed once for both.
+    return [*layers, Response(net, jnp.exp(jax.nn.log_softmax(net)), 1.0)]
 
 
-def _response(activation: Activation, net: Units) -> _Response:
+def _response(activation: Activation, net: Units) -> Response:
     if isinstance(activation, str):
         y = ACTIVATIONS[activation].f(net)
-        return _Response(net, y, ACTIVATIONS[activation].slope(y))
+        return Response(net, y, ACTIVATIONS[activation].slope(y))
     # Only f′ comes from autodiff.
     y, slope = jax.jvp(activation, (net,), (jnp.ones_like(net),))
     if jnp.shape(y) != net.shape:
         raise ValueError(
             f"an activation must act on each unit alone, but it made {jnp.shape(y)} of {net.shape}"
         )
-    return _Response(net, y, slope)
-
-
-def up_to(
-    n_units: Int[ArrayLike, ""] | None, values: Float[Array, "*patterns units"], padding: float
-) -> Float[Array, "*patterns units"]:
-    """The values of the first `n_units`, and `padding` for the rest. None stands for all."""
-    if n_units is None:
-        return values
-    return jnp.where(np.arange(values.shape[-1]) < n_units, values, padding)
+    return Response(net, y, slope)
 
 
 def _layer_gradient(
@@ -390,7 +327,7 @@ def _layer_gradient(
 ) -> Layer:
     if y.ndim == 1:
         return Layer(weights=jnp.outer(y, -delta), bias=-delta)
-    return Layer(weights=jnp.matmul(y.T, -delta, precision=_precision()), bias=-delta.sum(0))
+    return Layer(weights=-jnp.matmul(y.T, delta, precision=_precision()), bias=-delta.sum(0))
 
 
 def _precision() -> str:

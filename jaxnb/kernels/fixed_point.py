@@ -1,0 +1,94 @@
+"""Sums that do not depend on the order of their terms.
+
+A GPU scatters floats in an order that changes from run to run, and each order rounds differently.
+Integers add exactly. So each term is rounded to a fixed grid, and written as two integer *digits*.
+The grid follows a `bound` on the sum of the terms' sizes. With a million terms, it is 2⁻⁴⁰ of that.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int
+
+from jaxnb.kernels.gathers import DROP, side_by_side
+from jaxnb.kernels.platform import by_platform
+from jaxnb.kernels.precision import word
+
+_SPARE_BITS = 4  # the sign, the bound's own mantissa, and a margin for its rounding errors
+_LEAST_BOUND = 2.0**-80
+_TERMS_OF_A_COPY = 4  # for each sum
+_MOST_COPIES = 256
+
+
+def to_digits(
+    terms: Float[Array, "..."], bound: Float[Array, "..."], n_terms: int
+) -> Int[Array, "... 2"]:
+    """No sum may have more than `n_terms`. They are rounded up, so that no weight vanishes."""
+    scaled = terms / _unit(bound)
+    high = jnp.round(scaled)
+    low = jnp.ceil((scaled - high) * _base(n_terms))
+    return side_by_side([high, low]).astype(word())
+
+
+def from_digits(
+    sums: Int[Array, "... 2"], bound: Float[Array, "..."], n_terms: int
+) -> Float[Array, "..."]:
+    high, low = jnp.unstack(sums.astype(bound.dtype), axis=-1)
+    return (high + low / _base(n_terms)) * _unit(bound)
+
+
+def no_sums(size: int, n_terms: int) -> Int[Array, "copies size 2"]:
+    """Additions to one place wait for each other, so few sums are kept in several copies."""
+    n_copies = min(max(n_terms // (_TERMS_OF_A_COPY * size), 1), _MOST_COPIES)
+    return jnp.zeros((n_copies, size, 2), word())
+
+
+def add_at(
+    sums: Int[Array, "copies size 2"],
+    index: Int[Array, " terms *rest"],
+    digits: Int[Array, "... 2"],
+) -> Int[Array, "copies size 2"]:
+    """An index out of range adds nowhere. Nor does a digit of 0, as whole numbers have."""
+    n_copies, size, _ = sums.shape
+    copy = lax.broadcasted_iota(jnp.int32, index.shape, 0) % n_copies
+    place = 2 * (copy * size + index)[..., None] + np.arange(2, dtype=np.int32)
+    is_added = ((index >= 0) & (index < size))[..., None] & (digits != 0)
+    return sums.ravel().at[jnp.where(is_added, place, -1)].add(digits, **DROP).reshape(sums.shape)
+
+
+def reproducible_sum(terms: Float[Array, " terms *rest"]) -> Float[Array, "*rest"]:
+    """The sum over the first axis. A CPU adds in one order anyway."""
+
+    def on_a_grid(terms: Float[Array, " terms *rest"]) -> Float[Array, "*rest"]:
+        bound = _bound_of(terms)
+        digits = to_digits(terms, bound, len(terms))
+        return from_digits(digits.sum(0, digits.dtype), bound, len(terms))
+
+    return by_platform(terms, cpu=lambda terms: terms.sum(0), accelerator=on_a_grid)
+
+
+def sums_at(
+    index: Int[Array, " terms"], terms: Float[Array, " terms"], size: int
+) -> Float[Array, " size"]:
+    """The sum of the terms that have each index."""
+    bound = _bound_of(terms)
+    sums = add_at(no_sums(size, len(terms)), index, to_digits(terms, bound, len(terms)))
+    return from_digits(sums.sum(0, sums.dtype), bound, len(terms))
+
+
+def _bound_of(terms: Float[Array, " terms *rest"]) -> Float[Array, "*rest"]:
+    """Weights often add up to a power of two, at which a rounding error would pick the grid."""
+    return 1.3 * jnp.abs(terms).sum(0)
+
+
+def _unit(bound: Float[Array, "..."]) -> Float[Array, "..."]:
+    """What a high digit of 1 stands for. It is a power of two, so whole numbers stay exact."""
+    mantissa_bits = jnp.finfo(bound.dtype).nmant
+    bits = lax.bitcast_convert_type(jnp.maximum(bound, _LEAST_BOUND), word())
+    power_of_two = lax.bitcast_convert_type(bits >> mantissa_bits << mantissa_bits, bound.dtype)
+    return power_of_two * 2.0 ** (_SPARE_BITS - jnp.iinfo(word()).bits)
+
+
+def _base(n_terms: int) -> float:
+    """How many low digits make a high one: as many as can be added without overflow."""
+    return 2.0 ** (jnp.iinfo(word()).bits - 1 - n_terms.bit_length())

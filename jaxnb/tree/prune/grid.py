@@ -1,0 +1,70 @@
+"""The penalties and shrinkages that the folds choose among."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Float
+
+from jaxnb.core.dataset import DOMINANCE, Dataset, weight_by_class
+from jaxnb.kernels.fixed_point import reproducible_sum
+from jaxnb.kernels.precision import real
+
+Penalties = Float[Array, " penalties"]
+
+SHRINKAGES = np.float32(2) ** np.arange(-1, 9, dtype=np.float32)
+AS_GROWN = -1.0  # a penalty that pays for leaves, and so prunes none
+_N_PENALTIES = 48
+_FEW_ERRORS = 4
+
+
+def around_plain_mdl() -> Float[np.ndarray, " penalties"]:
+    """0, and four to an octave on either side of 1."""
+    octaves = (np.arange(_N_PENALTIES - 1) - _N_PENALTIES // 2) / 4
+    return np.append(0, 2**octaves).astype(np.float32)
+
+
+def up_to_the_root(
+    data: Dataset,
+    losses: Float[Array, "classes classes"] | None,
+    n_folds: ArrayLike,
+    floor: float,
+) -> Penalties:
+    """Evenly in log, from the floor or else from 0, to what leaves only the root."""
+    if losses is None:
+        losses = 1 - jnp.eye(data.n_classes, dtype=real())
+    counts = data.summed(reproducible_sum(weight_by_class(data)))
+    n_rows = _typical_rows(data, counts.sum())
+    least_loss = jnp.where(losses > 0, losses, jnp.inf).min()
+    one_error = jnp.where(losses.any(), least_loss, 1) / n_rows
+    least = floor or one_error / 4
+    at_root = (counts[:, None] * losses).sum(0).min() / counts.sum()
+
+    steps = np.linspace(0, 1, _N_PENALTIES if floor else _N_PENALTIES - 1, dtype=np.float32)
+    errors = least / one_error * jnp.maximum(at_root / least, 2) ** steps
+    penalties = _alike_in_folds(errors, n_folds) * one_error
+    return penalties if floor else jnp.pad(penalties, (1, 0))
+
+
+def _typical_rows(data: Dataset, total: Float[Array, ""]) -> Float[Array, ""]:
+    """How many there are; or, if some are dominant, how many of the others their weight makes."""
+    n_rows = data.summed((data.weight > 0).sum()).astype(real())
+    is_heavy = data.weight > total / n_rows
+    n_heavy = data.summed(is_heavy.sum())
+    of_others = data.summed(jnp.where(is_heavy, 0, data.weight).sum())
+    n_dominant = data.summed((data.weight > DOMINANCE * of_others).sum())
+    are_dominant = (n_dominant == n_heavy) & (n_heavy > 0) & (of_others > 0)
+    return jnp.where(are_dominant, total * (n_rows - n_heavy) / of_others, n_rows)
+
+
+def _alike_in_folds(errors: Penalties, n_folds: ArrayLike) -> Penalties:
+    """Penalties, as errors per leaf, moved down from just above a small whole number.
+
+    Very many splits save exactly one error, or two. Such a penalty prunes them all from the final
+    tree, but from no fold's, which has fewer rows. So it would be chosen for an accuracy that it
+    does not have.
+    """
+    whole = jnp.floor(errors * (1 + 1e-6))
+    misleads = (whole <= _FEW_ERRORS) & (errors * (1 - 1 / n_folds) < whole)
+    previous = jnp.pad(errors[:-1], (1, 0), constant_values=jnp.inf)
+    return jnp.where(misleads & (0.99 * whole > previous), 0.99 * whole, errors)
