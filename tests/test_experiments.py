@@ -1,5 +1,6 @@
 """Every experiment runs at a small size, and shows what it is there to show."""
 
+import importlib
 import re
 import runpy
 import subprocess
@@ -83,7 +84,6 @@ def test_our_trees_come_close_to_the_published_cart(output_of):
 @pytest.mark.parametrize(
     ("command", "row"),
     [
-        ("accelerator.py --scale 0.01 network-batch", "`network-batch` | CPU"),
         ("benchmark.py --scale 0.01 network-batch", "`network-batch`"),
         ("accuracy.py --model naive-bayes ../jaxnb/data/votes.csv", "`naive-bayes`"),
         ("starting.py estimator", "`estimator`"),
@@ -95,3 +95,32 @@ def test_measurements_run(command, row):
         [sys.executable, *command.split()], cwd=FOLDER, encoding="utf-8"
     )
     assert f"| {row} |" in output
+
+
+@pytest.fixture
+def experiments(monkeypatch):
+    monkeypatch.syspath_prepend(FOLDER)
+
+
+@pytest.mark.parametrize("case", ["tiny-trees", "boosting"])
+def test_a_batch_is_timed_and_checked(case, experiments):
+    run = importlib.import_module("accelerator").ours(case, 0.002)
+    assert run.repeats and run.accuracy > 0.6
+
+
+def test_launches_and_waits_are_counted_through_loops(experiments):
+    hlo = """
+%kernels (x: f32[]) -> f32[] {
+  %a = f32[] fusion(%x), calls=%fused
+  %b = f32[] bitcast(%a)
+  ROOT %c = f32[] copy(%b)
+}
+%test (x: f32[]) -> pred[] {
+  ROOT %d = pred[] fusion(%x), calls=%fused
+}
+ENTRY %main (x: f32[]) -> f32[] {
+  %e = f32[] while(%x), condition=%test, body=%kernels, config={"known_trip_count":{"n":"10"}}
+  ROOT %f = f32[] while(%e), condition=%test, body=%kernels
+}"""
+    counts = importlib.import_module("launches").demands(hlo, n_turns=4)
+    assert counts == {"launches": 10 * 2 + 4 * 3, "waits": 4}

@@ -76,12 +76,17 @@ def asking_depths(program):
             is_constant = getattr(bound, "name", "") == "stablehlo.constant"
             return is_constant and isinstance(counter, ir.Block)
 
+        def is_settled(branch):
+            """As the choice of a platform is lowered: one way, or a constant that picks one."""
+            picker = getattr(branch.operands[0].owner, "name", "")
+            return len(branch.regions) == 1 or picker == "stablehlo.constant"
+
         def walk(operation, depth):
             name = operation.operation.name
             if name == "func.call":
                 yield from walk(functions[operation.attributes["callee"].value], depth)
             is_loop = name == "stablehlo.while" and not is_counted(operation)
-            is_branch = name == "stablehlo.case" and len(operation.regions) > 1
+            is_branch = name == "stablehlo.case" and not is_settled(operation)
             if is_loop or is_branch:
                 yield name.removeprefix("stablehlo."), depth
             for block in (block for region in operation.regions for block in region.blocks):

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from types import ModuleType
-from typing import ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +31,7 @@ from jaxnb.mlp.descent import optimizer_for
 from jaxnb.mlp.inputs import Inputs, Seen
 from jaxnb.mlp.model import CURVES
 from jaxnb.mlp.task import perceptron_task
-from jaxnb.mlp.training import Problem, Run
+from jaxnb.mlp.training import Problem
 from jaxnb.models.base import Incremental
 from jaxnb.models.far_values import warn_of_far_values
 from jaxnb.models.folds import Folds
@@ -235,8 +235,8 @@ def _work_of_a_pattern(config: mlp.Config, n_rows: int, n_inputs: int, n_classes
     return n_weights / _PRODUCTS_AT_ONCE + max(n_weights, _LEAST_WORK_OF_AN_UPDATE) / batch_size
 
 
-def _share_of_epochs(problem: Problem, run: Run) -> Progress:
-    """Of the most that there can be; and the loss of the last."""
+def _share_of_epochs(problem: Problem, run: Any) -> Progress:
+    """Of the most that there can be; and the last loss, of one Run or the best of a batch."""
     loss = jnp.nanmin(run.record.loss_curve[..., run.epoch - 1])
     return Progress(run.epoch / most_epochs(problem.config), loss)
 

@@ -153,8 +153,11 @@ class Training:
         return any(self.devices.from_each_host(bool((self.host.weight != 1).any())))
 
     def size_class(self, classes: Iterable[SizeClass]) -> SizeClass | None:
-        """The first that holds the table and its validation rows. A sharded table has none."""
-        if self.devices.mesh is not None:
+        """The first that holds the table and its validation rows.
+
+        A sharded table has none. Nor has one on an accelerator, whose loops cannot skip padding.
+        """
+        if self.devices.mesh is not None or Setting.of_this_thread().uses_accelerator_forms:
             return None
         needed = SizeClass.of(self.host)
         if self.validation is not None:

@@ -15,7 +15,7 @@ VARIANCE_FLOOR = 1e-6  # of the column's own variance
 
 def means_and_variances(
     moments: Annotated[Moments, "classes columns"], prior_rows: float
-) -> tuple[Float[Array, "classes+1 columns"], Float[Array, "classes+1 columns"]]:
+) -> tuple[Float[Array, "classes_and_all columns"], Float[Array, "classes_and_all columns"]]:
     """Of each class, and last of all rows.
 
     A class's variance is estimated as if it had `prior_rows` more rows, which vary as rows do

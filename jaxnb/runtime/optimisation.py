@@ -11,12 +11,12 @@ _WORK_WORTH_EVERYTHING = 2**30
 _PARTS = 8  # of a program's machine code, which are optimised side by side
 _THREADING = "cpu-parallel-task-assigner"
 # They take a quarter of an unoptimised program's compile time, and find little to do.
+# "reshape-mover" must stay on: without it, JAX 0.10 gets a weighted sum over a vmap wrong.
 _LOOP_PASSES = (
     "simplify-while-loops",
     "simplify-conditional",
     "while-loop-invariant-code-motion",
     "while-loop-constant-sinking",
-    "reshape-mover",
 )
 
 

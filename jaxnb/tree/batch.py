@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Integer
 
 from jaxnb.core.pytree import pytree, static
 from jaxnb.kernels.fixed_point import add_at, from_digits, no_sums, to_digits
@@ -195,7 +195,7 @@ def exact_histograms(
     batch: Batch,
     criterion: Criterion,
     weight: Float[Array, " rows"],
-    bins_of: Callable[[Array, Array], list[Int[Array, "chunk columns"]]],
+    bins_of: Callable[[Array, Array], list[Integer[Array, "chunk columns"]]],
     shapes: list[tuple[int, int]],
 ) -> list[Float[Array, "bins statistics slots columns"]]:
     """The statistics of each node's rows in each bin, whatever the order in which they are added.
@@ -213,7 +213,7 @@ def exact_histograms(
         slot = chunk.slot[:, None]
         digits = to_digits(amount, take(bounds, slot, which), batch.n_rows)
 
-        def add_to_group(sums: Array, bins: Int[Array, "chunk columns"]) -> Array:
+        def add_to_group(sums: Array, bins: Integer[Array, "chunk columns"]) -> Array:
             n_columns = bins.shape[1]
             index = (bins[:, None], which[..., None], slot[..., None], jnp.arange(n_columns))
             cell = flat_index((0, n_statistics, n_slots, n_columns), *index)

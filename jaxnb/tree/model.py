@@ -25,7 +25,9 @@ class Splits(NamedTuple):
     Attributes:
         column: −1 where there is no split.
         nominal: Whether it goes by the column's levels.
-        threshold: Midway between `lower` and `upper`, the training values next to it.
+        threshold: Midway between `lower` and `upper`.
+        lower: The greatest training value of the node that answers yes.
+        upper: The least that answers no.
         yes_levels: A bit for each level that answers yes. None if no column is nominal.
         seen_levels: A bit for each level that can answer at all; or None, likewise.
         branches: The branch taken on a yes, and the one taken on a no.
@@ -64,6 +66,7 @@ class Nodes:
     Attributes:
         counts: The training weight of each class.
         parent: The root is its own parent.
+        depth: 0 at the root.
         first_child: Branch b leads to node `first_child + b`.
         n_children: 0 at a leaf, and at any node that is not in use.
         majority: The branch of a row that can answer none of the node's splits.

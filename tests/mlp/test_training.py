@@ -178,7 +178,7 @@ def test_a_schedule_is_followed_update_by_update():
 
 @pytest.mark.parametrize("batch_size", [120, 16])
 def test_an_absent_row_has_the_gradient_of_a_nearly_absent_one(batch_size):
-    """Smaller batches are dealt anew once the rows are present, so there it holds only roughly."""
+    """Smaller batches are dealt anew once the rows are present, so only the direction holds."""
     data = tables.dataset(0, missing=0)
     sizes = {"batch_size": batch_size, "max_epochs": 20, "learning_rate": batch_size / 1200}
     config = mlp.Config((4,), "tanh", optimizer="sgd", weight_decay=0.0, **sizes)
@@ -190,5 +190,6 @@ def test_an_absent_row_has_the_gradient_of_a_nearly_absent_one(batch_size):
     weights = [np.where(np.arange(120) < 40, value, 1).astype(np.float32) for value in (0, 1e-6)]
     (value, at_zero), (_, beside) = map(jax.jit(jax.value_and_grad(loss)), weights)
     assert value == pytest.approx(float(loss(weights[0])), rel=1e-5)
-    error = np.linalg.norm(at_zero[:40] - beside[:40]) / np.linalg.norm(beside[:40])
-    assert error < (1e-3 if batch_size == 120 else 0.3)
+    assert np.corrcoef(at_zero[:40], beside[:40])[0, 1] > 0.95
+    if batch_size == 120:
+        assert np.linalg.norm(at_zero[:40] - beside[:40]) < 1e-3 * np.linalg.norm(beside[:40])

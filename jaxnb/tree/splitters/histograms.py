@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt
 
 from jaxnb.core.dataset import Dataset
 from jaxnb.kernels.gathers import DROP, on_one_thread, take
@@ -35,7 +35,7 @@ def count(
     n_slots = len(batch.size)
     n_columns = [(group.column if drawn is None else drawn).shape[1] for group in coded.groups]
 
-    def codes_of(slot: Array, row: Array) -> list[Int[Array, "chunk _"]]:
+    def codes_of(slot: Array, row: Array) -> list[UInt[Array, "chunk _"]]:
         def gathered(row: Array) -> Array:
             if drawn is None:
                 return on_one_thread(take(coded.codes, row), row)

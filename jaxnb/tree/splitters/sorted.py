@@ -154,7 +154,7 @@ def _present_statistics(
         return statistics + apart(sums, batch.n_rows)
 
     def bins_of(_: Array, row: Array) -> list[Array]:
-        return [jnp.isnan(take(columns.values, first_row + row))]
+        return [jnp.isnan(take(columns.values, first_row + row)).astype(jnp.int32)]
 
     if batch.sizes.sums_exactly:
         one_bin = [(1, columns.values.shape[1])]
