@@ -22,7 +22,7 @@ def boost(data: Dataset, n_rounds: int) -> tree.Model:
 
     def one_round(logits: Float[Array, " rows"], _: None) -> tuple[Array, tree.Model]:
         gradient, curvature = jax.vmap(jax.value_and_grad(slope))(logits, data.y)
-        rows = Dataset.from_arrays(data.x, data.y, curvature, n_classes=2)
+        rows = Dataset.from_arrays(data.x, weight=curvature)
         model = tree.fit_values(config, rows, -(gradient / curvature)[:, None])
         return logits + RATE * tree.predict_values(model, data.x)[:, 0], model
 

@@ -135,7 +135,7 @@ def search(
 
 
 def current_mesh() -> Mesh:
-    """That of `jax.set_mesh`, which may be empty."""
+    """The mesh of `jax.set_mesh`, which may be empty."""
     with jax.core.eval_context():  # JAX refuses to tell while it traces
         return jax.sharding.get_mesh()
 
@@ -148,7 +148,7 @@ def mesh_of(mesh: Mesh | None = None, n_devices: int | None = None) -> Mesh:
 
 
 def _run_on(mesh: Mesh, function: Callable[..., T], *arguments: Any) -> T:
-    """JAX lets a `shard_map` have no other mesh than the current one, so that makes way."""
+    """Call a function with this mesh as the current one, which `shard_map` demands."""
     callers = current_mesh()
     if callers.empty:
         return function(*_copied(arguments, mesh))
@@ -158,7 +158,7 @@ def _run_on(mesh: Mesh, function: Callable[..., T], *arguments: Any) -> T:
 
 
 def _copied(arrays: T, mesh: Mesh) -> T:
-    """With whatever lies on another mesh copied to all the devices of this one."""
+    """The arguments, with any that lie on another mesh copied to all devices of this one."""
 
     def copied(array: Any) -> Any:
         own = jax.typeof(array).sharding.mesh if isinstance(array, jax.Array) else None

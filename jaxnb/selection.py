@@ -260,7 +260,7 @@ def scores_on_folds(
     masks: Masks,
     key: Array | None,
 ) -> Scores:
-    """[grid, folds]"""
+    """The Scores of every candidate on every fold, as [grid, folds]."""
 
     def swept(masks: Masks) -> Scores:
         return _swept(family, scoring, config, candidates["penalty"], data, masks, key)

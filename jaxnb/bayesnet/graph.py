@@ -107,7 +107,7 @@ class Graph:
         return {*self.parents[variable], *children, *co_parents} - {variable}
 
     def ancestors(self, variables: Iterable[int]) -> list[int]:
-        """All that a question about these variables depends on: every other table sums to 1.
+        """All that a query about these variables depends on: every other table sums to 1.
 
         Args:
             variables: Their numbers.

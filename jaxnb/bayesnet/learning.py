@@ -33,7 +33,7 @@ _LEAST_LOG = -100  # in the prior, so that a zero in the first tables cannot swa
 
 
 class Distributions(NamedTuple):
-    """A variable has one for each combination of its parents' states.
+    """The tables' conditional distributions: one for each combination of parents' states.
 
     Attributes:
         number: Of the one that each cell of the tables belongs to.

@@ -53,7 +53,7 @@ def with_roots(network: Network, tables: Mapping[int, Any]) -> Network:
 
 
 def subnetwork(network: Network, variables: Iterable[int]) -> tuple[Network, list[int]]:
-    """The part of a network that a question needs: some variables, and their ancestors.
+    """The part of a network that a query needs: some variables, and their ancestors.
 
     Args:
         network: The graph and its tables.

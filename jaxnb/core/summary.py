@@ -9,7 +9,7 @@ import jax
 _MOST_LINES = 25
 _WIDTH = 100
 _INDENT = " " * 4
-_ROOM_FOR_A_REMAINDER = len(", … 1,000 more),")
+_WIDTH_OF_A_REMAINDER = len(", … 1,000 more),")
 
 
 def summary(record: object) -> str:
@@ -41,7 +41,7 @@ def _line(start: str, value: object) -> str:
     line = f"{start}{_name(value)}("
     left = len(parts)
     for text in _texts(parts):
-        if len(line + text) + _ROOM_FOR_A_REMAINDER > _WIDTH:
+        if len(line + text) + _WIDTH_OF_A_REMAINDER > _WIDTH:
             break
         line += f"{text}, "
         left -= 1

@@ -64,7 +64,7 @@ def workbook_sheets(
 def _damage_named(source: str) -> Iterator[None]:
     try:
         yield
-    except (xlsx.Refusal, KeyboardInterrupt, SystemExit, MemoryError):
+    except (xlsx.TooLarge, KeyboardInterrupt, SystemExit, MemoryError):
         raise
     except BaseException as error:  # a panic in calamine is no Exception, and has no public class
         cause = "a part is missing" if isinstance(error, LookupError) else error

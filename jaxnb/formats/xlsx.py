@@ -37,13 +37,13 @@ def uncalculated_cells(file: IO[bytes], name: str, source: str) -> list[Place]:
         if "xl/workbook.xml" not in archive.namelist():
             return []
         if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
-            raise Refusal(f"{source} unpacks to over 4 GiB, the limit for a spreadsheet")
+            raise TooLarge(f"{source} unpacks to over 4 GiB, the limit for a spreadsheet")
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
         with archive.open(_member_of(archive, book, name)) as sheet:
             found = _survey(sheet)
     area = found.n_rows * found.n_columns
     if area > max(_CELLS_ALWAYS_ALLOWED, _MOST_CELLS_TO_A_VALUE * found.n_cells):
-        raise Refusal(
+        raise TooLarge(
             f"{source}, sheet {name!r} reaches to row {found.n_rows:,} and column "
             f"{found.n_columns:,}, but has only {found.n_cells:,} values; delete the stray cells"
         )
@@ -61,7 +61,7 @@ def _placeholders(found: _Survey) -> list[Place]:
     return [place for place in found.zeros if place[1] in suspect]
 
 
-class Refusal(ValueError):
+class TooLarge(ValueError):
     """Of a sheet that is whole, but too large."""
 
 

@@ -8,6 +8,7 @@ The grid follows a `bound` on the sum of the terms' sizes. With a million terms,
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 from jaxtyping import Float, Int
 
 from jaxnb.kernels.gathers import DROP, side_by_side
@@ -24,7 +25,7 @@ def to_digits(
     terms: Float[Array, "..."], bound: Float[Array, "..."], n_terms: int
 ) -> Int[Array, "... 2"]:
     """No sum may have more than `n_terms`. They are rounded up, so that no weight vanishes."""
-    scaled = terms / _unit(bound)
+    scaled = terms * _power_of_two(-_exponent_of_grid(bound), bound.dtype)
     high = jnp.round(scaled)
     low = jnp.ceil((scaled - high) * _base(n_terms))
     return side_by_side([high, low]).astype(word())
@@ -34,26 +35,27 @@ def from_digits(
     sums: Int[Array, "... 2"], bound: Float[Array, "..."], n_terms: int
 ) -> Float[Array, "..."]:
     high, low = jnp.unstack(sums.astype(bound.dtype), axis=-1)
-    return (high + low / _base(n_terms)) * _unit(bound)
+    return (high + low / _base(n_terms)) * _power_of_two(_exponent_of_grid(bound), bound.dtype)
 
 
-def no_sums(size: int, n_terms: int) -> Int[Array, "copies size 2"]:
+def no_sums(size: int, n_terms: int) -> Int[Array, "size copies 2"]:
     """Additions to one place wait for each other, so few sums are kept in several copies."""
     n_copies = min(max(n_terms // (_TERMS_OF_A_COPY * size), 1), _MOST_COPIES)
-    return jnp.zeros((n_copies, size, 2), word())
+    return jnp.zeros((size, n_copies, 2), word())
 
 
 def add_at(
-    sums: Int[Array, "copies size 2"],
+    sums: Int[Array, "size copies 2"],
     index: Int[Array, " terms *rest"],
     digits: Int[Array, "... 2"],
-) -> Int[Array, "copies size 2"]:
-    """An index out of range adds nowhere. Nor does a digit of 0, as whole numbers have."""
-    n_copies, size, _ = sums.shape
+) -> Int[Array, "size copies 2"]:
+    """An index past the end adds nowhere. Nor does a digit of 0, as whole numbers have."""
+    n_copies = sums.shape[1]
     copy = lax.broadcasted_iota(jnp.int32, index.shape, 0) % n_copies
-    place = 2 * (copy * size + index)[..., None] + np.arange(2, dtype=np.int32)
-    is_added = ((index >= 0) & (index < size))[..., None] & (digits != 0)
-    return sums.ravel().at[jnp.where(is_added, place, -1)].add(digits, **DROP).reshape(sums.shape)
+    place = 2 * (index * n_copies + copy)[..., None] + np.arange(2, dtype=np.int32)
+    return (
+        sums.ravel().at[jnp.where(digits != 0, place, -1)].add(digits, **DROP).reshape(sums.shape)
+    )
 
 
 def reproducible_sum(terms: Float[Array, " terms *rest"]) -> Float[Array, "*rest"]:
@@ -73,7 +75,7 @@ def sums_at(
     """The sum of the terms that have each index."""
     bound = _bound_of(terms)
     sums = add_at(no_sums(size, len(terms)), index, to_digits(terms, bound, len(terms)))
-    return from_digits(sums.sum(0, sums.dtype), bound, len(terms))
+    return from_digits(sums.sum(1, sums.dtype), bound, len(terms))
 
 
 def _bound_of(terms: Float[Array, " terms *rest"]) -> Float[Array, "*rest"]:
@@ -81,12 +83,16 @@ def _bound_of(terms: Float[Array, " terms *rest"]) -> Float[Array, "*rest"]:
     return 1.3 * jnp.abs(terms).sum(0)
 
 
-def _unit(bound: Float[Array, "..."]) -> Float[Array, "..."]:
-    """What a high digit of 1 stands for. It is a power of two, so whole numbers stay exact."""
-    mantissa_bits = jnp.finfo(bound.dtype).nmant
+def _exponent_of_grid(bound: Float[Array, "..."]) -> Int[Array, "..."]:
+    """A high digit of 1 stands for 2 to this power, so whole numbers stay exact."""
+    kind = jnp.finfo(bound.dtype)
     bits = lax.bitcast_convert_type(jnp.maximum(bound, _LEAST_BOUND), word())
-    power_of_two = lax.bitcast_convert_type(bits >> mantissa_bits << mantissa_bits, bound.dtype)
-    return power_of_two * 2.0 ** (_SPARE_BITS - jnp.iinfo(word()).bits)
+    return (bits >> kind.nmant) - (kind.maxexp - 1) + _SPARE_BITS - kind.bits
+
+
+def _power_of_two(exponent: Int[Array, "..."], dtype: DTypeLike) -> Float[Array, "..."]:
+    kind = jnp.finfo(dtype)
+    return lax.bitcast_convert_type((exponent + kind.maxexp - 1) << kind.nmant, dtype)
 
 
 def _base(n_terms: int) -> float:

@@ -99,8 +99,8 @@ def on_one_thread(
 
     def in_place(gathered: Array, index: Array) -> Array:
         zero = (index.ravel()[0] < 0).astype(jnp.uint32)  # which XLA cannot know
-        room = jnp.zeros((len(gathered) + 1, *gathered.shape[1:]), gathered.dtype)
-        return lax.dynamic_update_slice_in_dim(room, gathered, zero, 0)[:-1]
+        longer = jnp.zeros((len(gathered) + 1, *gathered.shape[1:]), gathered.dtype)
+        return lax.dynamic_update_slice_in_dim(longer, gathered, zero, 0)[:-1]
 
     return by_platform(gathered, index, cpu=in_place, accelerator=lambda gathered, _: gathered)
 

@@ -29,13 +29,14 @@ from jaxnb.mlp.inputs import Inputs
 from jaxnb.mlp.layers import Params
 
 _PATTERNS_DRAWN_AT_ONCE = 256
+_UPDATES_UNROLLED = 4  # on an accelerator, they then share the kernels that only count
 _DROPOUT_STREAM = 2**31 - 1  # beyond the number of any step
 
 Order = Any  # how an epoch will take the rows; each protocol has its own arrays
 
 
 class Totals(NamedTuple):
-    """Of the training rows that are present.
+    """The number and the weight of the training rows that are present.
 
     Attributes:
         n_present: On this device.
@@ -86,7 +87,11 @@ class Epoch(ABC):
         step: Callable[[Int[Array, ""], Learner], Learner],
         learner: Learner,
     ) -> Learner:
-        """An accelerator would wait for the host at each step of a loop whose length is data."""
+        """Call `step` from `start` to `end`.
+
+        An accelerator would wait for the host at each turn of a loop whose length is data. So there
+        it makes `most` turns, and undoes the spare ones.
+        """
         step = jax.jit(step)  # traced once for both forms
 
         def unless_spare(turn: Int[Array, ""], learner: Learner) -> Learner:
@@ -96,11 +101,9 @@ class Epoch(ABC):
             stepped = step(jnp.minimum(number, last) if self.is_differentiable else number, learner)
             return jax.tree.map(partial(jnp.where, number < end), stepped, learner)
 
-        def of_fixed_length(learner: Learner) -> Learner:
-            return lax.fori_loop(0, most, unless_spare, learner)
-
         if self.is_differentiable:
-            return of_fixed_length(learner)
+            return lax.fori_loop(0, most, unless_spare, learner)
+        of_fixed_length = partial(lax.fori_loop, 0, most, unless_spare, unroll=_UPDATES_UNROLLED)
         until_the_end = partial(lax.fori_loop, jnp.int32(start), jnp.int32(end), step)
         return by_platform(learner, cpu=until_the_end, accelerator=of_fixed_length)
 

@@ -53,7 +53,7 @@ class Problem:
         return stops_early(self.config, self.data.n_rows, self.validation is not None)
 
 
-class Record(NamedTuple):
+class History(NamedTuple):
     """How the epochs so far went. The names are those of the Model.
 
     Attributes:
@@ -84,7 +84,7 @@ class Run(NamedTuple):
     """
 
     learner: Learner
-    record: Record
+    record: History
     epoch: Int[Array, ""]
     order: Order
     n_steps: Int[Array, ""]
@@ -169,7 +169,7 @@ def new_run(
         learner = learner._replace(optimizer_state=fresh_state)
 
     blank_curve = jnp.full(most_epochs(config), jnp.nan, real())
-    record = Record(
+    record = History(
         params=learner.params,
         loss_curve=blank_curve,
         validation_curve=blank_curve,
@@ -221,7 +221,7 @@ def _after_epoch(problem: Problem, run: Run) -> Run:
         (before.params, before.best_epoch, before.least_loss),
     )
     is_out_of_patience = n_epochs - best_epoch >= min(config.patience, config.max_epochs)
-    record = Record(
+    record = History(
         params=params,
         loss_curve=before.loss_curve.at[run.epoch].set(loss, **IN_BOUNDS),
         validation_curve=before.validation_curve.at[run.epoch].set(validation_loss, **IN_BOUNDS),

@@ -15,7 +15,7 @@ from jaxnb.bayesnet.classifiers.fitting import graph_for, graph_model, refuse_tr
 from jaxnb.bayesnet.classifiers.model import as_network
 from jaxnb.bayesnet.classifiers.states import Discretised, discretised
 from jaxnb.bayesnet.classifiers.task import PENALTIES
-from jaxnb.bayesnet.structure.moves import Limits
+from jaxnb.bayesnet.structure.moves import Constraints
 from jaxnb.core.binning.layout import binned
 from jaxnb.core.host import as_jax
 from jaxnb.core.scoring.folds import HELD_OUT, TRAINED_ON
@@ -142,7 +142,7 @@ def _fitted(
     x = np.column_stack([rows.x.T, training.host.y]).astype(np.int32)
     n_states = (*rows.states.n_states.tolist(), len(rows.prior))
 
-    def climbed(limits: Limits) -> list[list[int]]:
+    def climbed(limits: Constraints) -> list[list[int]]:
         penalty = float(penalty_for(config))
         return network_search.searched_edges(
             x, weight, n_states, penalty, limits, "hill-climb", training.progress

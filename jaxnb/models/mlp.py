@@ -38,7 +38,7 @@ from jaxnb.models.folds import Folds
 from jaxnb.models.matching import check_single, check_table
 from jaxnb.models.options import CV, SCORING, Values, is_tuned, tunable
 from jaxnb.models.thresholds import without_thresholds
-from jaxnb.models.training import Plan, Training
+from jaxnb.models.training import Compilation, Training
 from jaxnb.models.tuning import Tuning
 from jaxnb.runtime.blocks import Blocks, large_blocks
 from jaxnb.runtime.driver import Progress
@@ -211,7 +211,7 @@ def _trained(
     if config.early_stopping:
         n_epochs = min(n_epochs, 3 * config.patience)
     is_long = n_epochs * training.rows * of_a_pattern >= _WORK_FULLY_OPTIMISED
-    plan = Plan(
+    plan = Compilation(
         level_for(data.x.size), None, Level.FULL if is_long else Level.SOME, _share_of_epochs
     )
     most_patterns = None  # across devices nothing is interrupted, so an epoch stays whole

@@ -21,7 +21,7 @@ from jaxnb.models.long_counts import updated_exactly
 from jaxnb.models.matching import check_single, check_table, refuse
 from jaxnb.models.naive_bayes import FittedNaiveBayes, checked_log_odds
 from jaxnb.models.options import Values, is_tuned
-from jaxnb.models.training import Plan, Training
+from jaxnb.models.training import Compilation, Training
 from jaxnb.models.tuning import Tuning
 from jaxnb.naive_bayes.multinomial import Multinomial
 from jaxnb.naive_bayes.task import bayes_task
@@ -34,7 +34,7 @@ from jaxnb.table.counts import CountColumns, CountSchema, is_sparse
 from jaxnb.table.inputs import as_table
 from jaxnb.table.schema import Schema
 
-_PLAN = Plan(Level.ONE_THREAD)
+_PLAN = Compilation(Level.ONE_THREAD)
 _OF_EACH_COLUMN = ("counts", "log_ratio", "mutual_information", "gain", "inclusion")
 _ROWS_AT_ONCE = 2**16
 _MOST_CONTRIBUTIONS = 2**27

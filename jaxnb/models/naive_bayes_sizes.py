@@ -15,7 +15,7 @@ from jaxnb.core.dataset import Dataset
 from jaxnb.core.host import ABSENT, as_jax
 from jaxnb.core.scoring.scores import Tuned
 from jaxnb.models.folds import Folds
-from jaxnb.models.training import Plan, Training
+from jaxnb.models.training import Compilation, Training
 from jaxnb.naive_bayes import forward, minimise
 from jaxnb.naive_bayes.statistics import Statistics
 from jaxnb.naive_bayes.task import bayes_task
@@ -50,7 +50,7 @@ def run(
     if size is None:
         level = level_for(_PASSES * data.x.size * data.n_classes)
         of_steps = Level.ONE_THREAD if level == Level.NONE else level
-        plan = Plan(level, None, of_steps, _share_selected)
+        plan = Compilation(level, None, of_steps, _share_selected)
         return training.run(bayes_task, config, plan, folds, None, None, **static)
 
     def prepare_to_predict(result: Any) -> None:
@@ -60,7 +60,7 @@ def run(
         blocks = blocks_for(model, 1)
         prepare_blocks(naive_bayes.predict_proba, for_scoring(model, blocks.columns), blocks)
 
-    plan = Plan(SIZE_CLASSES[size], size)
+    plan = Compilation(SIZE_CLASSES[size], size)
     result = training.run(bayes_task, config, plan, folds, prepare_to_predict, None, **static)
     if folds is None:
         return _unpadded(result, data)

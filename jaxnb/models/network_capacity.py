@@ -15,7 +15,7 @@ from jaxnb.bayesnet.structure.spanning import Pairing, Variables
 from jaxnb.core.host import as_jax
 from jaxnb.core.scoring.scores import Curve
 from jaxnb.models.folds import Folds
-from jaxnb.models.training import Plan, Training
+from jaxnb.models.training import Compilation, Training
 from jaxnb.runtime.driver import Progress
 from jaxnb.runtime.optimisation import level_for
 from jaxnb.runtime.padding import power_of_two
@@ -28,7 +28,7 @@ def fit(
     training: Training, config: bayesnet.Config, folds: Folds | None, is_choosing: bool
 ) -> tuple[bayesnet.Model, Curve | None]:
     data = training.host
-    plan = Plan(level_for(data.x.size * len(data.n_levels)), gauge=share_paired)
+    plan = Compilation(level_for(data.x.size * len(data.n_levels)), gauge=share_paired)
     how: dict[str, Hashable] = {"scoring": training.scoring, "is_choosing": is_choosing}
 
     def with_capacity(capacity: int | None) -> tuple[bayesnet.Model, Curve | None, Any]:

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int32
 from numpy.typing import ArrayLike
 
 from jaxnb.bayesnet.graph import parents_from
-from jaxnb.bayesnet.structure.edges import Rows, check_variables
+from jaxnb.bayesnet.structure.edges import Observations, check_variables
 from jaxnb.bayesnet.structure.learners import LARGEST_TABLE
 from jaxnb.bayesnet.structure.local_search import (
     METHODS,
@@ -20,7 +20,7 @@ from jaxnb.bayesnet.structure.local_search import (
     StructureSearch,
     resampled,
 )
-from jaxnb.bayesnet.structure.moves import Limits
+from jaxnb.bayesnet.structure.moves import Constraints
 from jaxnb.bayesnet.structure.spanning import PAIR_GAINS, Variables, spanning_tree
 from jaxnb.core.dataset import Dataset, Extent
 from jaxnb.core.host import ABSENT, as_jax
@@ -57,10 +57,10 @@ class Wanted(NamedTuple):
     forbidden: Pairs
     max_parents: int | None
 
-    def limits(self, named: NamedNetwork) -> Limits:
+    def limits(self, named: NamedNetwork) -> Constraints:
         must = [named.numbers(pair) for pair in check_pairs("required", self.required)]
         must_not = [named.numbers(pair) for pair in check_pairs("forbidden", self.forbidden)]
-        limits = Limits.checked(len(named.names), must, must_not, self.max_parents)
+        limits = Constraints.checked(len(named.names), must, must_not, self.max_parents)
         replace(named, parents=parents_from(must, len(named.names)))  # names a cycle
         return limits
 
@@ -120,7 +120,7 @@ def searched_edges(
     weight: _Weights,
     n_states: tuple[int, ...],
     penalty: float,
-    limits: Limits,
+    limits: Constraints,
     method: str,
     progress: bool | None = None,
 ) -> list[list[int]]:
@@ -141,7 +141,7 @@ def _search_for(
     weight: _Weights,
     n_states: tuple[int, ...],
     penalty: float,
-    limits: Limits,
+    limits: Constraints,
     method: str,
 ) -> StructureSearch:
     x, weight = _without_repeats(x, weight)
@@ -149,10 +149,10 @@ def _search_for(
     if len(n_states) <= _VARIABLES_OF_A_SEARCH and n_rows <= _ROWS_OF_A_SEARCH:
         x, weight = padded_table(x, weight, _VARIABLES_OF_A_SEARCH)
     size = x.shape[1]
-    rows = Rows(*on_device((x.T, weight, pad(np.array(n_states, np.int32), size, 1))))
+    rows = Observations(*on_device((x.T, weight, pad(np.array(n_states, np.int32), size, 1))))
     required = as_jax(pad_to(np.asarray(limits.required), (size, size)))
     forbidden = as_jax(pad_to(np.asarray(limits.forbidden), (size, size)))
-    limits = Limits(required, forbidden, limits.max_parents)
+    limits = Constraints(required, forbidden, limits.max_parents)
     return StructureSearch(
         rows, penalty, limits, METHODS[method], len(n_states), n_rows, LARGEST_TABLE
     )

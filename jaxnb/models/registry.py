@@ -19,7 +19,7 @@ class Variant(NamedTuple):
     options: dict[str, object]
 
 
-class Family(NamedTuple):
+class Registration(NamedTuple):
     """Where the parts of a family are.
 
     Attributes:
@@ -42,7 +42,7 @@ class Family(NamedTuple):
 FAMILIES = {
     family.name: family
     for family in (
-        Family(
+        Registration(
             name="tree",
             title="Tree",
             package="jaxnb.tree",
@@ -50,7 +50,7 @@ FAMILIES = {
             estimator="jaxnb.estimators.tree:TreeClassifier",
             variants=(Variant("shrunk-tree", "Shrunk tree", {"scoring": "log-loss"}),),
         ),
-        Family(
+        Registration(
             name="naive-bayes",
             title="Naive Bayes",
             package="jaxnb.naive_bayes",
@@ -60,14 +60,14 @@ FAMILIES = {
                 Variant("naive-bayes-weights", "Weighted naive Bayes", {"selection": "weights"}),
             ),
         ),
-        Family(
+        Registration(
             name="mlp",
             title="MLP",
             package="jaxnb.mlp",
             classifier="jaxnb.models.mlp:FittedMLP",
             estimator="jaxnb.estimators.mlp:MLPClassifier",
         ),
-        Family(
+        Registration(
             name="bayes-net",
             title="Bayes net",
             package="jaxnb.bayesnet",
@@ -79,7 +79,7 @@ FAMILIES = {
 }
 
 
-class Entry(NamedTuple):
+class Contender(NamedTuple):
     """A model in a comparison."""
 
     name: str
@@ -88,10 +88,10 @@ class Entry(NamedTuple):
     options: dict[str, object]
 
 
-def entries() -> dict[str, Entry]:
+def entries() -> dict[str, Contender]:
     """Each family at its defaults, followed by its variants."""
     return {
-        one.name: Entry(one.name, one.title, family.name, one.options)
+        one.name: Contender(one.name, one.title, family.name, one.options)
         for family in FAMILIES.values()
         for one in (Variant(family.name, family.title, {}), *family.variants)
     }

@@ -57,7 +57,7 @@ class Validation(NamedTuple):
 NO_VALIDATION = Validation()
 
 
-class Plan(NamedTuple):
+class Compilation(NamedTuple):
     """How a fit is compiled.
 
     Attributes:
@@ -186,7 +186,7 @@ class Training:
         self,
         make_task: Callable[..., Task],
         config: Options,
-        plan: Plan,
+        plan: Compilation,
         folds: Folds | None = None,
         meanwhile: Callable[[Any], object] | None = None,
         traced: dict[str, object] | None = None,

@@ -18,7 +18,7 @@ from jaxnb.core.host import ABSENT, as_jax
 from jaxnb.core.scoring.metrics import ACCURACY
 from jaxnb.core.scoring.scores import Tuned
 from jaxnb.models.folds import Folds
-from jaxnb.models.training import Plan, Training
+from jaxnb.models.training import Compilation, Training
 from jaxnb.runtime.blocks import Blocks, large_blocks, prepare_blocks
 from jaxnb.runtime.driver import Progress
 from jaxnb.runtime.optimisation import Level, level_for
@@ -85,7 +85,7 @@ def run(training: Training, config: tree.Config, folds: Folds | None, choices: C
 
     # Beside growing, the other stages are little work, unless they score every shrinkage.
     level = Level.NONE if training.scoring == ACCURACY else SIZE_CLASSES[size]
-    plan = Plan(level, size, SIZE_CLASSES[size], _share_settled)
+    plan = Compilation(level, size, SIZE_CLASSES[size], _share_settled)
     padded = _for_size_class(config, size, data)
     return _run(training, padded, plan, folds, choices, prepare_to_predict)
 
@@ -120,11 +120,13 @@ def _run_unpadded(
     needed = capacity_for(config, training.rows, data.n_levels)
     n_trees = 1 if folds is None else 1 + folds.n_used
     work = _PASSES * data.x.size * data.n_classes * n_trees
-    plan = Plan(Level.FULL, gauge=_share_settled)
+    plan = Compilation(Level.FULL, gauge=_share_settled)
     if config.search == "lookahead":
-        plan = Plan(level_for(work / _STEPS_OVER_THE_REST), None, Level.SOME, _share_settled)
+        plan = Compilation(level_for(work / _STEPS_OVER_THE_REST), None, Level.SOME, _share_settled)
     elif data.x.size < _CELLS_FULLY_OPTIMISED:
-        plan = Plan(level_for(work / _STEPS_OVER_THE_REST), None, level_for(work), _share_settled)
+        plan = Compilation(
+            level_for(work / _STEPS_OVER_THE_REST), None, level_for(work), _share_settled
+        )
     while capacity < needed:
         result = _run(training, replace(config, max_nodes=capacity), plan, folds, choices)
         if not (result.model if isinstance(result, Tuned) else result).overflowed:
@@ -136,7 +138,7 @@ def _run_unpadded(
 def _run(
     training: Training,
     config: tree.Config,
-    plan: Plan,
+    plan: Compilation,
     folds: Folds | None,
     choices: Choices,
     meanwhile: Callable[[Any], object] | None = None,

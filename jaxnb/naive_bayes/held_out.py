@@ -26,7 +26,7 @@ from jaxnb.kernels.platform import on_accelerator
 from jaxnb.kernels.precision import real
 from jaxnb.naive_bayes.description import ranking
 from jaxnb.naive_bayes.model import Factors, select
-from jaxnb.naive_bayes.scoring import Columns, column_term, included_term
+from jaxnb.naive_bayes.scoring import ByColumn, column_term, included_term
 
 _SCORES_AT_ONCE = 2**13
 _LEAST_CHUNK = 16
@@ -37,7 +37,7 @@ _COLUMNS_COMPARED = 2**9  # with every penalty, which makes a smaller program th
 class HeldOut(NamedTuple):
     """Some of a fold's held-out rows, padded with rows of weight 0."""
 
-    columns: Columns
+    columns: ByColumn
     y: Int[Array, " rows"]
     weight: Float[Array, " rows"]
 
@@ -54,7 +54,7 @@ def _gathered(
     has_gaussians = rows.values.shape[1] > 0
     values = take(rows.values, row) if has_gaussians else jnp.zeros((len(row), 0), real())
     weight = jnp.where(is_listed, take(data.weight, row), 0)
-    return HeldOut(Columns(take(rows.cells, row).T, values.T), take(data.y, row), weight)
+    return HeldOut(ByColumn(take(rows.cells, row).T, values.T), take(data.y, row), weight)
 
 
 def scores_by_penalty(

@@ -49,7 +49,7 @@ class Descent(NamedTuple):
 
 
 def from_zero(size: int, dtype: jnp.dtype) -> Descent:
-    """Its first step only evaluates the function, so that a loop needs one copy of that."""
+    """The first state, at 0. The first step only evaluates the function there."""
     zero = jnp.zeros(size, dtype)
     nothing = jnp.zeros((_MEMORY, size), dtype)
     unknown = Point(zero, jnp.array(jnp.nan, dtype), zero, zero + 1)
@@ -80,7 +80,7 @@ def step(evaluate: Callable[[Vector], Point], state: Descent) -> Descent:
 def _direction(
     point: Point, moves: Float[Array, "memory numbers"], turns: Float[Array, "memory numbers"]
 ) -> Vector:
-    """A number that is about to reach 0 goes by its own curvature (Bertsekas, 1982)."""
+    """The L-BFGS direction; for a number about to reach 0, a Newton step (Bertsekas, 1982)."""
     alone = -point.gradient / point.curvature
     is_free = point.place + alone > 0
     moves = jnp.where(is_free[None], moves, 0)

@@ -28,7 +28,7 @@ AnyModel = Model | Multinomial
 AnyRows = Real[ArrayLike, "rows columns"] | Sparse
 
 
-class Columns(NamedTuple):
+class ByColumn(NamedTuple):
     """A Layout's `Rows` transposed, so that a column's values lie side by side."""
 
     cells: UInt[Array, "columns rows"]
@@ -175,7 +175,7 @@ def log_odds(model: AnyModel) -> tuple[Float[Array, ""], Float[Array, " columns"
 
 
 def column_term(
-    model: Factors, column: Int[Array, ""], columns: Columns
+    model: Factors, column: Int[Array, ""], columns: ByColumn
 ) -> Float[Array, "classes rows"]:
     """ln P(x | y) − ln P(x) of one column, as if it were included for certain."""
     cell = at(columns.cells, column).astype(jnp.int32)
@@ -186,7 +186,7 @@ def column_term(
 
 
 def included_term(
-    model: Factors, column: Int[Array, ""], columns: Columns
+    model: Factors, column: Int[Array, ""], columns: ByColumn
 ) -> Float[Array, "classes rows"]:
     """With w the inclusion: w times the term, or if averaged ln(w P(x | y) / P(x) + 1 − w)."""
     term = column_term(model, column, columns)
@@ -198,7 +198,7 @@ def included_term(
 
 
 def _gaussian_term(
-    model: Factors, column: Int[Array, ""], columns: Columns
+    model: Factors, column: Int[Array, ""], columns: ByColumn
 ) -> Float[Array, "classes rows"]:
     """0 for a missing value, and for a column that is not Gaussian."""
     assert model.mean is not None and model.variance is not None
@@ -225,6 +225,6 @@ def _gaussian_term(
 def _terms(model: Model, x: Float[Array, "rows columns"]) -> Float[Array, "columns classes rows"]:
     """The `included_term` of each column."""
     rows = model.layout.rows(x)
-    columns = Columns(rows.cells.mT, rows.values.mT)
+    columns = ByColumn(rows.cells.mT, rows.values.mT)
     of_column = partial(included_term, Factors.of(model), columns=columns)
     return jax.vmap(of_column)(jnp.arange(x.shape[1], dtype=jnp.int32))

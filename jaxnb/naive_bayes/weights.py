@@ -24,14 +24,17 @@ from jaxnb.naive_bayes import minimise
 from jaxnb.naive_bayes.config import Config, rows_of_variance_prior
 from jaxnb.naive_bayes.gaussian import VARIANCE_FLOOR
 from jaxnb.naive_bayes.model import Factors, Model
-from jaxnb.naive_bayes.scoring import Columns, column_term
+from jaxnb.naive_bayes.scoring import ByColumn, column_term
 
 _LEAST_TERM = -100.0  # so that one impossible row cannot outweigh all the others
 _TERMS_AT_ONCE = 2**18
 
 
 class Problem(NamedTuple):
-    """`corrections` turn the term of each row's own class into that of the counts without it."""
+    """What the weights are fitted to.
+
+    `corrections` turn the term of each row's own class into that of the counts without it.
+    """
 
     model: Model
     rows: Rows
@@ -125,7 +128,7 @@ def _evaluated(problem: Problem, weights: Float[Array, " columns"]) -> minimise.
         is_own = y[None] == jnp.arange(data.n_classes)[:, None]
 
         def term(column: Int[Array, ""]) -> Float[Array, "classes chunk"]:
-            terms = column_term(factors, column, Columns(cells.T, values.T))
+            terms = column_term(factors, column, ByColumn(cells.T, values.T))
             terms += jnp.where(is_own, at(corrections, column, 1)[None], 0)
             return jnp.maximum(terms, _LEAST_TERM)
 

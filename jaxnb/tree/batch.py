@@ -212,17 +212,18 @@ def exact_histograms(
         which, amount = (side_by_side(parts) for parts in zip(*terms, strict=True))
         slot = chunk.slot[:, None]
         digits = to_digits(amount, take(bounds, slot, which), batch.n_rows)
+        digits = jnp.where(chunk.valid[:, None, None], digits, 0)
 
         def add_to_group(sums: Array, bins: Integer[Array, "chunk columns"]) -> Array:
             n_columns = bins.shape[1]
             index = (bins[:, None], which[..., None], slot[..., None], jnp.arange(n_columns))
             cell = flat_index((0, n_statistics, n_slots, n_columns), *index)
-            return add_at(sums, jnp.where(chunk.valid[:, None, None], cell, -1), digits[:, :, None])
+            return add_at(sums, cell, digits[:, :, None])
 
         return list(map(add_to_group, sums, bins_of(chunk.slot, row)))
 
     def as_floats(sums: Array, shape: tuple[int, int]) -> Array:
-        digits = sums.sum(0, sums.dtype).reshape(shape[0], n_statistics, n_slots, shape[1], 2)
+        digits = sums.sum(1, sums.dtype).reshape(shape[0], n_statistics, n_slots, shape[1], 2)
         return from_digits(digits, bounds.T[..., None], batch.n_rows)
 
     nothing = [no_sums(math.prod(shape) * bounds.size, batch.n_rows) for shape in shapes]

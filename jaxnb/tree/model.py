@@ -96,11 +96,6 @@ class Nodes:
     values: Float[Array, "nodes targets"] | None = None
     squared_errors: Float[Array, " nodes"] | None = None
 
-    @property
-    def questions(self) -> Splits:
-        """A released name of `splits`."""
-        return self.splits
-
 
 @pytree
 class Model:

@@ -36,7 +36,7 @@ def directions_for(config: Config, data: Dataset) -> Int[Any, " columns"] | None
 def shares_in_order(
     model: Model, shares: Float[Array, "nodes classes"]
 ) -> Float[Array, "nodes classes"]:
-    """Any classes after the second are padding."""
+    """The shares of two classes, held monotonic. Any further classes are padding."""
     if model.monotonic is None:
         return shares
     second = in_order(model, shares[:, 1])

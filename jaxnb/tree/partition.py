@@ -62,7 +62,7 @@ def partition(
 
 
 class _Moving(NamedTuple):
-    """`order` is flat while it is written, since a scatter with one index is faster."""
+    """A partition in progress. `order` is flat, since a scatter with one index is faster."""
 
     order: Int[Array, " cells"]
     counters: Int[Array, " counters"]

@@ -150,7 +150,7 @@ def _passing_counts(model: Model, data: Dataset) -> Float[Array, "nodes classes"
 
 
 def _counts_at_leaves(model: Model, data: Dataset) -> Float[Array, "nodes classes"]:
-    """Of this device's rows."""
+    """The weight of each class in each leaf, over this device's rows."""
     n_nodes, n_classes = model.nodes.counts.shape
     if on_accelerator():
         cell = apply(model, data.x) * n_classes + data.y

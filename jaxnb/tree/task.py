@@ -32,7 +32,7 @@ from jaxnb.tree.prune.budget import within_budget
 from jaxnb.tree.prune.costs import PruningRule, cut_back, spans_of, with_least_error, with_penalty
 from jaxnb.tree.prune.grid import AS_GROWN, SHRINKAGES, around_plain_mdl, up_to_the_root
 from jaxnb.tree.prune.shrinkage import shares_with, shrink
-from jaxnb.tree.prune.sweep import Grid, Sweep, sweep
+from jaxnb.tree.prune.sweep import PruningGrid, Sweep, sweep
 
 _ROWS_OF_A_LARGE_TABLE = 2**17
 _FLOOR = 2.97  # errors that a leaf must save; see `grid._alike_in_folds` for why it is not 3
@@ -101,7 +101,7 @@ class TreeTask(Task):
             model = shrink(model, self.config.shrinkage)
         return with_penalty(self._rule, model, self.config.penalty)
 
-    def grid(self, whole: Fitted) -> Grid:
+    def grid(self, whole: Fitted) -> PruningGrid:
         config = self.config
         if not self.choices.penalty:
             penalties = as_real(config.penalty)[None]
@@ -116,19 +116,19 @@ class TreeTask(Task):
                 # Even 0 prunes the splits that change no label, though they tell risks apart.
                 penalties = jnp.pad(penalties, (1, 0), constant_values=AS_GROWN)
         if self.choices.shrinkage:
-            return Grid(penalties, jnp.asarray(SHRINKAGES))
+            return PruningGrid(penalties, jnp.asarray(SHRINKAGES))
         return self.grid_of(penalties)
 
-    def grid_of(self, penalties: Float[Array, " penalties"]) -> Grid:
+    def grid_of(self, penalties: Float[Array, " penalties"]) -> PruningGrid:
         """These penalties, with the Config's shrinkage."""
         shrinkage = self.config.shrinkage
-        return Grid(penalties, None if shrinkage is None else as_real(shrinkage)[None])
+        return PruningGrid(penalties, None if shrinkage is None else as_real(shrinkage)[None])
 
-    def sweep(self, fitted: Fitted, grid: Grid, held_out: Dataset) -> Sweep:
+    def sweep(self, fitted: Fitted, grid: PruningGrid, held_out: Dataset) -> Sweep:
         model = self._before_penalty(fitted)
         return sweep(self._rule, model, grid, passing_counts(model, held_out), self.choices.scoring)
 
-    def choose(self, whole: Fitted, grid: Grid, swept: Annotated[Sweep, "folds"]) -> Tuned:
+    def choose(self, whole: Fitted, grid: PruningGrid, swept: Annotated[Sweep, "folds"]) -> Tuned:
         """The curve is that of the best shrinkage. Of those that tie, the least wins."""
         assert self.masks is not None
         model = self._before_penalty(whole, self.choices.counts_rows)

@@ -236,7 +236,7 @@ def _weighted(
 
 
 def _with_values(model: Model) -> Model:
-    """The grower leaves the statistics in `counts`, and their centres in `values`."""
+    """Move the statistics that the grower left in `counts` to their own fields."""
     statistics = model.nodes.counts
     nodes = replace(model.nodes, counts=statistics[:, :1], squared_errors=statistics[:, -1])
     return replace(model, nodes=nodes)

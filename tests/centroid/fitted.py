@@ -10,7 +10,7 @@ from jaxnb.core.pytree import pytree
 from jaxnb.core.scoring.scores import Tuned, curve_of, scores_of
 from jaxnb.core.scoring.search import Task
 from jaxnb.models.base import Classifier
-from jaxnb.models.training import Plan
+from jaxnb.models.training import Compilation
 from jaxnb.models.tuning import Tuning
 from jaxnb.runtime.optimisation import Level
 from tests import centroid
@@ -55,7 +55,9 @@ class FittedCentroids(Classifier):
 
     @classmethod
     def _fit(cls, training, config, options, validate):
-        model, curve = training.run(centroid_task, config, Plan(Level.NONE), training.folds(5))
+        model, curve = training.run(
+            centroid_task, config, Compilation(Level.NONE), training.folds(5)
+        )
         tuning = Tuning.of(curve)
         return cls(training.schema.without_knots(), model, options, tuning=tuning)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 # In a process of its own, since the entry must be there before the commands are imported.
 SCRIPT = """
 import contextlib, io, json, sys
-from jaxnb.models.registry import FAMILIES, Family
+from jaxnb.models.registry import FAMILIES, Registration
 
-FAMILIES["centroid"] = Family(
+FAMILIES["centroid"] = Registration(
     name="centroid",
     title="Centroids",
     package="tests.centroid",

@@ -17,10 +17,10 @@ from jaxnb.bayesnet.classifiers.task import network_task
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.learning import fit_tables
 from jaxnb.bayesnet.network import Network
-from jaxnb.bayesnet.structure.edges import Rows
+from jaxnb.bayesnet.structure.edges import Observations
 from jaxnb.bayesnet.structure.learners import table_size_for
 from jaxnb.bayesnet.structure.local_search import METHODS, SEARCH, StructureSearch
-from jaxnb.bayesnet.structure.moves import Limits
+from jaxnb.bayesnet.structure.moves import Constraints
 from jaxnb.core.binning.layout import binned
 from jaxnb.core.conventions import formula, kernel
 from jaxnb.core.dataset import Dataset
@@ -71,9 +71,9 @@ def _fit_with_graph(config: Config, data: Dataset) -> Model:
     if isinstance(x, jax.core.Tracer) or isinstance(states.n_states, jax.core.Tracer):
         refuse_tracing()
     n_states = (*np.asarray(states.n_states).tolist(), data.n_classes)
-    rows = Rows(jnp.vstack([x, data.y]), data.weight, jnp.array(n_states, jnp.int32))
+    rows = Observations(jnp.vstack([x, data.y]), data.weight, jnp.array(n_states, jnp.int32))
 
-    def climbed(limits: Limits) -> list[list[int]]:
+    def climbed(limits: Constraints) -> list[list[int]]:
         sizes = (len(n_states), len(data.y), table_size_for(n_states))
         climb = StructureSearch(rows, penalty_for(config), limits, METHODS["hill-climb"], *sizes)
         is_parent = solve(SEARCH, climb)
@@ -94,14 +94,14 @@ def refuse_tracing() -> NoReturn:
 def graph_for(
     config: Config,
     n_states: tuple[int, ...],
-    climbed: Callable[[Limits], list[list[int]]],
+    climbed: Callable[[Constraints], list[list[int]]],
 ) -> Graph:
     """The given edges, or those found by climbing from naive Bayes, whose edges stay."""
     class_variable = len(n_states) - 1
     if config.structure != "hill-climb":
         return Graph.from_edges(n_states, _given_edges(config.structure, class_variable))
     naive = _naive_edges(class_variable)
-    edges = climbed(Limits.checked(len(n_states), naive, (), _MOST_PARENTS))
+    edges = climbed(Constraints.checked(len(n_states), naive, (), _MOST_PARENTS))
     # Listing the naive edges first makes the class each table's first axis.
     return Graph.from_edges(n_states, [*naive, *edges])
 

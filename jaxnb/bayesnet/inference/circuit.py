@@ -105,7 +105,7 @@ class Circuit:
         return [self._marginal(known, scope) for scope in scopes]
 
     def _eliminate(self) -> Factor:
-        """A factor waits in the bucket of whichever of its variables goes first."""
+        """Sum out every variable. A factor goes in the bucket of the first of its variables."""
         waiting: dict[int, list[Factor]] = {variable: [] for variable in self._turn}
         for factor in self._inputs():
             waiting[self._first_of(factor.strides)].append(factor)
@@ -135,7 +135,7 @@ class Circuit:
         return tables + indicators
 
     def _marginal(self, known: dict[int, list[Factor]], scope: Collection[int]) -> Factor:
-        """Sum down the smallest posterior known in the scope's bucket, and note each sum."""
+        """A scope's posterior, summed from the smallest known one that contains it."""
         in_bucket = known[self._first_of(scope)]
         kept = set(scope)
         factor = min((one for one in in_bucket if one.strides.keys() >= kept), key=self._size)

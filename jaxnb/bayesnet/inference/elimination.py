@@ -133,7 +133,7 @@ class _Sum(NamedTuple):
 
 
 class _Expectation(NamedTuple):
-    """Over the first `n_seen` rows, which the last chunk may overlap."""
+    """EM's expected counts, summed over the first `n_seen` rows."""
 
     counts: _Sum
     log_likelihood: _Sum

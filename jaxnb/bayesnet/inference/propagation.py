@@ -128,6 +128,6 @@ def _messages_to_tables(links: Links, logs: Float[Array, " cells"]) -> Float[Arr
 
 
 def _chunk_for(n_cells: int) -> int:
-    """One that divides the cells, since none may be added twice."""
+    """A chunk size that divides the cells, since none may be added twice."""
     chunk = at_once(_CELLS_AT_ONCE)
     return n_cells if n_cells % chunk else chunk

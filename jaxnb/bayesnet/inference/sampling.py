@@ -125,7 +125,7 @@ def importance_sampling(
 
 
 class _Sums(NamedTuple):
-    """Of the samples' weights, in units of the largest so far, which is exp(`log_unit`)."""
+    """Sums of the samples' weights, in units of the largest so far: exp(`log_unit`)."""
 
     by_state: Float[Array, "variables most_states"]
     total: Float[Array, ""]
@@ -217,7 +217,7 @@ def _with_one_more(
 
 
 def _shares(logs: _ByState) -> _ByState:
-    """All 0 if no state is possible."""
+    """Probabilities from their logs; all 0 if no state is possible."""
     return _normalised(jnp.where(logs > NEVER / 2, jnp.exp(logs - logs.max(0)), 0))
 
 
@@ -248,7 +248,7 @@ def _added(
 
 
 def finish(problem: Problem, state: Drawing) -> Estimate:
-    """Its posteriors are a matrix, with a row for each variable."""
+    """The estimate, whose posteriors are a matrix with a row for each variable."""
     by_state, weight, of_squares, log_unit = state.sums
     return Estimate(
         posteriors=jnp.where(weight > 0, ratio(by_state, by_state.sum(1, keepdims=True)), jnp.nan),

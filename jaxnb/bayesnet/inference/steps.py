@@ -135,7 +135,7 @@ class CircuitLayout:
         return self.steps(min(at_once(_NUMBERS_IN_A_STEP) // n_together, typical_run), n_together)
 
     def way_back(self) -> Walk:
-        """Through the buckets' products, from the last variable that was summed out."""
+        """The tables for walking back through the buckets, from the last variable summed out."""
         buckets = self.circuit.buckets
         products = [buckets[variable].product for variable in range(len(buckets))]
         strides = [product.strides for product in products]

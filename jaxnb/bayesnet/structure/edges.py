@@ -12,7 +12,7 @@ _MOST_IN_A_SEARCH = 1_000  # variables; each move takes time in proportion to th
 _MOST_IN_A_TREE = 10_000  # which scores every pair
 
 
-class Rows(NamedTuple):
+class Observations(NamedTuple):
     """The rows that edges are learnt from.
 
     Attributes:
@@ -27,7 +27,7 @@ class Rows(NamedTuple):
 
 
 class ScoreGain(NamedTuple):
-    """Of edges: what each adds to the log-likelihood, and ½ ln N for each parameter it takes."""
+    """What each edge adds to the log-likelihood, and its cost: ½ ln N for each parameter."""
 
     gain: Float[Array, "*edges"]
     cost: Float[Array, "*edges"]

@@ -16,9 +16,9 @@ from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.learning import rows_and_weights
-from jaxnb.bayesnet.structure.edges import Rows
+from jaxnb.bayesnet.structure.edges import Observations
 from jaxnb.bayesnet.structure.local_search import METHODS, SEARCH, StructureSearch, resampled
-from jaxnb.bayesnet.structure.moves import Limits
+from jaxnb.bayesnet.structure.moves import Constraints
 from jaxnb.bayesnet.structure.spanning import PAIR_GAINS, Variables, spanning_tree
 from jaxnb.core.conventions import formula
 from jaxnb.core.dataset import Dataset
@@ -205,7 +205,7 @@ def _search_for(
     max_parents: int | None,
 ) -> StructureSearch:
     check_number("penalty", penalty)
-    limits = Limits.checked(len(n_states), required, forbidden, max_parents)
+    limits = Constraints.checked(len(n_states), required, forbidden, max_parents)
     rows = _checked_rows(Graph.from_edges(n_states, required), x, weight)
     sizes = (len(n_states), len(rows.weight), table_size_for(n_states))
     return StructureSearch(rows, penalty, limits, METHODS[method], *sizes)
@@ -213,6 +213,6 @@ def _search_for(
 
 def _checked_rows(
     graph: Graph, x: Real[ArrayLike, "rows variables"], weight: Real[ArrayLike, " rows"] | None
-) -> Rows:
+) -> Observations:
     x, weight = rows_and_weights(graph, x, weight)
-    return Rows(x.T, weight, jnp.array(graph.n_states, jnp.int32))
+    return Observations(x.T, weight, jnp.array(graph.n_states, jnp.int32))

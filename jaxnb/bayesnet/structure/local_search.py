@@ -17,8 +17,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxnb.bayesnet.structure.edges import ROUNDING_ERROR, Rows, ScoreGain
-from jaxnb.bayesnet.structure.moves import ADD, REVERSE, Limits, allowed_moves, gains_of_moves
+from jaxnb.bayesnet.structure.edges import ROUNDING_ERROR, Observations, ScoreGain
+from jaxnb.bayesnet.structure.moves import ADD, REVERSE, Constraints, allowed_moves, gains_of_moves
 from jaxnb.bayesnet.structure.parent_gains import score_gains_of_parents
 from jaxnb.core.host import as_jax
 from jaxnb.core.pytree import pytree, static
@@ -69,9 +69,9 @@ class StructureSearch:
         table_size: No edge is added that makes a table of more cells.
     """
 
-    rows: Rows
+    rows: Observations
     penalty: Real[ArrayLike, ""]
-    limits: Limits
+    limits: Constraints
     method: Method
     n_variables: Int[ArrayLike, ""]
     n_rows: Int[ArrayLike, ""]
@@ -79,7 +79,7 @@ class StructureSearch:
 
 
 class _Memory(NamedTuple):
-    """Each child's latest sets of parents, to which tabu search keeps coming back."""
+    """A cache of the score gains under each child's latest parent sets, which tabu revisits."""
 
     parents: Bool[Array, "children remembered parents"]
     score_gain: Float[Array, "children remembered 2 parents"]
@@ -87,7 +87,7 @@ class _Memory(NamedTuple):
 
 
 class _Walk(NamedTuple):
-    """The graph so far, and how it came about.
+    """The current graph of a search, the best one so far, and the tabu list.
 
     Attributes:
         below_best: How far its score lies below that of the `best` graph.
@@ -184,7 +184,7 @@ def resampled(search: StructureSearch, key: Array, number: Int[ArrayLike, ""]) -
 def _recalled_or_scored(
     search: StructureSearch, state: Searching, child: Int[Array, ""]
 ) -> tuple[Float[Array, "2 parents"], _Memory]:
-    """The score_gain of each variable as this child's parent."""
+    """The score gain of each variable as this child's parent, from the cache if it is there."""
     memory = state.memory
     is_parent = state.walk.edges[child]
     matches = (memory.parents[child] == is_parent).all(1)
@@ -208,7 +208,7 @@ def _recalled_or_scored(
 def _moved(
     search: StructureSearch, walk: _Walk, score_gain: ScoreGain
 ) -> tuple[_Walk, Int[Array, " 2"], Int[Array, ""]]:
-    """The walk after the best move, or at the start of the next round; and the stale variables."""
+    """Make the best move, or start the next round. Also returns whose parents changed."""
     method = search.method
     in_this_round = score_gain.net(search.penalty * method.factors[walk.round])
     gains = gains_of_moves(in_this_round)

@@ -19,7 +19,7 @@ REMOVE = 1
 REVERSE = 2
 
 
-class Limits(NamedTuple):
+class Constraints(NamedTuple):
     """The edges that a search must keep, those that it must not add, and how many it may."""
 
     required: Bool[Array, "children parents"]
@@ -33,7 +33,7 @@ class Limits(NamedTuple):
         required: Sequence[Sequence[int]],
         forbidden: Sequence[Sequence[int]],
         max_parents: int | None,
-    ) -> "Limits":
+    ) -> "Constraints":
         """From pairs (parent, child), in NumPy arrays."""
         check_variables("hill-climb", n_variables)
         if max_parents is None:
@@ -47,9 +47,9 @@ class Limits(NamedTuple):
 
 
 def allowed_moves(
-    limits: Limits, edges: Bool[Array, "children parents"]
+    limits: Constraints, edges: Bool[Array, "children parents"]
 ) -> Bool[Array, "3 children parents"]:
-    """Those that keep within the limits, and make no cycle."""
+    """Which moves keep the constraints, and make no cycle."""
     may_have_more = edges.sum(1, keepdims=True) < limits.max_parents
     may_add = ~edges & ~limits.forbidden & ~jnp.eye(len(edges), dtype=bool) & may_have_more
     may_remove = edges & ~limits.required
@@ -66,7 +66,7 @@ def allowed_moves(
 def gains_of_moves(
     score_gain: Float[Array, "children parents"],
 ) -> Float[Array, "3 children parents"]:
-    """What each adds to the score. It is −∞ if the edge would make too large a table."""
+    """What each move adds to the score; −∞ if its edge would make too large a table."""
     removing = jnp.where(jnp.isfinite(score_gain), -score_gain, -jnp.inf)
     by_move = {ADD: score_gain, REMOVE: removing, REVERSE: removing + score_gain.T}
     return jnp.stack(list(by_move.values()))

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxnb.bayesnet.structure.edges import Rows, ScoreGain
+from jaxnb.bayesnet.structure.edges import Observations, ScoreGain
 from jaxnb.core.arithmetic import ratio
 from jaxnb.core.statistics.information import deviance
 from jaxnb.kernels.gathers import DROP, IN_BOUNDS, own_kernel, take
@@ -54,14 +54,14 @@ class _Scored(NamedTuple):
 
 
 def score_gains_of_parents(
-    rows: Rows,
+    rows: Observations,
     child: Int[Array, ""],
     is_parent: Bool[Array, " variables"],
     n_variables: Int[ArrayLike, ""],
     n_rows: Int[ArrayLike, ""],
     table_size: int,
 ) -> ScoreGain:
-    """What each variable is score_gain as a parent of `child`, beside the others that it has.
+    """The score gain of each variable as a parent of `child`, beside its other parents.
 
     The gain is −∞ if the table would be too large.
     """
@@ -118,7 +118,7 @@ def _family_cells(
 
 
 def _scores(
-    rows: Rows,
+    rows: Observations,
     of_family: Int[Array, " rows"],
     candidates: _Candidates,
     child_states: Int[Array, ""],

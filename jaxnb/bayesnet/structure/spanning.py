@@ -53,7 +53,10 @@ class Tree(NamedTuple):
 def pair_counts(
     variables: Variables, child: Int[Array, ""], parent: Int[Array, ""]
 ) -> Float[Array, "classes states parent_states"]:
-    """Of this device's rows. A root's parent, which is −1, is in state 0."""
+    """The counts of class, child and parent over this device's rows.
+
+    A root's parent, which is −1, is in state 0.
+    """
     data = variables.data
     width = variables.width
     n_cells = data.n_classes * width**2
@@ -99,7 +102,7 @@ def step(variables: Variables, state: Pairing) -> Pairing:
 
 
 def finish(variables: Variables, state: Pairing) -> ScoreGain:
-    """Of each pair, above the diagonal."""
+    """The score gain of an edge between each pair of variables, above the diagonal."""
     return state.pairs
 
 

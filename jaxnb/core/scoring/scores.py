@@ -32,7 +32,7 @@ class Scores(NamedTuple):
 
     @classmethod
     def of_hits(cls, hits: Float[Array, "*shape"]) -> "Scores":
-        """Where every mistake costs the same."""
+        """The Scores of these hits, where every mistake costs the same."""
         return cls(hits, -hits)
 
     @classmethod
@@ -42,7 +42,7 @@ class Scores(NamedTuple):
         return cls(hits, -score * weight)
 
     def per_weight(self, scoring: Scoring, weight: Float[Array, " folds"]) -> Float[Array, "..."]:
-        """The score itself."""
+        """The score as users see it: per unit of held-out weight, and greater if better."""
         return (self.hits if scoring == ACCURACY else -self.loss) / weight
 
 
@@ -78,7 +78,7 @@ def scores_of(
     predicted: Int[Array, " rows"] | None = None,
     loss_matrix: Float[ArrayLike, "classes classes"] | None = None,
 ) -> Scores:
-    """Of one model's predictions. By default it predicts the likeliest class."""
+    """The Scores of one model's predictions. By default it predicts the likeliest class."""
     if predicted is None:
         predicted = shares.argmax(1)
     hits = held_out.summed(jnp.where(predicted == held_out.y, held_out.weight, 0).sum())
@@ -97,7 +97,7 @@ def _score_of_rows(
     predicted: Int[Array, " rows"],
     held_out: Dataset,
 ) -> Float[Array, ""]:
-    """Such a score need not be a sum over rows, so each device gets them all."""
+    """A score that need not be a sum over rows, so that each device must get them all."""
     own = (shares, predicted, held_out.y, held_out.weight)
     shares, predicted, y, weight = (lax.collapse(held_out.from_each_device(a), 0, 2) for a in own)
     if isinstance(scoring, str):
@@ -114,7 +114,7 @@ def fold_weights(data: Dataset, masks: Masks) -> Float[Array, " folds"]:
 
 
 def total_loss(loss: Float[Array, "candidates folds"]) -> Float[Array, " candidates"]:
-    """Over the folds that have a score. A candidate that lacks one where others have it loses."""
+    """Each candidate's loss over the folds. One that lacks a score where others have it loses."""
     is_scored = ~jnp.isnan(loss).all(0, keepdims=True)
     return jnp.where(is_scored, jnp.where(jnp.isnan(loss), jnp.inf, loss), 0).sum(1)
 

@@ -155,7 +155,7 @@ def init(job: Job) -> Growth:
 
 
 def _statistics_of_all(job: Job) -> Float[Array, " statistics"]:
-    """Over this device's rows."""
+    """The root's statistics, over this device's rows."""
 
     def of_rows(weight: Float[Array, " chunk"], row: Int[Array, " chunk"]) -> Array:
         sums = jnp.zeros(job.target.n_statistics, real())
@@ -244,7 +244,7 @@ def _siblings(front: _Node, is_active: Bool[Array, " slots"]) -> Int[Array, " sl
 def _children(
     job: Job, front: _Node, batch: Batch, decision: SplitDecision, routes: Routes
 ) -> _Node:
-    """One for each branch of each slot, whether or not it exists."""
+    """A child for each branch of each slot, whether or not it exists."""
     sizes = routes.sizes[:, :-1]
     statistics, centre = job.target.recentred(job.data.summed(routes.statistics[:, :-1]))
 
@@ -306,7 +306,7 @@ def _recorded(
 
 
 def _outcomes_at(turn: Int[Array, " nodes"], state: Growth) -> _Outcome:
-    """A large node table is mostly unused, and that part is left as zeros."""
+    """The outcome of each node. The unused part of a large node table is left as zeros."""
     outcomes = state.outcomes
 
     def of_some(turn: Int[Array, " some"]) -> _Outcome:

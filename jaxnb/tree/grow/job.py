@@ -78,7 +78,10 @@ class Job(NamedTuple):
 
 
 def batch_sizes_for(job: Job) -> BatchSizes:
-    """Large enough to hide the overhead of a step, and on a CPU small enough for its cache."""
+    """How many nodes and rows a step takes on.
+
+    That is enough to hide the overhead of a step, and on a CPU little enough for its cache.
+    """
     n_rows, n_columns = job.data.x.shape
     if job.limits.looks_ahead:
         chunk = power_within(n_rows // 8, 64, at_once(256))
@@ -116,7 +119,7 @@ def _level_by_level(job: Job) -> BatchSizes:
 
 
 def n_steps_for(job: Job) -> int | None:
-    """One for each level, if the depth is bounded and every level fits in a batch."""
+    """The number of steps, if the depth is bounded and every level fits in a batch."""
     sizes = batch_sizes_for(job)
     return job.limits.depth_bound if sizes.is_fixed and _widest_level(job) <= sizes.slots else None
 
@@ -164,7 +167,7 @@ def _numbers_of(job: Job) -> tuple[int, int]:
 
 
 def _cells_of(group: Group) -> int:
-    """Its bins; or its levels, for each subset of them that is tried at once."""
+    """The size of a group's search: its bins, or the subsets of levels that are tried at once."""
     is_binned = isinstance(group, BinnedGroup)
     n_tried = 0 if is_binned else 2 ** (min(group.width, MOST_ENUMERATED) - 1)
     return group.column.shape[1] * max(group.width, min(n_tried, at_once(SUBSETS_AT_ONCE)))

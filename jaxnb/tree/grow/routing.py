@@ -26,7 +26,7 @@ class Routes(NamedTuple):
 
 
 class _FlatRoutes(NamedTuple):
-    """XLA does not vectorise a sum that is fused with a reshape."""
+    """Routes in flat arrays, since XLA does not vectorise a sum that is fused with a reshape."""
 
     branch: Int[Array, " rows"]
     statistics: Float[Array, " cells"]

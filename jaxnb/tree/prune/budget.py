@@ -33,7 +33,7 @@ def within_budget(model: Model, max_leaves: int | None) -> Model:
 
 
 def _subtree(max_leaves: int, grown: Model) -> tuple[Bool[Array, " nodes"], Int[Array, " nodes"]]:
-    """Its `in_use` and `n_children`."""
+    """The `in_use` and `n_children` of the best subtree."""
     nodes = grown.nodes
     size = _sizes(grown)
     place = jnp.where(nodes.in_use, _depth_first_places(grown, size), len(size))

@@ -203,7 +203,10 @@ def _spans(model: Model, costs_of: Partial, penalties: Float[Array, " penalties"
 
 
 def _find_spans(model: Model, costs_of: Partial, penalties: Float[Array, " penalties"]) -> Spans:
-    """A split that one penalty prunes is pruned by every greater one too."""
+    """One pass up the tree finds the least penalty that prunes each split.
+
+    A split that one penalty prunes is pruned by every greater one too.
+    """
     nodes = model.nodes
 
     def least_that_prunes(penalties: Float[Array, " some"]) -> Float[Array, " nodes"]:

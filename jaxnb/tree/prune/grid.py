@@ -19,7 +19,7 @@ _FEW_ERRORS = 4
 
 
 def around_plain_mdl() -> Float[np.ndarray, " penalties"]:
-    """0, and four to an octave on either side of 1."""
+    """The penalties for MDL: 0, and four to an octave on either side of 1."""
     octaves = (np.arange(_N_PENALTIES - 1) - _N_PENALTIES // 2) / 4
     return np.append(0, 2**octaves).astype(np.float32)
 
@@ -30,7 +30,7 @@ def up_to_the_root(
     n_folds: ArrayLike,
     floor: float,
 ) -> Penalties:
-    """Evenly in log, from the floor or else from 0, to what leaves only the root."""
+    """The penalties for cost-complexity: evenly in log, up to what leaves only the root."""
     if losses is None:
         losses = 1 - jnp.eye(data.n_classes, dtype=real())
     counts = data.summed(reproducible_sum(weight_by_class(data)))

@@ -56,7 +56,7 @@ def shares_with(model: Model, shrinkage: Float[Array, ""] | None) -> Float[Array
 
 
 def _shrunk_shares(nodes: Nodes, shrinkage: Float[Array, ""]) -> Float[Array, "nodes classes"]:
-    """As a mixture of the raw shares along the path, which no rounding error can make negative."""
+    """Each node's shares as a mixture of those along its path, which is never negative."""
     raw = shares_of(nodes.counts)
     above = take(nodes.counts.sum(1), nodes.parent)
     is_root = jnp.arange(len(above)) == 0

@@ -14,7 +14,7 @@ from jaxnb.tree.prune.costs import PruningRule, losses_of, spans_of
 from jaxnb.tree.prune.shrinkage import shares_with
 
 
-class Grid(NamedTuple):
+class PruningGrid(NamedTuple):
     """The candidates: every pair of a penalty and a shrinkage, if there are any of those."""
 
     penalties: Float[Array, " penalties"]
@@ -34,9 +34,16 @@ class Sweep(NamedTuple):
 
 
 def sweep(
-    rule: PruningRule, model: Model, grid: Grid, counts: Float[Array, "nodes classes"], scoring: str
+    rule: PruningRule,
+    model: Model,
+    grid: PruningGrid,
+    counts: Float[Array, "nodes classes"],
+    scoring: str,
 ) -> Sweep:
-    """`counts` are of the held-out rows. A node counts for the penalties that make it a leaf."""
+    """Score a tree with every candidate, from the held-out `counts` of its nodes.
+
+    A node counts for the penalties that make it a leaf.
+    """
     spans = spans_of(rule, model, grid.penalties)
 
     def terms(shares: Array, label: Array, counts: Array) -> Float[Array, "chunk 2"]:

@@ -62,7 +62,7 @@ def _over_blocks(
     n_lanes: int,
     blank: Int[Array, "1 1 width"],
 ) -> Words:
-    """SplitSearch as many blocks as the table fills; or none, if no split is wanted."""
+    """Search as many blocks as the table fills; or none, if no split is wanted."""
 
     def step(block: ArrayLike, words: Array) -> Array:
         found = search_block(columns, block)

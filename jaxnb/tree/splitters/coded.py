@@ -30,7 +30,7 @@ from jaxnb.tree.splitters.search import Histogram, SplitSearch, Words, as_splits
 _CELLS_AT_ONCE = 2**16
 _CELLS_OF_LARGE_NODES = 2**18  # each turn ends in a chunk that is partly empty
 _CELLS_OF_A_LONE_NODE = 2**19
-_FEW_CLASSES = (4, 32, 256)  # a node counts in the least of these that has room for its classes
+_FEW_CLASSES = (4, 32, 256)  # a node counts in the least of these that holds its classes
 
 
 def best_of_block(
@@ -49,7 +49,10 @@ def can_draw(coded: CodedColumns, n_columns: int, round_size: int | None) -> boo
 
 
 class _Turns(NamedTuple):
-    """`first_place` is where each node's next round starts in its queue of columns."""
+    """The splits found so far, and the nodes that wait for their turn.
+
+    `first_place` is where each node's next round starts in its queue of columns.
+    """
 
     words: Words
     is_waiting: Bool[Array, " slots"]
@@ -128,7 +131,10 @@ def best_in_turns(
 
 
 def _precedence(search: SplitSearch, coded: CodedColumns) -> Int[Array, " slots"]:
-    """A turn costs as much as its node with the most levels, so small nodes go together."""
+    """The order in which nodes take turns.
+
+    A turn costs as much as its node with the most levels, so small nodes go together.
+    """
     slot = jnp.arange(search.n_slots, dtype=jnp.int32)
     widths = [group.width for group in coded.groups if isinstance(group, NominalGroup)]
     if max(widths, default=0) < 2 * FEW_LEVELS[0]:
@@ -151,7 +157,7 @@ def _first(
 
 
 def _narrowed(search: SplitSearch, width: int) -> SplitSearch:
-    """With only the statistics that each node has."""
+    """The search with only the classes that each node has, which makes its histograms smaller."""
     has = search.statistics > 0
     place = jnp.minimum(jax.vmap(small_cumsum)(has) - has, width - 1)
     goes_to = place[..., None] == jnp.arange(width)[None, None]

@@ -86,7 +86,7 @@ class Columns(NamedTuple):
 
 
 def prepare(data: Dataset, n_bins: int | None) -> Columns:
-    """Without bins, the numeric columns are sorted."""
+    """Bin the numeric columns, or without bins sort them; and group the nominal ones."""
     x = lax.stop_gradient(data.x)
     numeric = np.flatnonzero(np.equal(data.n_levels, 0))
     in_order = None
@@ -157,7 +157,10 @@ def _blocks_of(data: Dataset, columns: Int[np.ndarray, " some"]) -> _Blocks:
 
 
 def _nominal_groups(n_levels: tuple[int, ...]) -> list[list[int]]:
-    """Each group costs compile time, but in a group every column runs as long as the widest."""
+    """Nominal columns of like width, which are searched together.
+
+    Each group costs compile time, but in a group every column runs as long as the widest.
+    """
 
     def cost(column: int) -> int:
         is_enumerated = n_levels[column] <= MOST_ENUMERATED

@@ -14,7 +14,7 @@ _MOST_RANKED_IN_PAIRS = 512
 
 @pytree
 class Draw:
-    """A node's order follows from the seed and its number, and so not from its batch."""
+    """Which columns each node considers. That follows from the seed and the node's number."""
 
     seed: UInt[Array, ""]
     n_columns: int = static()

@@ -106,7 +106,7 @@ class Siblings(NamedTuple):
 
 
 def no_parents(columns: Columns, data: Dataset, target: Target) -> Parents | None:
-    """None where subtracting is not worth it."""
+    """An empty store of parents' histograms; None where subtracting would not pay."""
     if (
         columns.sorted is not None
         or columns.coded is None
@@ -130,7 +130,7 @@ def count_or_subtract(
     weight: Float[Array, " rows"],
     siblings: Siblings,
 ) -> tuple[list[Histogram], Parents]:
-    """What `count` gives."""
+    """What `count` gives, but the larger sibling's histogram is its parent's minus the other's."""
     parents, sibling = siblings
     n_slots = len(sibling)
     least = _rows_per_entry(coded, target.n_statistics)

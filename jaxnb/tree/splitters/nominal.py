@@ -54,7 +54,7 @@ def _best_among(
 
 
 def _best_among_seen(search: SplitSearch, levels: Levels) -> Found:
-    """In the shortest list that holds the levels of every lane."""
+    """`_best_among`, on a short list of only the levels that each node has."""
     n_levels, n_statistics, n_lanes = levels.histogram.shape
     lengths = [length for length in FEW_LEVELS if 2 * length <= n_levels]
     lane = jnp.arange(n_lanes, dtype=jnp.int32)

@@ -22,7 +22,7 @@ _TOO_FEW_TO_VECTORISE = 8  # lanes
 
 
 class _Threshold(NamedTuple):
-    """One for each lane, between the values `lower` and `upper`."""
+    """A threshold for each lane, between the values `lower` and `upper`."""
 
     score: Float[Array, " lanes"]
     yes: Float[Array, "statistics lanes"]
@@ -139,7 +139,7 @@ def _scattered(terms: list[Term], n_statistics: int) -> Float[Array, "chunk stat
 def _present_statistics(
     search: SplitSearch, columns: SortedColumns, first_row: ArrayLike
 ) -> Float[Array, "slots statistics lanes"]:
-    """Of the rows that have each column."""
+    """The statistics of each node's rows in which each column is not missing."""
     batch = search.batch.only(columns.has_missing)
     empty = jnp.zeros((*search.statistics.shape, columns.values.shape[1]), real())
 

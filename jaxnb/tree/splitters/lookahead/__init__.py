@@ -55,7 +55,7 @@ def with_best_subtrees(
 
 
 def _prices(search: SplitSearch, reaches_the_end: Array) -> Prices:
-    """Only real leaves make errors. Of nodes that will be split further, impurity tells more."""
+    """What a leaf costs: its errors if the tree ends there, and else its impurity."""
     target = search.criterion
     assert isinstance(target, Target)
     weight = target.weight(search.statistics[0])
@@ -122,7 +122,7 @@ def _best_split(search: SplitSearch, coded: CodedColumns, levels: Array, prices:
 
 
 def _closer(node: _Node, best: _Best, costs_of: Callable[[Candidates], Array]) -> _Best:
-    """Try every choice of the best source."""
+    """Refine the search by trying every split of the column that did best."""
 
     def some(number: Array, so_far: _Best) -> _Best:
         choice = number * _CLOSER_AT_ONCE + jnp.arange(_CLOSER_AT_ONCE, dtype=jnp.int32)
@@ -136,7 +136,7 @@ def _closer(node: _Node, best: _Best, costs_of: Callable[[Candidates], Array]) -
 
 
 def _further(node: _Node, best: _Best, source: Numbers, choice: Numbers) -> _Best:
-    """Complete these; and then the neighbours of the best, up to the next that were spread."""
+    """Score the shortlisted splits three levels deep, and then the neighbours of the best."""
 
     def one_round(number: Array, so_far: _Best) -> _Best:
         gap = node.menu.n_likely[so_far.source] // jnp.maximum(node.n_taken[so_far.source], 1)
@@ -167,7 +167,7 @@ def _completed(node: _Node, candidates: Candidates, which: Int[Array, ""]) -> Fl
 
 
 def _shortlist(source: Numbers, costs: Float[Array, " candidates"]) -> Int[Array, " shortlist"]:
-    """The best of each source, then the second best, and so on: neighbours tell little more."""
+    """The candidates to score three levels deep: each column's best, then its second best..."""
     place = costs.argsort().argsort()
     is_rival = (source[:, None] == source[None]) & (place[:, None] < place[None])
     turn = jnp.where(costs < jnp.inf, is_rival.sum(0), len(costs))
@@ -175,7 +175,7 @@ def _shortlist(source: Numbers, costs: Float[Array, " candidates"]) -> Int[Array
 
 
 def _neighbours(choice: Int[Array, ""], gap: Int[Array, ""]) -> Int[Array, " shortlist"]:
-    """Evenly spaced on both sides, less than `gap` away; −1 for the rest."""
+    """Splits near the given one, evenly spaced and less than `gap` away; −1 for no split."""
     slot = jnp.arange(SHORTLIST, dtype=jnp.int32)
     stride = -(-gap // (NEIGHBOURS // 2 + 1))
     distance = (slot // 2 + 1) * stride

@@ -61,7 +61,7 @@ class Candidates(NamedTuple):
 
 
 class _Sources(NamedTuple):
-    """Of one kind. `found(lane, choice)` describes splits, all but their scores.
+    """Columns of one kind. `found(lane, choice)` describes their splits, without scores.
 
     Attributes:
         n_likely: The choices from this one on are tried only for the source that does best.
@@ -75,7 +75,7 @@ class _Sources(NamedTuple):
 
 
 class Menu:
-    """The sources of the one node of a search."""
+    """All the sources of splits that one node has."""
 
     def __init__(self, search: SplitSearch, coded: CodedColumns) -> None:
         self._search = replace(search, asks_if_missing=False)
@@ -184,7 +184,7 @@ def _thresholds(search: SplitSearch, group: BinnedGroup, histogram: Histogram) -
 
 
 def _subsets(search: SplitSearch, group: Group, histogram: Histogram) -> _Sources:
-    """First the levels up to each one in the order of their classes, then each alone, then all."""
+    """A nominal column's candidate subsets: prefixes by class share, single levels, the rest."""
     target = search.criterion
     assert isinstance(target, Target)
     is_seen = target.has_rows(histogram)

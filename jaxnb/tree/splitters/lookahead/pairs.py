@@ -120,7 +120,7 @@ def _quadrants(
     second: Float[Array, " second"],
     weight: Float[Array, ""],
 ) -> Float[Array, "2 2 first second"]:
-    """From the weight that takes branch 1 of both splits, of each, and in all."""
+    """The weight in the four leaves under two splits, from their joint and marginal counts."""
     only_first = first[:, None] - both
     only_second = second[None] - both
     neither = (weight - first)[:, None] - only_second
