@@ -96,6 +96,8 @@ def test_a_saved_model_opens_whole(path):
     if "to_sql" in expected:  # 7.3e0 is the same number as 7.3, but is never rounded to a REAL
         assert model.to_sql().replace("e0 ", " ") == expected["to_sql"].replace("e0 ", " ")
     if "after_partial_fit" in expected:
+        if isinstance(model, jaxnb.NaiveBayesClassifier):  # whose variances then had no prior
+            model.set_params(estimate="map", alpha=model.alpha + 1)
         model.partial_fit(VISITS.drop("outcome"), VISITS["outcome"])
         np.testing.assert_allclose(model.predict_proba(X), expected["after_partial_fit"], atol=1e-4)
 

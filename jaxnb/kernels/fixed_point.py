@@ -38,21 +38,22 @@ def from_digits(
     return (high + low / _base(n_terms)) * _power_of_two(_exponent_of_grid(bound), bound.dtype)
 
 
-def no_sums(size: int, n_terms: int) -> Int[Array, "size copies 2"]:
+def no_sums(size: int, width: int, n_terms: int) -> Int[Array, "size copies width 2"]:
     """Additions to one place wait for each other, so few sums are kept in several copies."""
     n_copies = min(max(n_terms // (_TERMS_OF_A_COPY * size), 1), _MOST_COPIES)
-    return jnp.zeros((size, n_copies, 2), word())
+    return jnp.zeros((size, n_copies, width, 2), word())
 
 
 def add_at(
-    sums: Int[Array, "size copies 2"],
+    sums: Int[Array, "size copies width 2"],
     index: Int[Array, " terms *rest"],
-    digits: Int[Array, "... 2"],
-) -> Int[Array, "size copies 2"]:
+    digits: Int[Array, "... width 2"],
+) -> Int[Array, "size copies width 2"]:
     """An index past the end adds nowhere. Nor does a digit of 0, as whole numbers have."""
-    n_copies = sums.shape[1]
+    _, n_copies, width, _ = sums.shape
     copy = lax.broadcasted_iota(jnp.int32, index.shape, 0) % n_copies
-    place = 2 * (index * n_copies + copy)[..., None] + np.arange(2, dtype=np.int32)
+    within = np.arange(2 * width, dtype=np.int32).reshape(width, 2)
+    place = (index * n_copies + copy)[..., None, None] * within.size + within
     return (
         sums.ravel().at[jnp.where(digits != 0, place, -1)].add(digits, **DROP).reshape(sums.shape)
     )
@@ -74,8 +75,9 @@ def sums_at(
 ) -> Float[Array, " size"]:
     """The sum of the terms that have each index."""
     bound = _bound_of(terms)
-    sums = add_at(no_sums(size, len(terms)), index, to_digits(terms, bound, len(terms)))
-    return from_digits(sums.sum(1, sums.dtype), bound, len(terms))
+    digits = to_digits(terms[:, None], bound, len(terms))
+    sums = add_at(no_sums(size, 1, len(terms)), index, digits)
+    return from_digits(sums.sum((1, 2), sums.dtype), bound, len(terms))
 
 
 def _bound_of(terms: Float[Array, " terms *rest"]) -> Float[Array, "*rest"]:

@@ -71,6 +71,7 @@ def sort_columns(x: Float[Array, "rows columns"]) -> Float[Array, "rows columns"
 
 def _ordered_bits(x: Float[Array, "rows columns"]) -> UInt[Array, "rows columns"]:
     """Unsigned integers in the order of the floats."""
+    x = lax.optimization_barrier(x)  # XLA would take seconds to sort a constant while compiling
     unsigned = jnp.uint64 if x.dtype == jnp.float64 else jnp.uint32
     bits = lax.bitcast_convert_type(jnp.where(x == 0, 0, x), unsigned)
     ordered = jnp.where(x < 0, ~bits, bits | unsigned(1 << (8 * x.dtype.itemsize - 1)))

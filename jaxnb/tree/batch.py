@@ -7,7 +7,6 @@ An accelerator goes through all rows at once. Unless columns must stay sorted, t
 where they are, and each is labelled with its node.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, Self, TypeVar
@@ -16,11 +15,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int, Integer
+from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.pytree import pytree, static
-from jaxnb.kernels.fixed_point import add_at, from_digits, no_sums, to_digits
-from jaxnb.kernels.gathers import flat_index, own_kernel, side_by_side, take
+from jaxnb.kernels.gathers import own_kernel, take
 from jaxnb.kernels.loops import ROWS_OF_A_PART, repeat
 from jaxnb.kernels.scans import count_reached, small_cumsum
 from jaxnb.tree.criterion import Criterion
@@ -189,42 +187,3 @@ class Batch:
             return step(state, Chunk(position, slot, jnp.ones(1, bool), within))
 
         return lax.fori_loop(0, ends[-1], one_chunk, state)
-
-
-def exact_histograms(
-    batch: Batch,
-    criterion: Criterion,
-    weight: Float[Array, " rows"],
-    bins_of: Callable[[Array, Array], list[Integer[Array, "chunk columns"]]],
-    shapes: list[tuple[int, int]],
-) -> list[Float[Array, "bins statistics slots columns"]]:
-    """The statistics of each node's rows in each bin, whatever the order in which they are added.
-
-    `bins_of(slot, row)` gives the rows' bins in some groups of columns, and `shapes` has the
-    numbers of bins and of columns in each group. A bin past the last counts nowhere.
-    """
-    bounds = batch.bounds(criterion)
-    n_slots, n_statistics = bounds.shape
-
-    def add(sums: list[Array], chunk: Chunk) -> list[Array]:
-        row = batch.rows(chunk)
-        terms = criterion.terms(chunk.slot, row, take(weight, row))
-        which, amount = (side_by_side(parts) for parts in zip(*terms, strict=True))
-        slot = chunk.slot[:, None]
-        digits = to_digits(amount, take(bounds, slot, which), batch.n_rows)
-        digits = jnp.where(chunk.valid[:, None, None], digits, 0)
-
-        def add_to_group(sums: Array, bins: Integer[Array, "chunk columns"]) -> Array:
-            n_columns = bins.shape[1]
-            index = (bins[:, None], which[..., None], slot[..., None], jnp.arange(n_columns))
-            cell = flat_index((0, n_statistics, n_slots, n_columns), *index)
-            return add_at(sums, cell, digits[:, :, None])
-
-        return list(map(add_to_group, sums, bins_of(chunk.slot, row)))
-
-    def as_floats(sums: Array, shape: tuple[int, int]) -> Array:
-        digits = sums.sum(1, sums.dtype).reshape(shape[0], n_statistics, n_slots, shape[1], 2)
-        return from_digits(digits, bounds.T[..., None], batch.n_rows)
-
-    nothing = [no_sums(math.prod(shape) * bounds.size, batch.n_rows) for shape in shapes]
-    return list(map(as_floats, batch.stream(add, nothing), shapes))

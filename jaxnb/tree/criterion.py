@@ -9,7 +9,7 @@ take class shares or counts alike.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import field, replace
 from typing import Any, NamedTuple, Self
 
@@ -204,11 +204,20 @@ IMPURITIES: dict[str, Impurity] = {
 }
 
 
-class Term(NamedTuple):
-    """Each of some rows adds `amount` to the statistic of the number `which`."""
+class Terms(NamedTuple):
+    """What some rows add: each adds its `amounts` to one run of that many statistics.
 
-    which: Int[Array, "..."]
-    amount: Float[Array, "..."]
+    A row of a class adds one amount, and `run` is its class. A real target adds to all statistics.
+    """
+
+    run: Int[Array, "..."]
+    amounts: Float[Array, "... width"]
+
+    def spread_out(self, n_statistics: int) -> Float[Array, "... statistics"]:
+        """With zeros for the statistics that a row does not add to."""
+        width = self.amounts.shape[-1]
+        is_own = self.run[..., None, None] == jnp.arange(n_statistics // width)[:, None]
+        return lax.collapse(jnp.where(is_own, self.amounts[..., None, :], 0), self.run.ndim)
 
 
 class Criterion(ABC):
@@ -221,7 +230,7 @@ class Criterion(ABC):
     @abstractmethod
     def terms(
         self, slot: Int[Array, "..."], row: Int[Array, "..."], weight: Float[Array, "..."]
-    ) -> Sequence[Term]:
+    ) -> Terms:
         """What rows of this weight add to the statistics of the node in `slot` of the batch."""
 
     @abstractmethod
@@ -235,6 +244,11 @@ class Criterion(ABC):
 
         It need hold only on average. It is 1 where a term is a row's weight.
         """
+
+    @property
+    def width(self) -> int:
+        """How many statistics each row adds to."""
+        return 1
 
     def weight(self, statistics: Statistics) -> Score:
         """The default suits statistics that divide the rows' weight among them."""
@@ -376,11 +390,11 @@ class ClassCounts(Target):
 
     def terms(
         self, slot: Int[Array, "..."], row: Int[Array, "..."], weight: Float[Array, "..."]
-    ) -> Sequence[Term]:
+    ) -> Terms:
         y = take(self.y, row)
         if self.count_of_class is None:
-            return [Term(y, weight)]
-        return [Term(take(self.count_of_class, slot, y), weight)]
+            return Terms(y, weight[..., None])
+        return Terms(take(self.count_of_class, slot, y), weight[..., None])
 
     @property
     def can_narrow(self) -> bool:
@@ -417,6 +431,9 @@ class ClassCounts(Target):
 
     def errors(self, statistics: Statistics) -> Score:
         return statistics.sum(0) - statistics.max(0)
+
+    def is_impure(self, statistics: Statistics) -> ArrayLike:
+        return total((statistics > 0).astype(jnp.int32)) > 1
 
     def adds_exactly(self, weight: Float[Array, " rows"]) -> ArrayLike:
         return (weight == jnp.round(weight)).all() & (weight.sum() < 2**24)

@@ -1,6 +1,5 @@
 """Trees of real targets, by squared error. They share all the rest with trees of classes."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -17,11 +16,11 @@ from jaxnb.core.options.spelling import spelt
 from jaxnb.core.pytree import pytree, static
 from jaxnb.core.solver import solve
 from jaxnb.kernels.fixed_point import reproducible_sum
-from jaxnb.kernels.gathers import take
+from jaxnb.kernels.gathers import side_by_side, take
 from jaxnb.kernels.precision import as_real
 from jaxnb.kernels.scans import total
 from jaxnb.tree.config import Config
-from jaxnb.tree.criterion import Centre, Score, Statistics, Target, Term
+from jaxnb.tree.criterion import Centre, Score, Statistics, Target, Terms
 from jaxnb.tree.grow.grower import GROWER
 from jaxnb.tree.grow.limits import job_for
 from jaxnb.tree.model import Model
@@ -76,7 +75,9 @@ def _fit_values(config: Config, data: Dataset, targets: ArrayLike, key: Array | 
 
     sums = data.summed(reproducible_sum(lax.stop_gradient(_weighted(targets, data.weight))))
     mean = ratio(sums[1:], sums[:1])
-    target = SquaredError(targets, config.min_samples_leaf, mean[None], jnp.zeros_like(mean[:1]))
+    # An accelerator visits absent rows too, and the square of a huge target times 0 would be NaN.
+    present = jnp.where(data.weight[:, None] > 0, targets, 0)
+    target = SquaredError(present, config.min_samples_leaf, mean[None], jnp.zeros_like(mean[:1]))
     least_errors = 0.0  # so that a vmap over penalties grows one tree
     model = _with_values(solve(GROWER, job_for(config, data, target, least_errors, key)))
     model = _differentiable(model, data, targets)
@@ -134,6 +135,10 @@ class SquaredError(Target):
         return 1 + self.targets.shape[1] + self.has_squares
 
     @property
+    def width(self) -> int:
+        return self.n_statistics
+
+    @property
     def is_scalar(self) -> bool:
         return self.targets.shape[1] == 1
 
@@ -149,13 +154,10 @@ class SquaredError(Target):
 
     def terms(
         self, slot: Int[Array, "..."], row: Int[Array, "..."], weight: Float[Array, "..."]
-    ) -> Sequence[Term]:
+    ) -> Terms:
         deviations = jnp.moveaxis(take(self.targets, row) - take(self.centre, slot), -1, 0)
         amounts = [weight, *(weight * one for one in deviations), weight * total(deviations**2)]
-        return [
-            Term(jnp.full_like(row, which), amount)
-            for which, amount in enumerate(amounts[: self.n_statistics])
-        ]
+        return Terms(jnp.zeros_like(row), side_by_side(amounts[: self.n_statistics]))
 
     def weight(self, statistics: Statistics) -> Score:
         return statistics[0]

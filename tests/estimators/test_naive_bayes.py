@@ -37,7 +37,8 @@ def test_mixed_columns_equal_the_product_of_scikit_learns_two_models():
         sum(peer.predict_joint_log_proba(x) for peer, x in peers) - peers[0][0].class_log_prior_
     )
     X = np.c_[codes[:, 0], numbers + 1.7e9, codes[:, 1]]
-    model = plain(numeric="gaussian", categorical=[0, 3]).fit(X, y, weight)
+    # That is Laplace's rule for the levels, and no prior for the variances.
+    model = plain(numeric="gaussian", categorical=[0, 3], estimate="map", alpha=2).fit(X, y, weight)
     np.testing.assert_allclose(model.predict_proba(X), softmax(expected, axis=1), atol=1e-5)
 
 

@@ -32,7 +32,7 @@ def terms_without(row, x, y, weight):
     return terms
 
 
-def test_weights_are_the_optimum_in_the_core_and_on_padded_programs():
+def test_weights_are_the_optimum_in_the_core_and_in_the_estimator():
     x, y, weight = tables.mixed(0, n_levels=N_LEVELS, fractional=False)
     x[:, 5] = x[:, 2]
     weight = weight.astype(float)
@@ -44,15 +44,15 @@ def test_weights_are_the_optimum_in_the_core_and_on_padded_programs():
         return weights @ weights - weight @ logs[np.arange(len(y)), y]
 
     expected = minimize(loss, np.ones(6), bounds=[(0, None)] * 6, tol=1e-12).x
-    options = {"selection": "weights", "numeric": "gaussian"}
+    options = {"selection": "weights", "numeric": "gaussian", "estimate": "map"}
     data = Dataset.from_arrays(x, y, weight, n_classes=3, n_levels=N_LEVELS)
-    alphas = np.array([1, 9], np.float32)
+    alphas = np.array([2, 9], np.float32)
     configs = jax.vmap(lambda alpha: naive_bayes.Config(alpha=alpha, **options))(alphas)
     of_core = jax.vmap(naive_bayes.fit, (0, None))(configs, data).inclusion
     np.testing.assert_allclose(of_core[0], expected, atol=2e-3)
     assert not np.allclose(of_core[0], of_core[1], atol=0.01)
 
-    model = NaiveBayesClassifier(categorical=[0, 2, 4, 5], **options).fit(x, y, weight)
+    model = NaiveBayesClassifier(categorical=[0, 2, 4, 5], alpha=2, **options).fit(x, y, weight)
     np.testing.assert_allclose(model.column_weights_, expected, atol=2e-3)
     assert model.column_weights_[2] == pytest.approx(model.column_weights_[5], abs=2e-3)
     scores = model.class_log_prior_ + model.contributions(x).sum(1)

@@ -9,7 +9,7 @@ from jaxnb import Dataset, tree
 from jaxnb.core.arithmetic import ratio
 from jaxnb.core.pytree import pytree
 from jaxnb.core.solver import solve
-from jaxnb.tree.criterion import Target, Term
+from jaxnb.tree.criterion import Target, Terms
 from jaxnb.tree.grow.grower import GROWER
 from jaxnb.tree.grow.limits import job_for
 
@@ -59,13 +59,13 @@ class SquaredError(Target):
     t: jax.Array
     min_samples_leaf: float
 
-    n_statistics = 3
+    n_statistics = width = 3
     is_scalar = True
     magnitudes = 16.0
 
     def terms(self, slot, row, weight):
-        which = jnp.zeros_like(row)
-        return [Term(which + power, weight * self.t[row] ** power) for power in range(3)]
+        powers = [weight * self.t[row] ** power for power in range(3)]
+        return Terms(jnp.zeros_like(row), jnp.stack(powers, -1))
 
     def weight(self, statistics):
         return statistics[0]

@@ -6,9 +6,9 @@ import pytest
 from sklearn import metrics
 
 from jaxnb import tree
-from jaxnb.explain.rules import Rule
 from jaxnb.tree.paths import passing_counts
-from jaxnb.tree.prune.sweep import Grid, sweep
+from jaxnb.tree.prune.costs import PruningRule
+from jaxnb.tree.prune.sweep import PruningGrid, sweep
 from tests import tables
 
 
@@ -48,8 +48,8 @@ def test_shares_follow_the_recursion_and_its_derivative(grown):
 )
 def test_one_sweep_scores_every_pair_of_penalty_and_shrinkage(scoring, by_peer, grown):
     rows = tables.dataset(1)
-    grid = Grid(np.array([0.02, 0, 1, 0.005], np.float32), np.array([1, 30], np.float32))
-    rule = Rule.for_model("cost-complexity", grown)
+    grid = PruningGrid(np.array([0.02, 0, 1, 0.005], np.float32), np.array([1, 30], np.float32))
+    rule = PruningRule.for_model("cost-complexity", grown)
     counts = passing_counts(grown, rows)
     swept, _ = jax.jit(sweep, static_argnames="scoring")(rule, grown, grid, counts, scoring=scoring)
     for column, penalty in enumerate(grid.penalties):

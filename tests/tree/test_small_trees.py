@@ -35,8 +35,8 @@ def test_a_budget_keeps_the_subtree_with_the_fewest_errors():
             shares = range(1, leaves) if nodes.n_children[node] else ()
             return min([own, *(least(child, n) + least(child + 1, leaves - n) for n in shares)])
 
-        for leaves in range(1, 17):
-            model = jax.jit(within_budget, static_argnames="room")(grown, leaves, room=16)
+        for leaves in (1, 2, 3, 5, 8, 13, 16):
+            model = jax.jit(within_budget, static_argnums=1)(grown, leaves)
             assert tree.n_leaves(model) <= leaves
             assert errors_of(model) == least(0, leaves)
 

@@ -3,7 +3,6 @@
 Nodes that may still be split are *open*, and wait in a queue. On an accelerator a batch is a level.
 """
 
-from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -156,25 +155,20 @@ def init(job: Job) -> Growth:
 
 def _statistics_of_all(job: Job) -> Float[Array, " statistics"]:
     """The root's statistics, over this device's rows."""
+    target = job.target
+    sizes = batch_sizes_for(job)
+    weight = job.data.weight
+    row = jnp.arange(len(weight), dtype=jnp.int32)
+    root = jnp.zeros(1, jnp.int32)
+    if sizes.sums_exactly:
+        return reproducible_sum(target.terms(root, row, weight).spread_out(target.n_statistics))
 
     def of_rows(weight: Float[Array, " chunk"], row: Int[Array, " chunk"]) -> Array:
-        sums = jnp.zeros(job.target.n_statistics, real())
-        for which, amount in job.target.terms(jnp.zeros(1, jnp.int32), row, weight):
-            sums = sums.at[which].add(jnp.where(weight > 0, amount, 0), **DROP)
-        return sums
+        run, amounts = target.terms(root, row, weight)
+        sums = jnp.zeros(target.n_statistics, real()).reshape(-1, target.width)
+        return sums.at[run].add(jnp.where(weight[:, None] > 0, amounts, 0), **DROP).ravel()
 
-    row = jnp.arange(len(job.data.y), dtype=jnp.int32)
-    if batch_sizes_for(job).sums_exactly:
-        statistic = jnp.arange(job.target.n_statistics)
-        terms = job.target.terms(jnp.zeros(1, jnp.int32), row, job.data.weight)
-        parts = (
-            jnp.where(which[:, None] == statistic, amount[:, None], 0) for which, amount in terms
-        )
-        return reproducible_sum(reduce(jnp.add, parts))
-    n_rows = job.data.extent.n_rows
-    return sum_chunks(
-        of_rows, job.data.weight, row, chunk=batch_sizes_for(job).chunk, n_used=n_rows
-    )
+    return sum_chunks(of_rows, weight, row, chunk=sizes.chunk, n_used=job.data.extent.n_rows)
 
 
 def _is_open(job: Job, node: _Node, least_errors: Float[Array, ""]) -> Bool[Array, "*nodes"]:

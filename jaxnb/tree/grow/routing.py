@@ -10,7 +10,8 @@ from jaxtyping import Float, Int
 from jaxnb.kernels.gathers import DROP, take
 from jaxnb.kernels.loops import apart
 from jaxnb.kernels.precision import real
-from jaxnb.tree.batch import Batch, Chunk, exact_histograms
+from jaxnb.tree.batch import Batch, Chunk
+from jaxnb.tree.counting import histograms_of
 from jaxnb.tree.criterion import Criterion
 
 
@@ -29,7 +30,7 @@ class _FlatRoutes(NamedTuple):
     """Routes in flat arrays, since XLA does not vectorise a sum that is fused with a reshape."""
 
     branch: Int[Array, " rows"]
-    statistics: Float[Array, " cells"]
+    statistics: Float[Array, "runs width"]
     sizes: Int[Array, " children"]
 
 
@@ -44,16 +45,16 @@ def route(
     if batch.sizes.sums_exactly:
         return _route_exactly(batch, branch_of, criterion, weight, before)
     n_slots, n_branches, n_statistics = before.statistics.shape
-    zeros = jnp.zeros(before.statistics.size, real())
+    n_runs = n_statistics // criterion.width
+    zeros = jnp.zeros((n_slots * n_branches * n_runs, criterion.width), real())
 
     def step(routes: _FlatRoutes, chunk: Chunk) -> _FlatRoutes:
         row = batch.rows(chunk)
         branch = branch_of(chunk.slot, row)
         child = jnp.where(chunk.valid, chunk.slot * n_branches + branch, n_slots * n_branches)
         # Summing each chunk apart keeps rounding errors from building up.
-        sums = zeros
-        for which, amount in criterion.terms(chunk.slot, row, take(weight, row)):
-            sums = sums.at[child * n_statistics + which].add(amount, **DROP)
+        run, amounts = criterion.terms(chunk.slot, row, take(weight, row))
+        sums = zeros.at[child * n_runs + run].add(amounts, **DROP)
         return _FlatRoutes(
             branch=routes.branch.at[row].set(branch.astype(routes.branch.dtype), **DROP),
             statistics=routes.statistics + apart(sums, batch.n_rows),
@@ -63,7 +64,7 @@ def route(
     has_rows = batch.size[:, None] > 0
     start = _FlatRoutes(
         branch=before.branch,
-        statistics=jnp.where(has_rows[..., None], 0, before.statistics).ravel(),
+        statistics=jnp.where(has_rows[..., None], 0, before.statistics).reshape(zeros.shape),
         sizes=jnp.where(has_rows, 0, before.sizes).ravel(),
     )
     return Routes(*map(jnp.reshape, batch.stream(step, start), map(jnp.shape, before)))
@@ -108,7 +109,7 @@ def _route_exactly(
         taken = branch_of(rows.slot, rows.position).astype(before.branch.dtype)
         branch = jnp.where(rows.valid, taken, before.branch)
         sizes = jnp.ones(before.sizes.size, jnp.int32)
-    (histogram,) = exact_histograms(batch, criterion, weight, bins_of, [(n_branches, 1)])
+    (histogram,) = histograms_of(batch, criterion, weight, bins_of, [(n_branches, 1)])
     statistics = histogram[..., 0].transpose(2, 0, 1)
     has_rows = batch.size[:, None] > 0
     return Routes(

@@ -3,7 +3,6 @@
 Of two large siblings only the smaller is counted: the other has their parent's, minus that.
 """
 
-import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -13,9 +12,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, UInt
 
 from jaxnb.core.dataset import Dataset
-from jaxnb.kernels.gathers import DROP, on_one_thread, take
+from jaxnb.kernels.gathers import on_one_thread, take
 from jaxnb.kernels.precision import real
-from jaxnb.tree.batch import Batch, Chunk, exact_histograms
+from jaxnb.tree.batch import Batch
+from jaxnb.tree.counting import histograms_of
 from jaxnb.tree.criterion import Criterion, Target
 from jaxnb.tree.splitters.columns import CodedColumns, Columns
 from jaxnb.tree.splitters.search import Histogram
@@ -32,7 +32,6 @@ def count(
     drawn: Int[Array, "slots some"] | None = None,
 ) -> list[Histogram]:
     """The histogram of each group, over this device's rows; or of some columns of the only one."""
-    n_slots = len(batch.size)
     n_columns = [(group.column if drawn is None else drawn).shape[1] for group in coded.groups]
 
     def codes_of(slot: Array, row: Array) -> list[UInt[Array, "chunk _"]]:
@@ -44,32 +43,9 @@ def count(
         codes = batch.own_kernel(gathered, block * batch.n_rows + row)
         return jnp.split(codes, np.cumsum(n_columns)[:-1], axis=1)
 
-    shapes = [
-        (group.width, criterion.n_statistics, n_slots * size)
-        for group, size in zip(coded.groups, n_columns, strict=True)
-    ]
-
-    def add(histograms: list[Array], chunk: Chunk) -> list[Array]:
-        row = batch.rows(chunk)
-        terms = criterion.terms(chunk.slot, row, jnp.where(chunk.valid, take(weight, row), 0))
-
-        def add_to_group(histogram: Array, codes: Array) -> Array:
-            # Missing values fall beyond the histogram's end.
-            first_cell = codes.astype(jnp.int32) * (criterion.n_statistics * n_slots)
-            for which, amount in terms:
-                cell = first_cell + (which.astype(jnp.int32) * n_slots + chunk.slot)[:, None]
-                cell = cell * codes.shape[1] + jnp.arange(codes.shape[1])
-                histogram = histogram.at[cell].add(amount[:, None], **DROP)
-            return histogram
-
-        return list(map(add_to_group, histograms, codes_of(chunk.slot, row)))
-
-    if batch.sizes.sums_exactly:
-        sizes = [(group.width, size) for group, size in zip(coded.groups, n_columns, strict=True)]
-        histograms = exact_histograms(batch, criterion, weight, codes_of, sizes)
-        return list(map(jnp.reshape, histograms, shapes))
-    empty = [jnp.zeros(math.prod(shape), real()) for shape in shapes]
-    return list(map(jnp.reshape, batch.add_up(add, empty), shapes))
+    shapes = [(group.width, size) for group, size in zip(coded.groups, n_columns, strict=True)]
+    histograms = histograms_of(batch, criterion, weight, codes_of, shapes)
+    return [lax.collapse(histogram, 2) for histogram in histograms]
 
 
 class Parents(NamedTuple):

@@ -1,6 +1,5 @@
 """Exact thresholds: sweep each node's rows in the order of many numeric columns at once."""
 
-from functools import reduce
 from typing import Annotated, NamedTuple
 
 import jax.numpy as jnp
@@ -13,8 +12,9 @@ from jaxnb.kernels.gathers import IN_BOUNDS, flat_index, take
 from jaxnb.kernels.loops import apart
 from jaxnb.kernels.precision import real, word
 from jaxnb.kernels.scans import exact_sum_before_in_segment, sum_before_in_segment
-from jaxnb.tree.batch import Chunk, exact_histograms
-from jaxnb.tree.criterion import Term
+from jaxnb.tree.batch import Chunk
+from jaxnb.tree.counting import histograms_of
+from jaxnb.tree.criterion import Terms
 from jaxnb.tree.splitters.columns import SortedColumns
 from jaxnb.tree.splitters.search import Found, SplitSearch, bits_to_choose, scores_of
 
@@ -52,15 +52,13 @@ def best_thresholds(search: SplitSearch, columns: SortedColumns, block: ArrayLik
         return take(columns.values, first_row + row, jnp.arange(n_lanes))
 
     def statistics_of(chunk: Chunk, row: Array) -> Float[Array, "chunk statistics lanes"]:
-        def terms_of(row: Array) -> list:
-            return list(criterion.terms(chunk.slot[:, None], row, take(search.data.weight, row)))
+        def terms_of(row: Array) -> Terms:
+            return criterion.terms(chunk.slot[:, None], row, take(search.data.weight, row))
 
         def spread_out(_: Array) -> Array:
-            parts = (
-                jnp.where(which[:, None] == every_statistic, amount[:, None], 0)
-                for which, amount in terms
-            )
-            return reduce(jnp.add, parts)
+            if criterion.width > 1:
+                return terms.spread_out(criterion.n_statistics).swapaxes(1, 2)
+            return jnp.where(terms.run[:, None] == every_statistic, terms.amounts.swapaxes(1, 2), 0)
 
         terms = batch.own_kernel(terms_of, row)
         if n_lanes <= _TOO_FEW_TO_VECTORISE and not batch.sizes.is_fixed:
@@ -126,14 +124,13 @@ def _sums_before(
     return from_digits(before, bound, batch.n_rows), before[-1] + digits[-1]
 
 
-def _scattered(terms: list[Term], n_statistics: int) -> Float[Array, "chunk statistics lanes"]:
-    size, n_lanes = terms[0].which.shape
+def _scattered(terms: Terms, n_statistics: int) -> Float[Array, "chunk statistics lanes"]:
+    size, n_lanes, width = terms.amounts.shape
     shape = (size, n_statistics, n_lanes)
+    which = terms.run[..., None] * width + jnp.arange(width)
+    cell = flat_index(shape, jnp.arange(size)[:, None, None], which, jnp.arange(n_lanes)[:, None])
     statistics = jnp.zeros(size * n_statistics * n_lanes, real())
-    for which, amount in terms:
-        cell = flat_index(shape, jnp.arange(size)[:, None], which, jnp.arange(n_lanes))
-        statistics = statistics.at[cell].add(amount, **IN_BOUNDS)
-    return statistics.reshape(shape)
+    return statistics.at[cell].add(terms.amounts, **IN_BOUNDS).reshape(shape)
 
 
 def _present_statistics(
@@ -146,11 +143,11 @@ def _present_statistics(
     def add(statistics: Array, chunk: Chunk) -> Array:
         row = batch.rows(chunk)
         is_present = chunk.valid[:, None] & ~jnp.isnan(take(columns.values, first_row + row))
+        run, amounts = search.criterion.terms(chunk.slot, row, take(search.data.weight, row))
+        amounts = jnp.where(is_present[:, None], amounts[..., None], 0)
+        by_run = empty.reshape(len(empty), -1, *amounts.shape[1:])
+        sums = by_run.at[chunk.slot, run].add(amounts, **IN_BOUNDS).reshape(empty.shape)
         # Summing each chunk apart keeps rounding errors from building up.
-        sums = empty
-        for which, amount in search.criterion.terms(chunk.slot, row, take(search.data.weight, row)):
-            amounts = jnp.where(is_present, amount[:, None], 0)
-            sums = sums.at[chunk.slot, which].add(amounts, **IN_BOUNDS)
         return statistics + apart(sums, batch.n_rows)
 
     def bins_of(_: Array, row: Array) -> list[Array]:
@@ -158,9 +155,7 @@ def _present_statistics(
 
     if batch.sizes.sums_exactly:
         one_bin = [(1, columns.values.shape[1])]
-        (histogram,) = exact_histograms(
-            batch, search.criterion, search.data.weight, bins_of, one_bin
-        )
+        (histogram,) = histograms_of(batch, search.criterion, search.data.weight, bins_of, one_bin)
         present = histogram[0].swapaxes(0, 1)
     else:
         present = batch.add_up(add, empty)

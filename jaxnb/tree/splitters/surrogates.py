@@ -4,7 +4,6 @@ They are found by the same splitters, with the branch in place of the class, and
 of gain.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
@@ -20,7 +19,7 @@ from jaxtyping import Bool, Float, Int
 from jaxnb.kernels.gathers import take
 from jaxnb.kernels.scans import first_best, total
 from jaxnb.tree.batch import Batch
-from jaxnb.tree.criterion import Criterion, Score, Statistics, Term, at_least, tolerance_for
+from jaxnb.tree.criterion import Criterion, Score, Statistics, Terms, at_least, tolerance_for
 from jaxnb.tree.model import Splits
 from jaxnb.tree.splitters.search import BARRED, Levels, SplitSearch, Subset
 from jaxnb.tree.splitters.subsets import bits_to_divide
@@ -59,11 +58,11 @@ class Agreement(Criterion):
 
     def terms(
         self, slot: Int[Array, "..."], row: Int[Array, "..."], weight: Float[Array, "..."]
-    ) -> Sequence[Term]:
+    ) -> Terms:
         branch = take(self.branch, row).astype(jnp.int32)
         if self.count_of_branch is None:
-            return [Term(branch, weight)]
-        return [Term(take(self.count_of_branch, slot, branch), weight)]
+            return Terms(branch, weight[..., None])
+        return Terms(take(self.count_of_branch, slot, branch), weight[..., None])
 
     def score(self, yes: Statistics, present: Float[Array, "statistics ..."]) -> Score:
         """The weight that is sent the right way, if each side leads to the branch that suits it."""
