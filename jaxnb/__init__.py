@@ -3,13 +3,11 @@
 Names are imported on first use, so that `import jaxnb` costs nothing.
 """
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from jaxnb import runtime as _runtime  # noqa: F401 (it notes the time, before any model is read)
 from jaxnb.models.registry import FAMILIES as _FAMILIES
-from jaxnb.runtime import garbage as _garbage  # `runtime` notes the time, before any model is read
 
 if TYPE_CHECKING:  # for editors, which cannot follow __getattr__
     from jaxnb import bayesnet as bayesnet
@@ -26,8 +24,8 @@ if TYPE_CHECKING:  # for editors, which cannot follow __getattr__
     from jaxnb.estimators.naive_bayes import NaiveBayesClassifier as NaiveBayesClassifier
     from jaxnb.estimators.network import BayesNet as BayesNet
     from jaxnb.estimators.tree import TreeClassifier as TreeClassifier
-    from jaxnb.formats.read import read_chunks as read_chunks
-    from jaxnb.formats.read import read_table as read_table
+    from jaxnb.formats.tables.read import read_chunks as read_chunks
+    from jaxnb.formats.tables.read import read_table as read_table
     from jaxnb.table.schema import Schema as Schema
     from jaxnb.table.schema import encode as encode
 
@@ -41,8 +39,8 @@ _ADDRESSES = [
     "jaxnb.estimators.files:load",
     "jaxnb.estimators.files:save",
     "jaxnb.estimators.network:BayesNet",
-    "jaxnb.formats.read:read_chunks",
-    "jaxnb.formats.read:read_table",
+    "jaxnb.formats.tables.read:read_chunks",
+    "jaxnb.formats.tables.read:read_table",
     "jaxnb.table.schema:Schema",
     "jaxnb.table.schema:encode",
     *(one.estimator for one in _FAMILIES.values()),
@@ -53,19 +51,10 @@ __all__ = [*sorted(_HOMES), *_MODULES]
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return _imported(f"jaxnb.{name}")
+        return import_module(f"jaxnb.{name}")
     if name in _HOMES:
-        return getattr(_imported(_HOMES[name]), name)
+        return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'jaxnb' has no attribute {name!r}")
-
-
-def _imported(module: str) -> ModuleType:
-    if module in sys.modules:
-        return import_module(module)
-    with _garbage.uncollected():
-        imported = import_module(module)
-        _garbage.age_all_objects()
-    return imported
 
 
 def __dir__() -> list[str]:

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from jaxnb.bayesnet import Graph, Network
-from jaxnb.formats.networks import read_network
+from jaxnb.formats.networks.files import read_network
 from jaxnb.table.variables import NamedNetwork
 
 SPRINKLER = """// A comment, with { braces } in it.

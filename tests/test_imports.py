@@ -4,9 +4,7 @@ import subprocess
 import sys
 from importlib.resources import files
 
-import pytest
-
-FOR_NO_FIT = {"sklearn", "scipy", "rich", "jinja2", "matplotlib", "jaxnb.report"}
+FOR_NO_FIT = {"jinja2", "matplotlib", "jaxnb.report"}
 FOR_FILES = {"polars", "chardet", "python_calamine", "typer", "jaxnb.formats"}
 OTHER_FAMILIES = {"optax", "jaxnb.mlp", "jaxnb.naive_bayes", "jaxnb.bayesnet"}
 
@@ -42,36 +40,4 @@ def test_the_command_fits_a_tree_without_scikit_learn_or_optax():
     script = "from jaxnb.cli import main; main()"
     modules = imported_by(script, "fit", files("jaxnb") / "data" / "votes.csv", "--target", "party")
     assert "jaxnb.tree" in modules
-    assert not modules & (FOR_NO_FIT | {"pandas", "optax"})
-
-
-@pytest.mark.parametrize(
-    "use",
-    [
-        "import sklearn.pipeline",
-        "assert repr(model) == 'my Shallow(depth=2)'",
-        "assert model.set_params(depth=3).get_params() == {'depth': 3}",
-        "TreeClassifier.set_fit_request",
-    ],
-)
-def test_an_estimator_is_scikit_learns_however_late_that_is_imported(use):
-    script = f"""
-from jaxnb import TreeClassifier
-class Shallow(TreeClassifier):
-    def __init__(self, depth=1):
-        self.depth = depth
-    def __repr__(self):
-        return "my " + super().__repr__()
-model = Shallow(depth=2)
-assert "sklearn" not in sys.modules
-{use}
-from sklearn.base import BaseEstimator, clone, is_classifier
-assert issubclass(TreeClassifier, BaseEstimator) and isinstance(model, BaseEstimator)
-assert is_classifier(model) and clone(model).depth == model.depth
-import sklearn
-sklearn.set_config(enable_metadata_routing=True)
-model.set_fit_request(sample_weight=True)
-assert model.get_metadata_routing().fit.requests["sample_weight"]
-assert not any("jaxnb" in type(hook).__module__ for hook in sys.meta_path)
-"""
-    assert "sklearn" in imported_by(script)
+    assert not modules & (FOR_NO_FIT | {"sklearn", "scipy", "rich", "pandas", "optax"})

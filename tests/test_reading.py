@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-import jaxnb
-
 ROOT = Path(__file__).parent.parent
 SOURCES = sorted([*ROOT.glob("jaxnb/**/*.py"), *ROOT.glob("experiments/*.py")])
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -49,9 +47,3 @@ def test_no_line_packs_several_assignments():
 def test_a_wrong_shape_is_caught():
     with pytest.raises(AssertionError, match=r"first_best: scores is int32\[2\]"):
         import_module("jaxnb.kernels.scans").first_best(import_module("jax.numpy").arange(2), 0)
-
-
-def test_released_import_paths_keep_working():
-    assert import_module("jaxnb.network").BayesNet is jaxnb.BayesNet
-    assert import_module("jaxnb.files").replacing is import_module("jaxnb.runtime.files").replacing
-    assert {"load", "save"} <= set(dir(import_module("jaxnb.store")))

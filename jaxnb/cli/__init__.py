@@ -1,11 +1,9 @@
 """The `jaxnb` command. JAX and polars are imported only once a command needs them."""
 
-import gc
 import os
 import signal
 import sys
 import warnings
-from contextlib import suppress
 from typing import Annotated, NoReturn
 
 import typer
@@ -47,17 +45,8 @@ def _options(
 
 def program() -> NoReturn:
     """`main`, as a process of its own."""
-    # Collecting garbage and unloading JAX would take a quarter of a short run.
-    gc.set_threshold(200_000, 20, 20)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a draft is removed
-    try:
-        main()
-    except SystemExit as end:
-        with suppress(OSError):
-            sys.stdout.flush()
-        if not end.code and (programs := sys.modules.get("jaxnb.runtime.programs")):
-            programs.background.wait()  # for the last of them to reach the cache
-        os._exit(end.code if isinstance(end.code, int) else 1)
+    main()
 
 
 def main() -> NoReturn:

@@ -15,7 +15,7 @@ from jaxnb.models.registry import FAMILIES, classifier_type
 if TYPE_CHECKING:
     import polars
 
-    from jaxnb.formats.prepare import Labelled
+    from jaxnb.formats.tables.prepare import Labelled
     from jaxnb.models.base import Classifier
 
     FamilyName = str

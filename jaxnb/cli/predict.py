@@ -53,7 +53,7 @@ def predict(
     from jaxnb import store
     from jaxnb.cli.tables import rows_for
     from jaxnb.explain.reasons import top_reasons
-    from jaxnb.formats.write import to_csv
+    from jaxnb.formats.tables.write import to_csv
     from jaxnb.models.assessment import by_thresholds
     from jaxnb.runtime.files import check_writable, replacing
 

@@ -44,7 +44,7 @@ def show(
 ) -> None:
     """Print or draw a saved model."""
     from jaxnb import store
-    from jaxnb.formats.networks import format_of
+    from jaxnb.formats.networks.files import format_of
     from jaxnb.models.base import Classifier
     from jaxnb.runtime.files import check_writable
 

@@ -12,11 +12,11 @@ from jaxnb.cli.groups import Flags
 from jaxnb.cli.terminal import notice
 from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted
-from jaxnb.formats.findings import Findings
-from jaxnb.formats.prepare import Labelled, findings_for, labelled, with_labels
-from jaxnb.formats.read import Loaded, chunks_of, opened_table
-from jaxnb.formats.reading import Reading
-from jaxnb.formats.sheet import WEIGHT
+from jaxnb.formats.tables.findings import Findings
+from jaxnb.formats.tables.prepare import Labelled, findings_for, labelled, with_labels
+from jaxnb.formats.tables.read import Loaded, chunks_of, opened_table
+from jaxnb.formats.tables.reading import Reading
+from jaxnb.formats.tables.sheet import WEIGHT
 from jaxnb.formats.text import source_name
 from jaxnb.models.base import Classifier, Incremental
 from jaxnb.models.registry import FAMILIES, classifier_type

@@ -11,8 +11,8 @@ from jaxnb import store
 from jaxnb.cli.groups import Flags
 from jaxnb.cli.terminal import notice
 from jaxnb.core.scoring.metrics import ACCURACY
-from jaxnb.formats.prepare import Labelled, read_for, read_labelled, read_test_rows
-from jaxnb.formats.reading import Reading
+from jaxnb.formats.tables.prepare import Labelled, read_for, read_labelled, read_test_rows
+from jaxnb.formats.tables.reading import Reading
 from jaxnb.models.base import Classifier
 from jaxnb.runtime.files import check_writable, replacing
 from jaxnb.table.schema import Schema

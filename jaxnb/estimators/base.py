@@ -4,22 +4,24 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Shaped
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from jaxnb.core.options.checks import listed
 from jaxnb.core.options.declarations import with_arguments, with_section
-from jaxnb.estimators.scikit_learn import ScikitLearnClassifier
 from jaxnb.models.base import Classifier, Incremental
 from jaxnb.models.options import Values
 from jaxnb.models.training import NO_VALIDATION, Validation
 from jaxnb.models.tuning import Tuning
 from jaxnb.runtime.warning import warn
-from jaxnb.table.inputs import Table
+from jaxnb.table.cells import Table
 from jaxnb.table.schema import Schema
 from jaxnb.table.targets import encode_labels, encode_weights
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-    from sklearn.utils import Tags
 
 ClassifierT = TypeVar("ClassifierT", bound=Classifier)
 IncrementalT = TypeVar("IncrementalT", bound=Incremental)
@@ -34,7 +36,7 @@ _FITTED_ATTRIBUTES = {
 }
 
 
-class Estimator(ScikitLearnClassifier, Generic[ClassifierT]):
+class Estimator(ClassifierMixin, BaseEstimator, Generic[ClassifierT]):
     """Takes pandas, polars, Arrow or NumPy as they are: text, missing values and unseen levels.
 
     A subclass names its `_classifier_type`, whose options are then added to its docstring. It
@@ -262,8 +264,6 @@ class Estimator(ScikitLearnClassifier, Generic[ClassifierT]):
 
     def _fitted(self) -> ClassifierT:
         if not hasattr(self, "_classifier"):
-            from sklearn.utils.validation import check_is_fitted
-
             check_is_fitted(self)  # raises
         return self._classifier
 
@@ -279,7 +279,7 @@ class Estimator(ScikitLearnClassifier, Generic[ClassifierT]):
             )
         return table
 
-    def __sklearn_tags__(self) -> "Tags":
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
@@ -369,6 +369,4 @@ def _cv_results(tuning: Tuning, unit: str) -> dict[str, Shaped[np.ndarray, " pen
 
 def _warn_of_a_column_vector(y: Any) -> None:
     if tuple(getattr(y, "shape", ()))[1:] == (1,):
-        from sklearn.exceptions import DataConversionWarning
-
         warn("A column-vector y was passed when a 1d array was expected", DataConversionWarning)

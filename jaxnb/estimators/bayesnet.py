@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jaxnb.estimators.base import Estimator
-from jaxnb.models.bayesnet import FittedBayesNet
+from jaxnb.models.bayesnet.fitted import FittedBayesNet
 from jaxnb.table.schema import Categorical
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxnb.estimators.base import IncrementalEstimator, ValidatedEstimator
-from jaxnb.models.mlp import FittedMLP
+from jaxnb.models.mlp.fitted import FittedMLP
 from jaxnb.table.schema import Categorical
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from jaxnb.estimators.base import IncrementalEstimator
-from jaxnb.models.naive_bayes import FittedNaiveBayes
+from jaxnb.models.naive_bayes.fitted import FittedNaiveBayes
 from jaxnb.table.schema import Categorical
 
 if TYPE_CHECKING:

@@ -16,10 +16,11 @@ from jaxnb import bayesnet
 from jaxnb.bayesnet.graph import parents_from
 from jaxnb.core.options.checks import check_pairs
 from jaxnb.estimators.network_exports import Exports
-from jaxnb.formats import network_dict
-from jaxnb.formats.networks import read_network
+from jaxnb.formats.networks import dicts
+from jaxnb.formats.networks.files import read_network
 from jaxnb.formats.text import opened, source_name, start_of
-from jaxnb.table.inputs import Table, as_table
+from jaxnb.table.cells import Table
+from jaxnb.table.inputs import as_table
 from jaxnb.table.nominal import Level
 from jaxnb.table.variables import NamedNetwork, states_in
 
@@ -101,7 +102,7 @@ class BayesNet(Exports):
             >>> jaxnb.BayesNet.from_dict({"rain": rain, "lawn": lawn}).edges
             [('rain', 'lawn')]
         """
-        return cls(network_dict.from_dict(variables))
+        return cls(dicts.from_dict(variables))
 
     @classmethod
     def from_edges(
@@ -171,7 +172,7 @@ class BayesNet(Exports):
             >>> jaxnb.BayesNet.learn(table).markov_blanket("a")
             ['b']
         """
-        from jaxnb.models.network_search import Wanted, learnt_parents
+        from jaxnb.models.bayesnet.structure import Wanted, learnt_parents
 
         table = as_table(table)
         table = replace(table, column=cache(table.column))  # each is read three times
@@ -211,7 +212,7 @@ class BayesNet(Exports):
             >>> net.network.tables[0].round(2).tolist()  # rain in one row of four
             [0.75, 0.25]
         """
-        from jaxnb.models.network_fitting import learnt_tables
+        from jaxnb.models.bayesnet.tables import learnt_tables
         from jaxnb.models.training import key_for
 
         table = as_table(table)
@@ -257,7 +258,7 @@ class BayesNet(Exports):
             >>> sum(net.edge_strengths(table, n_resamples=4).values())
             1.0
         """
-        from jaxnb.models.network_search import Wanted, bootstrap_shares
+        from jaxnb.models.bayesnet.structure import Wanted, bootstrap_shares
         from jaxnb.models.training import key_for
 
         table = as_table(table)
@@ -328,7 +329,7 @@ class BayesNet(Exports):
             if states and len(states) != n_states:
                 raise ValueError(f"the network gives {name} {n_states} states, not {len(states)}")
         named = replace(named, parents=graph.parents, tables=tables)
-        network_dict.check_tables(named, tables)
+        dicts.check_tables(named, tables)
         return type(self)(named)
 
     def _with_states_of(self, table: Table) -> NamedNetwork:

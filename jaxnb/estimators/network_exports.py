@@ -30,7 +30,7 @@ class Exports(Queries):
             >>> jaxnb.BayesNet.read("lawn.bif").states
             {'rain': ('no', 'yes'), 'lawn': ('dry', 'wet')}
         """
-        from jaxnb.formats.networks import write_network
+        from jaxnb.formats.networks.files import write_network
 
         write_network(self._named, Path(path))
 

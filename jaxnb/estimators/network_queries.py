@@ -12,8 +12,8 @@ from jaxnb import bayesnet
 from jaxnb.bayesnet.inference.sampling import MOST_SAMPLES
 from jaxnb.core.options.checks import check_choice, check_integer, listed
 from jaxnb.core.options.spelling import spelt
-from jaxnb.models import network_inference as inference
-from jaxnb.models.network_questions import Question
+from jaxnb.models.bayesnet import inference
+from jaxnb.models.bayesnet.queries import Query
 from jaxnb.runtime.warning import warn
 from jaxnb.table.inputs import as_table
 from jaxnb.table.nominal import Level
@@ -275,8 +275,8 @@ class Queries:
             -0.693
         """
         if isinstance(table, Mapping) and not any(np.ndim(value) for value in table.values()):
-            return Question(self.network, self._row(table)).answers(()).log_p.item()
-        return Question(self.network, self._named.encode(as_table(table))).answers(()).log_p
+            return Query(self.network, self._row(table)).answers(()).log_p.item()
+        return Query(self.network, self._named.encode(as_table(table))).answers(()).log_p
 
     def most_probable(
         self, evidence: Evidence = None, *, likelihoods: Likelihoods = None
@@ -341,12 +341,12 @@ class Queries:
         method: str = "exact",
         n_samples: int = 1,
         seed: int | None = 0,
-    ) -> Question:
+    ) -> Query:
         check_choice("method", method, ("exact", "sample"))
-        question = Question(self.network, x, self._named.encode_likelihoods(likelihoods, len(x)))
+        question = Query(self.network, x, self._named.encode_likelihoods(likelihoods, len(x)))
         if method == "exact":
             return question
-        from jaxnb.models.network_sampling import Sampling
+        from jaxnb.models.bayesnet.sampling import Sampling
         from jaxnb.models.training import key_for
 
         check_integer("n_samples", n_samples, 1, MOST_SAMPLES)

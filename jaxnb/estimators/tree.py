@@ -10,7 +10,7 @@ from jaxtyping import Float, Int32
 from jaxnb import tree
 from jaxnb.estimators.base import ValidatedEstimator
 from jaxnb.explain.rules import Rule, Step
-from jaxnb.models.tree import FittedTree
+from jaxnb.models.tree.fitted import FittedTree
 from jaxnb.table.schema import Categorical
 
 

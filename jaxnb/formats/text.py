@@ -1,8 +1,8 @@
 """A file's bytes, and the text in them."""
 
-import codecs
 import gzip
 import io
+import re
 import shutil
 import sys
 import tempfile
@@ -90,12 +90,12 @@ def lines_of(
     """From the start of the file, each ending in a line feed whatever it ended in."""
     file.seek(0)
     try:
-        # An undecodable byte comes through as NUL, which no text has, so its line can be named.
-        text = io.TextIOWrapper(file, encoding, errors="jaxnb.nul", newline=None)
+        text = io.TextIOWrapper(file, encoding, newline=None)
     except LookupError:
         raise ValueError(
             f"the encoding {encoding!r} is not known; try utf-8, utf-16 or cp1252"
         ) from None
+    number = 0
     try:
         for number, line in enumerate(iter(partial(text.readline, longest + 1), ""), 1):
             if len(line) > longest:
@@ -103,14 +103,20 @@ def lines_of(
                     f"{source}, line {number} is past the limit of {longest:,} characters"
                 )
             if "\0" in line:
-                raise ValueError(
-                    f"{source}, line {number}: this is not {encoding} text; "
-                    f"if it is text, give {spelt('encoding')}"
-                )
+                raise _not_text(source, number, encoding)
             yield line.lstrip("\ufeff").rstrip("\x1a")
+    except UnicodeDecodeError as error:
+        # Many lines are decoded at a time, and those before the bad byte have not been counted.
+        before = error.object[: error.start].decode(error.encoding, "ignore")
+        n_uncounted = len(re.findall(r"\r\n?|\n", before))
+        raise _not_text(source, number + n_uncounted + 1, encoding) from None
     finally:
         if not file.closed:
             text.detach()
 
 
-codecs.register_error("jaxnb.nul", lambda error: ("\0", getattr(error, "end", 0)))
+def _not_text(source: str, line: int, encoding: str) -> ValueError:
+    return ValueError(
+        f"{source}, line {line}: this is not {encoding} text; "
+        f"if it is text, give {spelt('encoding')}"
+    )

@@ -31,8 +31,10 @@ from jaxnb.runtime.blocks import Blocks, Results, by_blocks, large_blocks
 from jaxnb.runtime.devices import Devices
 from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Setting, on_device
+from jaxnb.runtime.settings import without_debugging
+from jaxnb.table.cells import Table
 from jaxnb.table.hosts import agreed
-from jaxnb.table.inputs import Table, as_table
+from jaxnb.table.inputs import as_table
 from jaxnb.table.schema import Schema, encode_on_host
 
 ConfigT = TypeVar("ConfigT")
@@ -268,7 +270,8 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     def check(self) -> None:
         """Raise ValueError if the model does not fit its Schema, as a damaged file's may not."""
         one_row = jax.ShapeDtypeStruct((1, len(self.schema.columns)), np.float32)
-        shares = jax.eval_shape(self.family.predict_proba, self.model, one_row)
+        with without_debugging():
+            shares = jax.eval_shape(self.family.predict_proba, self.model, one_row)
         if shares.shape != (1, len(self.schema.classes)):
             raise ValueError("its arrays do not fit its classes")
 

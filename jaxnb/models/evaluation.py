@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
@@ -116,7 +115,7 @@ class Comparison:
             call = Compiler.at(Level.NONE).call
             masks = np.asarray(call(present_folds, key, labels, weight, n_folds, n_used=n_folds))
         else:
-            masks = grouped_masks(numbers, host.y, n_folds, jax.random.key_data(key)) == HELD_OUT
+            masks = grouped_masks(numbers, host.y, n_folds, key) == HELD_OUT
         return cls(X, schema, host, numbers, masks[:, :n_rows], options)
 
     def results(self, names: Sequence[str], report: Callable[[str, int], None]) -> Iterator[Result]:

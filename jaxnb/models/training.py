@@ -126,7 +126,7 @@ class Training:
             if splits is not None:
                 return masks_of(splits, is_present)
             assert groups is not None
-            return grouped_masks(groups[is_present], host.y, n_folds, jax.random.key_data(key))
+            return grouped_masks(groups[is_present], host.y, n_folds, key)
 
         if (validation.X is None) != (validation.y is None):
             raise ValueError("validation rows need both X_val and y_val")
@@ -312,6 +312,4 @@ def key_for(random_state: Any, devices: Devices | None = None) -> jax.Array:
         seed = int.from_bytes(seed.bytes(4))
     if devices:
         seed = devices.from_each_host(int(seed))[0]
-    # What jax.random.key(seed) gives, without compiling a program for it.
-    with Setting.of_this_thread().in_force():
-        return jax.random.wrap_key_data(as_jax(np.array([0, seed], np.uint32)), impl="threefry2x32")
+    return as_jax(np.array([0, seed], np.uint32))  # the data of jax.random.key(seed)

@@ -16,9 +16,9 @@ from jaxnb.models.base import Classifier
 from jaxnb.report.style import ACCENT, FAINT, FONT_SIZE, SECOND, chart, literal
 
 if TYPE_CHECKING:
-    from jaxnb.models.bayesnet import FittedBayesNet
-    from jaxnb.models.naive_bayes import FittedNaiveBayes
-    from jaxnb.models.tree import FittedTree
+    from jaxnb.models.bayesnet.fitted import FittedBayesNet
+    from jaxnb.models.naive_bayes.fitted import FittedNaiveBayes
+    from jaxnb.models.tree.fitted import FittedTree
 
 _MOST_BARS = 30
 _MOST_EPOCHS_MARKED = 29

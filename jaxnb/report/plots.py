@@ -16,8 +16,8 @@ from jaxnb.report.tree_drawing import draw_tree
 from jaxnb.runtime.files import replacing
 
 if TYPE_CHECKING:
-    from jaxnb.models.bayesnet import FittedBayesNet
-    from jaxnb.models.tree import FittedTree
+    from jaxnb.models.bayesnet.fitted import FittedBayesNet
+    from jaxnb.models.tree.fitted import FittedTree
 
 _DOTS_PER_INCH = 150
 _MOST_DOTS = 30_000

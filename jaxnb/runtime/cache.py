@@ -16,12 +16,12 @@ import sys
 import time
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import jax
-import jaxlib
 from platformdirs import user_cache_path
 
 from jaxnb import runtime
@@ -31,9 +31,10 @@ MOST_BYTES = 2**28
 _FREE_PART = 8  # one part in so many is cleared at a time
 _DIGEST_BYTES = 32
 _PACKAGE = Path(__file__).parent.parent
+_LIBRARIES = ("jax", "jaxlib", "numpy", "optax")
 _TRUSTED_CODE = ("jaxnb", "jax", "jaxlib", "numpy", "builtins", "copyreg", "functools")
 
-_room_left = 0
+_bytes_left = 0
 
 
 def entry_for(description: object) -> Path | None:
@@ -44,7 +45,7 @@ def entry_for(description: object) -> Path | None:
         folder = _folder()
         environment = _environment()
         _Describer(spelt_out := io.BytesIO()).dump(description)
-    except (OSError, RuntimeError, pickle.PicklingError, TypeError, AttributeError):
+    except (OSError, RuntimeError, ImportError, pickle.PicklingError, TypeError, AttributeError):
         return None
     return folder / hashlib.sha256(environment + spelt_out.getvalue()).hexdigest()
 
@@ -64,15 +65,15 @@ def read(entry: Path) -> Any:
 
 def write(entry: Path, value: object) -> None:
     """Whole or not at all, so that any number of processes can share the folder."""
-    global _room_left
+    global _bytes_left
     with suppress(OSError, pickle.PicklingError, TypeError, AttributeError):
         content = pickle.dumps(value)
         with replacing(entry) as file:
             file.write(hashlib.sha256(content).digest() + content)
-        _room_left -= _DIGEST_BYTES + len(content)
-        if _room_left < 0:  # not every time: beside a busy thread, each file waits for the GIL
-            _room_left = MOST_BYTES // _FREE_PART
-            _make_room(entry.parent, MOST_BYTES - _room_left)
+        _bytes_left -= _DIGEST_BYTES + len(content)
+        if _bytes_left < 0:  # not every time: beside a busy thread, each file waits for the GIL
+            _bytes_left = MOST_BYTES // _FREE_PART
+            _evict(entry.parent, MOST_BYTES - _bytes_left)
 
 
 def _folder() -> Path:
@@ -93,7 +94,7 @@ def _is_open_to_others(folder: Path, may_be_shared: bool) -> bool:
     return status.st_uid != os.geteuid() or bool(status.st_mode & forbidden)
 
 
-def _make_room(folder: Path, most_bytes: int) -> None:
+def _evict(folder: Path, most_bytes: int) -> None:
     entries = []
     for path in folder.iterdir():
         with suppress(OSError):  # another process may have removed it
@@ -124,8 +125,12 @@ class _Describer(pickle.Pickler):
 
 
 def _environment() -> bytes:
-    """All else that a compiled program depends on: the code, the libraries and the processor."""
-    digest = _digest_at_first()
+    """All else that a program depends on: the code, libraries, processor and settings."""
+    flags = [os.environ.get(name) for name in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")]
+    flags += [argument for argument in sys.argv if argument.startswith("--xla")]
+    # All of JAX's options count, since each version brings new ones that shape a program.
+    options = sorted(jax.config.values.items())
+    digest = _digest_at_first() + repr((flags, options)).encode()
     now = time.time()
     if any(runtime.IMPORTED_AT < source.stat().st_mtime <= now for source in _sources()):
         raise RuntimeError("the code on the disk may no longer be the code that runs")
@@ -142,9 +147,8 @@ def _digest_at_first() -> bytes:
     digest = hashlib.sha256()
     for source in _sources():
         digest.update(source.read_bytes())
-    optax = sorted(path.name for path in Path(jax.__file__).parent.parent.glob("optax-*"))
-    versions = (sys.version, jax.__version__, jaxlib.__version__, optax)
-    digest.update(repr((versions, _processor(), os.environ.get("XLA_FLAGS"))).encode())
+    versions = [sys.version, *map(version, _LIBRARIES)]
+    digest.update(repr((versions, _processor())).encode())
     return digest.digest()
 
 

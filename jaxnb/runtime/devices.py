@@ -20,7 +20,8 @@ from jaxnb.core.scoring import search
 from jaxnb.core.scoring.folds import Masks
 from jaxnb.core.scoring.search import Task
 from jaxnb.runtime.programs import Setting
-from jaxnb.runtime.threads import when_ready, without_a_mesh
+from jaxnb.runtime.settings import with_our_keys, without_a_mesh
+from jaxnb.runtime.threads import when_ready
 
 T = TypeVar("T")
 
@@ -86,7 +87,7 @@ class Devices:
         `traced` and `static` are the further arguments of `make_task`.
         """
         assert self.mesh is not None
-        with without_a_mesh(), jax.debug_nans(False):
+        with without_a_mesh(), with_our_keys():
             data = self._placed(data, axis=0)
             data = replace(data, spread=Sharding(parallel.AXIS, len(data.y)))
             arguments = (config, data, self._placed(masks, axis=1), traced)

@@ -4,9 +4,7 @@ JAX's own caches keep every program for good, and each takes memory mappings, of
 has a limited number. So the host runs the core only through here.
 """
 
-import ctypes
 import secrets
-import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -19,7 +17,6 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import jax
 import numpy as np
-from jax._src import config as jax_config
 from jax.experimental import serialize_executable
 from jax.sharding import make_single_device_sharding
 from jax.tree_util import PyTreeDef
@@ -28,17 +25,21 @@ from jax.typing import DTypeLike
 from jaxnb.kernels.platform import in_form, uses_accelerator_forms
 from jaxnb.kernels.precision import numpy_promotion
 from jaxnb.runtime import cache
-from jaxnb.runtime.garbage import uncollected
+from jaxnb.runtime.forks import refuse_a_forked_process
 from jaxnb.runtime.optimisation import Level, compiler_options
-from jaxnb.runtime.placement import default_device, refuse_a_forked_process
-from jaxnb.runtime.stack import on_a_roomy_stack
-from jaxnb.runtime.threads import Background, result_of, without_a_mesh
+from jaxnb.runtime.placement import default_device
+from jaxnb.runtime.settings import (
+    outside_of_jaxs_cache,
+    with_our_keys,
+    without_a_mesh,
+    without_debugging,
+)
+from jaxnb.runtime.threads import Background, result_of
 
 T = TypeVar("T")
 Leaf = jax.Array | np.ndarray | np.generic | jax.ShapeDtypeStruct
 
 MOST_PROGRAMS = 96
-_TRACEBACK_FRAMES = 0
 _LARGEST = float(np.finfo(np.float32).max)
 _SCALAR_TYPES = {bool: np.bool_, int: np.int32, float: np.float32}
 
@@ -70,6 +71,8 @@ class Setting(NamedTuple):
         """A program is for one device, so the caller's mesh is set aside."""
         with (
             without_a_mesh(),
+            without_debugging(),
+            with_our_keys(),
             numpy_promotion(),
             in_form(self.uses_accelerator_forms),
             jax.default_device(self.device),
@@ -118,8 +121,7 @@ class Program(Generic[T]):
     structure: PyTreeDef
 
     def __call__(self, arrays: list[Leaf]) -> T:
-        # NaN is a missing value, and programs hand those on.
-        with without_a_mesh(), jax.debug_nans(False):
+        with without_a_mesh(), without_debugging():
             computed = iter(result_of(self.executable)(*arrays))
         leaves = (next(computed) if n is None else arrays[n] for n in self.results.passed_on)
         return self.structure.unflatten(leaves)
@@ -202,7 +204,7 @@ def _program(signature: _Signature) -> Program:
 
 
 def _remembered(signature: _Signature) -> Program | None:
-    """Unless compiling it failed."""
+    """Unless compiling it failed, or was given up."""
     with _lock:
         program = _programs.get(signature)
         if program is None or (program.executable.done() and program.executable.exception()):
@@ -212,7 +214,8 @@ def _remembered(signature: _Signature) -> Program | None:
 
 
 def _loaded_or_traced(signature: _Signature) -> Program:
-    entry = cache.entry_for(_described(signature))
+    with signature.setting.in_force():
+        entry = cache.entry_for(_described(signature))
     stored = entry and cache.read(entry)
     if stored:
         results, serialised = stored
@@ -252,17 +255,9 @@ def _lower(signature: _Signature) -> tuple[Any, jax.stages.Lowered]:
     n_arrays = len(signature.shapes)
     donated = range(n_arrays - signature.n_donated, n_arrays)
     shapes = [jax.ShapeDtypeStruct(*one, sharding=on_device) for one in signature.shapes]
-    with signature.setting.in_force(), _tracing_quickly():
-        jitted = jax.jit(flat, donate_argnums=tuple(donated))
-        lowered = on_a_roomy_stack(lambda: jitted.lower(*shapes))
+    with signature.setting.in_force():
+        lowered = jax.jit(flat, donate_argnums=tuple(donated)).lower(*shapes)
     return results, lowered
-
-
-@contextmanager
-def _tracing_quickly() -> Iterator[None]:
-    """Collecting garbage and noting each operation's traceback would take a quarter longer."""
-    with uncollected(), jax_config.traceback_in_locations_limit(_TRACEBACK_FRAMES):
-        yield
 
 
 def _shape_of(value: object) -> jax.ShapeDtypeStruct:
@@ -271,25 +266,14 @@ def _shape_of(value: object) -> jax.ShapeDtypeStruct:
 
 
 def _compile(lowered: jax.stages.Lowered, signature: _Signature) -> jax.stages.Compiled:
-    # Under a name that never recurs, a copy in JAX's own disk cache would only take room.
-    with signature.setting.in_force(), jax_config.persistent_cache_min_compile_time_secs(np.inf):
-        options = compiler_options(signature.level, signature.setting.device.platform)
-        executable = lowered.compile(options)
-    if signature.level == Level.FULL:
-        _return_freed_memory()
-    return executable
+    with signature.setting.in_force(), outside_of_jaxs_cache():
+        return lowered.compile(compiler_options(signature.level, signature.setting.device.platform))
 
 
 def _store(entry: Path | None, results: object, executable: jax.stages.Compiled) -> None:
     if entry is not None:
         with suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
             cache.write(entry, (results, serialize_executable.serialize(executable)))
-
-
-def _return_freed_memory() -> None:
-    """Optimising a large program takes half a gigabyte, which glibc would otherwise keep."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        libc.malloc_trim(0)
 
 
 def _load(

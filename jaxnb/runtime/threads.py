@@ -1,20 +1,21 @@
 """Host threads. NumPy and compiled programs release the GIL, so independent jobs use all cores."""
 
-import atexit
 import os
-import sys
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, suppress
 from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
 
 from jaxnb.parallel import current_mesh
+from jaxnb.runtime.settings import without_debugging
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,10 +30,6 @@ _JAX_SETTINGS: tuple[Any, ...] = (
     jax.default_matmul_precision,
     jax.threefry_partitionable,
 )
-
-
-def without_a_mesh() -> AbstractContextManager[object]:
-    return nullcontext() if current_mesh().empty else jax.set_mesh(None)
 
 
 def n_threads() -> int:
@@ -57,14 +54,38 @@ def in_threads(
                 stack.enter_context(setting(value))
             if not mesh.empty:
                 stack.enter_context(jax.set_mesh(mesh))
+            stack.enter_context(without_debugging())
             return job(item)
 
-    pool = ThreadPoolExecutor(n_threads())
+    # Not a ThreadPoolExecutor, which takes no jobs once the main thread has ended.
+    jobs = [(partial(copy_context().run, as_the_caller, item), Future[Result]()) for item in items]
+    waiting = deque(jobs)
+
+    def work() -> None:
+        with suppress(IndexError):  # none is left
+            while True:
+                _fulfil(*waiting.popleft())
+
     try:
-        futures = [pool.submit(copy_context().run, as_the_caller, item) for item in items]
-        return [result_of(future) for future in futures]
+        for _ in range(min(n_threads(), len(jobs))):
+            _start(threading.Thread(target=work))
+        return [result_of(future) for _, future in jobs]
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        waiting.clear()
+
+
+def _fulfil(job: Callable[[], Result], future: Future[Result]) -> None:
+    try:
+        future.set_result(job())
+    except BaseException as error:
+        future.set_exception(error)
+
+
+def _start(thread: threading.Thread) -> None:
+    try:
+        thread.start()
+    except RuntimeError:  # some versions of Python start none once the main thread has ended
+        thread.run()
 
 
 def result_of(future: Future[Result]) -> Result:
@@ -75,42 +96,43 @@ def result_of(future: Future[Result]) -> Result:
 
 
 class Background:
-    """Threads for jobs that cannot be stopped. The process waits for them, except after Ctrl-C."""
+    """Threads for jobs that cannot be stopped, such as compiling.
+
+    Python would abort if it ended under one. So it waits for those that have begun; the others are
+    given up, once the threads that could want them have ended.
+    """
 
     def __init__(self) -> None:
         self._cores = threading.Semaphore(n_threads())
         self._threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
-        atexit.register(self._finish)
 
     def submit(
         self, job: Callable[[], Result], afterwards: Callable[[Result], object] = lambda _: None
     ) -> Future[Result]:
         """`afterwards` holds up neither the result nor the next job."""
         future: Future[Result] = Future()
+        askers = (threading.current_thread(), threading.main_thread())
+
+        def if_wanted() -> Result:
+            with self._cores:
+                if not any(asker.is_alive() for asker in askers):
+                    raise InterruptedError("the program is ending")
+                return job()
 
         def run() -> None:
-            try:
-                with self._cores:
-                    result = job()
-            except BaseException as error:
-                future.set_exception(error)
-            else:
-                future.set_result(result)
-                afterwards(result)
+            _fulfil(if_wanted, future)
+            if not future.exception():
+                afterwards(future.result())
 
-        thread = threading.Thread(target=run, daemon=True)
+        thread = threading.Thread(target=run, daemon=False)
         self._threads.add(thread)
-        thread.start()
+        _start(thread)
         return future
 
     def wait(self) -> None:
         for thread in list(self._threads):
             while thread.is_alive():  # as in `result_of`
                 thread.join(_LONGEST_WAIT)
-
-    def _finish(self) -> None:
-        if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-            self.wait()
 
 
 def when_ready(arrays: Result) -> Result:

@@ -54,7 +54,9 @@ VERSION_1 = {
         fields=("weight", "mean", "scatter"),
     ),
     # Trees
-    "tree": replace(classifier_record("jaxnb.models.tree:FittedTree"), not_stored=("sample",)),
+    "tree": replace(
+        classifier_record("jaxnb.models.tree.fitted:FittedTree"), not_stored=("sample",)
+    ),
     "tree.model": RecordType(
         home="jaxnb.tree.model:Model",
         fields=("nodes", "n_entries", "overflowed", "loss_matrix", "n_columns"),
@@ -183,7 +185,7 @@ RECORDS_NEW_IN_2 = {
         home="jaxnb.explain.short_rules:ShortRule",
         fields=("leaf", "edges", "class_number", "weight", "rows"),
     ),
-    "multinomial": classifier_record("jaxnb.models.multinomial:FittedMultinomial"),
+    "multinomial": classifier_record("jaxnb.models.naive_bayes.multinomial:FittedMultinomial"),
     "multinomial.model": RecordType(
         home="jaxnb.naive_bayes.multinomial:Multinomial",
         fields=(

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.host import HostDataset, as_jax, on_host
 from jaxnb.core.options.spelling import spelt
-from jaxnb.table.inputs import Cells, Table, as_table
+from jaxnb.table.cells import Cells, Table
+from jaxnb.table.inputs import as_table
 from jaxnb.table.limits import check_classes, check_counts
 from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Categorical, Schema, check_size, target_name

@@ -8,7 +8,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from jaxnb.table.inputs import Cells, Coded, Table, check_distinct, default_names, of_vector
+from jaxnb.table.cells import Cells, Coded, Table, check_distinct, default_names, of_vector
 
 
 def table_of(X: Any) -> Table | None:

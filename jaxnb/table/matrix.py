@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float, Float32, Integer, Real
 
 from jaxnb.runtime.padding import ALIGNMENT
 from jaxnb.runtime.threads import CELLS_WORTH_THREADS, in_threads
-from jaxnb.table.inputs import Table
+from jaxnb.table.cells import Table
 from jaxnb.table.nominal import NominalColumn
 from jaxnb.table.numeric import SMALLEST_USUAL, NumericColumn, held_by_float32
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float32, Float64, Integer, Shaped
 
-from jaxnb.table.inputs import Cells, Coded
+from jaxnb.table.cells import Cells, Coded
 
 Level = str | int | float | bool
 _SMALL_RANGE = 2**16

@@ -19,7 +19,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Float32, Float64, Int, Int32, Int64, Integer, Real, Shaped
 
 from jaxnb.table import ticks
-from jaxnb.table.inputs import Cells
+from jaxnb.table.cells import Cells
 from jaxnb.table.nominal import Level, NominalColumn, as_levels
 
 TimeUnit = Literal["us", "ns"]

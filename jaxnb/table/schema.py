@@ -17,8 +17,9 @@ from jaxnb.core.options.checks import listed, suggestion
 from jaxnb.core.options.spelling import spelt
 from jaxnb.runtime.threads import CELLS_WORTH_THREADS, in_threads
 from jaxnb.runtime.warning import warn
+from jaxnb.table.cells import Cells, Table
 from jaxnb.table.few_rows import FEW_ROWS, fill_plain_columns
-from jaxnb.table.inputs import Cells, Table, as_table
+from jaxnb.table.inputs import as_table
 from jaxnb.table.limits import check_classes, check_columns
 from jaxnb.table.matrix import aligned_matrix, copy_as_float32, copy_ready_columns
 from jaxnb.table.nominal import NominalColumn

@@ -14,7 +14,8 @@ from jaxtyping import Float, Float64, Int32
 from jaxnb.bayesnet.graph import Graph, ancestral_order
 from jaxnb.bayesnet.network import Network
 from jaxnb.core.options.checks import listed, suggestion
-from jaxnb.table.inputs import Cells, Table, as_cells
+from jaxnb.table.cells import Cells, Table
+from jaxnb.table.inputs import as_cells
 from jaxnb.table.nominal import Level, NominalColumn, as_levels, as_numbers
 
 MOST_STATES = 1000

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import jaxnb
-from jaxnb.models.mlp import FittedMLP
+from jaxnb.models.mlp.fitted import FittedMLP
 
 NAIVE = "--model naive-bayes --selection none"
 

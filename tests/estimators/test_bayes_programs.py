@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from jaxnb import BayesNetClassifier, Dataset, NaiveBayesClassifier, bayesnet, naive_bayes
-from jaxnb.models import naive_bayes_sizes, network_capacity
+from jaxnb.models.bayesnet import tan_classifier
+from jaxnb.models.naive_bayes import sizes as naive_bayes_sizes
 from tests import tables
 
 SHAPES = [
@@ -122,7 +123,7 @@ def test_tables_that_start_small_grow_for_a_column_of_many_intervals(monkeypatch
     x = np.c_[position // 10, position // 100]
     y = (position // 50).astype(int) % 8
     expected = BayesNetClassifier().fit(x, y).model_
-    monkeypatch.setattr(network_capacity, "_COLUMNS_AT_FULL_CAPACITY", 0)
+    monkeypatch.setattr(tan_classifier, "_COLUMNS_AT_FULL_CAPACITY", 0)
     jax.tree.map(assert_close, BayesNetClassifier().fit(x, y).model_, expected)
     assert expected.states.n_states[0] == 20
 

@@ -8,7 +8,7 @@ import pytest
 
 from jaxnb import Dataset, MLPClassifier, mlp
 from jaxnb.mlp import training
-from jaxnb.models import mlp as host
+from jaxnb.models.mlp import fitted as host
 from tests import tables
 
 KEY = jax.random.key(0)

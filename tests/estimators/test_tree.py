@@ -4,7 +4,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from jaxnb import Dataset, TreeClassifier, tree
-from jaxnb.models import tree_sizes as host
+from jaxnb.models.tree import sizes as host
 from jaxnb.tree.grow.limits import bins_for
 from tests import tables
 

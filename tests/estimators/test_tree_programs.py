@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jaxnb import Dataset, TreeClassifier, tree
-from jaxnb.models import tree_sizes as host
+from jaxnb.models.tree import sizes as host
 from tests import tables
 
 SHAPES = [

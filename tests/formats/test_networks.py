@@ -5,9 +5,9 @@ import pyagrum
 import pytest
 
 from jaxnb import BayesNet
-from jaxnb.formats.bif_writer import write_bif
-from jaxnb.formats.hugin import write_hugin
-from jaxnb.formats.xmlbif import write_xmlbif
+from jaxnb.formats.networks.bif_writer import write_bif
+from jaxnb.formats.networks.hugin import write_hugin
+from jaxnb.formats.networks.xmlbif import write_xmlbif
 from tests.networks import SPRINKLER, parsed, random_named
 
 

@@ -405,7 +405,7 @@ def test_a_wide_table_is_typed_as_a_narrow_one(read, monkeypatch):
     cells = np.array([rng.choice(choices[column % 10], 20) for column in range(80)]).T
     content = lines([[f"c{column}" for column in range(80)], *cells])
     wide = read(content)
-    monkeypatch.setattr("jaxnb.formats.wide._FEWEST_COLUMNS", 1000)
+    monkeypatch.setattr("jaxnb.formats.tables.wide._FEWEST_COLUMNS", 1000)
     assert_frame_equal(wide, read(content), check_exact=True)
 
 

@@ -6,10 +6,12 @@ import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
+from jax._src import cache_key, compiler
 
 from jaxnb.kernels.scans import small_cumsum
 from jaxnb.runtime import cache, programs
@@ -120,7 +122,7 @@ def doubled(x):
     return 2 * x
 
 
-def test_the_entries_that_were_used_longest_ago_make_room(folder, traces, monkeypatch):
+def test_the_entries_that_were_used_longest_ago_are_evicted(folder, traces, monkeypatch):
     for length in (3, 4):
         count_up(length)
     for entry in folder.iterdir():
@@ -128,7 +130,7 @@ def test_the_entries_that_were_used_longest_ago_make_room(folder, traces, monkey
     count_up_afresh(3)
     size = max(entry.stat().st_size for entry in folder.iterdir())
     monkeypatch.setattr(cache, "MOST_BYTES", 2.5 * size)
-    monkeypatch.setattr(cache, "_room_left", 0)
+    monkeypatch.setattr(cache, "_bytes_left", 0)
     count_up(5)
     assert len(list(folder.iterdir())) == 2
     count_up_afresh(3)
@@ -137,7 +139,7 @@ def test_the_entries_that_were_used_longest_ago_make_room(folder, traces, monkey
 
 def test_the_folder_stays_within_its_bound_between_clearings(folder, monkeypatch):
     monkeypatch.setattr(cache, "MOST_BYTES", 40_000)
-    monkeypatch.setattr(cache, "_room_left", 0)
+    monkeypatch.setattr(cache, "_bytes_left", 0)
     for number in range(100):
         cache.write(cache.entry_for(number), bytes(1000))
         assert sum(entry.stat().st_size for entry in folder.iterdir()) <= 40_000
@@ -181,7 +183,7 @@ def test_an_accelerator_is_never_optimised_less(monkeypatch):
 
 
 FIT = """
-import multiprocessing, jax, jaxnb, numpy as np
+import jax, jaxnb, numpy as np
 from jaxnb.runtime import programs
 
 before = dict(jax.config.values)
@@ -193,25 +195,52 @@ model = jaxnb.TreeClassifier().fit(X, X[:, 0] > 0)
 assert model.score(X, X[:, 0] > 0) == 1
 assert dict(jax.config.values) == before
 print([one.function.__name__ for one in traced])
-
-def in_child():
-    try:
-        model.predict(X)
-    except RuntimeError as error:
-        print(error, flush=True)
-
-child = multiprocessing.get_context("fork").Process(target=in_child)
-child.start()
-child.join(60)
-child.kill()
 """
 
 
-def test_another_process_traces_nothing_for_a_new_table_and_a_forked_one_is_told_to_spawn():
+def test_another_process_traces_nothing_for_a_new_table():
     def printed(**shape):
         return subprocess.check_output([sys.executable, "-c", FIT.format(**shape)], text=True)
 
     printed(rows=100, columns=3)
-    traced, message = printed(rows=700, columns=9).splitlines()
-    assert traced == "[]"
-    assert "spawn" in message
+    assert printed(rows=700, columns=9) == "[]\n"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"XLA_FLAGS": "--xla_cpu_enable_fast_math=true"},
+        {"LIBTPU_INIT_ARGS": "--xla_tpu_enable_latency_hiding_scheduler=true"},
+        {"jax_optimization_level": "O1"},
+        {"jax_memory_fitting_level": "O3"},
+        {"jax_random_seed_offset": 1},
+        {"jax_threefry_partitionable": False},
+        {"jax_default_matmul_precision": "highest"},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_whatever_changes_jaxs_own_key_changes_ours(change, folder, monkeypatch, request):
+    def keys():
+        function = jax.jit(lambda x: x @ jax.random.uniform(jax.random.key(0), (2, 2)))
+        module = function.lower(np.ones(2)).compiler_ir()
+        device = jax.devices()[0]
+        options = compiler.get_compile_options(num_replicas=1, num_partitions=1)
+        return cache_key.get(module, np.array([device]), options, device.client), cache.entry_for(0)
+
+    before = keys()
+    assert keys() == before
+    ((name, value),) = change.items()
+    if name.isupper():
+        monkeypatch.setenv(name, value)
+    else:
+        request.addfinalizer(partial(jax.config.update, name, jax.config.values[name]))
+        jax.config.update(name, value)
+    assert all(old != new for old, new in zip(before, keys(), strict=True))
+
+
+def test_another_version_of_optax_has_other_entries(folder, monkeypatch):
+    before = cache.entry_for(0)
+    real = cache.version
+    monkeypatch.setattr(cache, "version", lambda name: "99" if name == "optax" else real(name))
+    monkeypatch.setattr(cache, "_digest_at_first", cache._digest_at_first.__wrapped__)
+    assert cache.entry_for(0) != before

@@ -216,7 +216,7 @@ def _by_class(
         return log_p(model.network, jnp.c_[states, jnp.full(len(states), label)])
 
     scores = lax.map(with_class, jnp.arange(len(model.prior), dtype=jnp.int32))
-    return normalise(or_the_prior(scores, log_probability(model.prior)).T)
+    return normalise(log_posterior(model.prior, scores.T))
 
 
 def _by_inference(model: Model, states: Int[Array, "rows columns"]) -> Float[Array, "rows classes"]:
@@ -225,3 +225,10 @@ def _by_inference(model: Model, states: Int[Array, "rows columns"]) -> Float[Arr
     of_all_variables, _ = flat_posteriors(model.network, evidence)
     shares = of_all_variables[:, -len(model.prior) :]
     return jnp.where(jnp.isnan(shares), model.prior, shares / shares.sum(1, keepdims=True))
+
+
+def log_posterior(
+    prior: Float[Array, " classes"], log_joints: Float[Array, "rows classes"]
+) -> Float[Array, "rows classes"]:
+    """ln P(y | x), from ln P(x, y) of each class."""
+    return jax.nn.log_softmax(or_the_prior(log_joints.T, log_probability(prior)).T)

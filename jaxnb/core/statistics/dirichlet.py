@@ -1,6 +1,7 @@
 """Estimates of a distribution over levels, from counts and a symmetric Dirichlet(α) prior."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,6 @@ from jaxtyping import Float, Real
 
 from jaxnb.core.options.checks import check_choice, check_number
 from jaxnb.core.options.spelling import spelt
-from jaxnb.kernels.precision import as_real
 
 _ESTIMATES = ("bayes", "map", "mle")
 _STIRLING_FROM = 16
@@ -32,12 +32,10 @@ def check_estimate(estimate: str, alpha: ArrayLike) -> None:
         )
 
 
-def pseudo_count(estimate: str, alpha: Real[ArrayLike, ""]) -> Float[Array, ""]:
+def pseudo_count(estimate: str, alpha: Any) -> Any:
     """What the prior adds to each count: 0 for MLE, α − 1 for MAP, and α for "bayes"."""
-    if estimate == "mle":
-        return as_real(0)
-    added = as_real(alpha) - (estimate == "map")
-    return jnp.where(added < 0, 0, added)
+    added = {"mle": 0.0, "map": alpha - 1.0, "bayes": alpha + 0.0}[estimate]
+    return added * (added >= 0)
 
 
 def smoothed(

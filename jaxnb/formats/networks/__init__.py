@@ -1,0 +1,1 @@
+"""Files of Bayesian networks: BIF, XMLBIF, Hugin and JSON."""

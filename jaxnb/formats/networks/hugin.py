@@ -1,0 +1,133 @@
+"""Hugin's NET language, for discrete chance nodes."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxnb.formats.networks.parts import (
+    Entry,
+    Mistake,
+    Probability,
+    Token,
+    Variable,
+    assembled,
+    joined,
+    probability_in,
+)
+from jaxnb.formats.networks.portable import IDENTIFIER, number_text, portable
+from jaxnb.formats.networks.tokens import Tokens
+from jaxnb.table.variables import NamedNetwork
+
+_TOKEN = re.compile(
+    r"""(?:\s+|%[^\n]*)*+"""  # spaces and comments are skipped
+    r"""(?:"(?P<quoted>(?:[^"\\]|\\.)*+)"|(?P<mark>[{}();=|,])"""
+    r"""|(?P<word>[\[\]][^\s\[\]()]{1,60}[\[\]]|[^\s{}();=|,"%]+)"""  # pyAgrum's [0;4[ is a word
+    r"""|(?P<stray>.))""",
+    re.DOTALL,
+)
+_NOT_READ = ("continuous", "decision", "utility", "function", "class", "instance", "temporal")
+_KEYWORDS = "|".join([*_NOT_READ, "net", "node", "potential", "discrete", "states", "data"])
+_NAME = re.compile(rf"(?!(?:{_KEYWORDS})$){IDENTIFIER}", re.ASCII)
+_STATE = re.compile(r"[^\s\"\\%](?:[^\"\\%\x00-\x1f\x7f]*[^\s\"\\%])?", re.ASCII)
+
+
+def read_hugin(text: str) -> NamedNetwork:
+    tokens = Tokens(_tokens(text))
+    variables = []
+    probabilities = []
+    while tokens.next.kind != "end":
+        tokens.takes("discrete")
+        if tokens.takes("net"):
+            _attributes(tokens)
+        elif tokens.takes("node"):
+            variables.append(_node(tokens))
+        elif tokens.takes("potential"):
+            probabilities.append(_potential(tokens))
+        elif tokens.is_at(*_NOT_READ):
+            raise Mistake(tokens.next, f"only discrete nodes can be read, not {tokens.next.text!r}")
+        else:
+            raise tokens.unexpected("'net', 'node' or 'potential'")
+    return assembled(variables, probabilities)
+
+
+def write_hugin(named: NamedNetwork) -> str:
+    variables = portable(named, _NAME, _STATE)
+    lines = ["net {", "}"]
+    for variable in variables:
+        states = " ".join(f'"{state}"' for state in variable.states)
+        lines += [f"node {variable.name} {{", f"  states = ({states});"]
+        if variable.true_names:
+            lines.append(f"  {variable.true_names};")
+        lines.append("}")
+    for variable in variables:
+        parents = " ".join(variables[parent].name for parent in variable.parents)
+        given = f" | {parents}" if parents else ""
+        data = _nested(variable.table)
+        lines += [f"potential ( {variable.name}{given} ) {{", f"  data = {data};", "}"]
+    return "\n".join([*lines, ""])
+
+
+def _nested(table: Float[np.ndarray, "..."]) -> str:
+    if table.ndim == 1:
+        return f"({' '.join(map(number_text, table))})"
+    return "({})".format("\n    ".join(map(_nested, table)))
+
+
+def _tokens(text: str) -> Iterator[Token]:
+    position = 0
+    line = 1
+    while match := _TOKEN.match(text, position):
+        kind = match.lastgroup or ""
+        line += text.count("\n", position, match.start(kind))
+        yield Token(re.sub(r"\\(.)", r"\1", match[kind]), line, kind)
+        line += match[kind].count("\n")
+        position = match.end()
+    yield Token("the end of the file", line + text.count("\n", position), "end")
+
+
+def _name(tokens: Tokens) -> Token:
+    if tokens.next.kind != "word":
+        raise tokens.unexpected("a name")
+    return tokens.take()
+
+
+def _attributes(tokens: Tokens) -> dict[str, list[Token]]:
+    """A block of `name = value;`. Brackets only group a value's parts, so they are dropped."""
+    attributes = {}
+    tokens.expect("{")
+    while not tokens.takes("}"):
+        name = _name(tokens)
+        tokens.expect("=")
+        parts = []
+        while not tokens.takes(";"):
+            if tokens.next.kind in ("end", "stray") or tokens.is_at("{", "}"):
+                raise tokens.unexpected("';'")
+            parts.append(tokens.take())
+        attributes[name.text] = [part for part in parts if part.kind != "mark"]
+    return attributes
+
+
+def _node(tokens: Tokens) -> Variable:
+    variable = Variable(_name(tokens))
+    attributes = _attributes(tokens)
+    variable.states = [state.text for state in attributes.get("states", ())]
+    for name, parts in attributes.items():
+        variable.note(f'{name} = "{joined(parts)}"')
+    return variable
+
+
+def _potential(tokens: Tokens) -> Probability:
+    tokens.expect("(")
+    child = _name(tokens)
+    family = [child]
+    if tokens.takes("|"):
+        while not tokens.is_at(")"):
+            family.append(_name(tokens))
+    tokens.expect(")")
+    attributes = _attributes(tokens)
+    if "data" not in attributes:
+        raise Mistake(child, f"the potential of {child.text} has no data; save it with its tables")
+    numbers = list(map(probability_in, attributes["data"]))
+    return Probability(family, [Entry(child._replace(text="data"), [], numbers)])

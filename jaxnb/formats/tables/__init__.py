@@ -1,0 +1,1 @@
+"""Files of rows and columns: delimited text, spreadsheets, Parquet and ARFF."""

@@ -1,0 +1,206 @@
+"""Weka's ARFF, dense and sparse."""
+
+import math
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import zip_longest
+from typing import NamedTuple
+
+from jaxnb.explain.wording import counted
+from jaxnb.formats.tables.sheet import WEIGHT, Origin, Record, Sheet, sheets_of, without_last
+from jaxnb.table.limits import check_columns
+
+_QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s*({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
+_BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
+_WORD = re.compile(rf"{_QUOTED}|[^\s,]+")
+_WEIGHT = re.compile(r"[\s,]\{\s*([^\s{},]+)\s*\}$|(?<=\})\{\s*([^\s{},]+)\s*\}$")
+_VALUE = re.compile(rf"""[ ]*({_QUOTED}|[^,\t]*)[ ]*(,\s*|\t\s*|$)""")
+_KINDS = {
+    "numeric": "number",
+    "real": "number",
+    "integer": "number",
+    "string": "text",
+    "date": "date",
+}
+_DATE_FIELD = re.compile(r"'[^']*'|([A-Za-z])\1*")
+_STRPTIME = {  # by the field of a Java date pattern
+    "yyyy": "%Y",
+    "yy": "%y",
+    "MMMM": "%B",
+    "MMM": "%b",
+    "MM": "%m",
+    "M": "%m",
+    "dd": "%d",
+    "d": "%d",
+    "HH": "%H",
+    "H": "%H",
+    "hh": "%I",
+    "h": "%I",
+    "mm": "%M",
+    "ss": "%S",
+    "SSS": "%f",
+    "a": "%p",
+    "Z": "%z",
+    "X": "%z",
+    "XXX": "%z",
+    "z": "%Z",
+    "EEE": "%a",
+}
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+
+
+class _Attribute(NamedTuple):
+    """A declared column. The keys of `levels` are a nominal one's values, in their order."""
+
+    name: str
+    kind: str
+    levels: dict[str, None]
+    date_format: str | None = None
+
+
+def is_arff(lines: Iterator[str]) -> bool:
+    _, first = next(_without_comments(lines), (0, ""))
+    return bool(re.match(r"@relation\b", first, re.IGNORECASE))
+
+
+def arff_sheets(lines: Iterator[str], source: str, footer: int | None) -> Iterator[Sheet]:
+    numbered = _without_comments(lines)
+    attributes = []
+    for number, line in numbered:
+        if line.lower().startswith("@data"):
+            break
+        if not line.lower().startswith("@relation"):
+            attributes.append(_attribute(line, f"{source}, line {number}"))
+            check_columns(len(attributes), source)
+    if not attributes:
+        raise ValueError(f"{source} declares no @attribute")
+
+    def record(number: int, line: str) -> Record:
+        place = f"{source}, line {number}"
+        line, weight = _without_weight(line, place)
+        return number, [*_cells(line, attributes, place), weight]
+
+    kinds = {attribute.name: attribute.kind for attribute in attributes} | {WEIGHT: "number"}
+    names = [*(attribute.name for attribute in attributes), WEIGHT]
+    records = (record(number, line) for number, line in numbered)
+    return sheets_of(Origin(source, "ARFF", kinds=kinds), names, without_last(records, footer), [])
+
+
+def _without_comments(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(lines, 1):
+        if "%" in line and (found := _BEFORE_COMMENT.match(line)):
+            line = found[0]
+        if line := line.strip():
+            yield number, line
+
+
+def _attribute(line: str, place: str) -> _Attribute:
+    if found := _ATTRIBUTE.match(line):
+        name = _unquoted(found[1])
+        declared = found[2]
+        if declared.startswith("{") and "}" in declared:
+            inside = declared[1 : declared.rindex("}")]
+            # Weka also divides them at blanks, though people write {New York, Paris}.
+            listing = _WORD.findall(inside)
+            if "," in inside:
+                listing = [*(_between_commas(inside) or ()), *listing]
+            return _Attribute(name, "text", dict.fromkeys(map(_unquoted, listing)))
+        kind = _KINDS.get(re.split(r"\W", declared)[0].lower())
+        if kind == "date":
+            pattern = _unquoted(declared[len("date") :].strip())
+            return _Attribute(name, kind, {}, _date_format(pattern))
+        if kind:
+            return _Attribute(name, kind, {})
+    raise ValueError(f"{place}: expected a numeric, nominal, string or date @attribute, or @data")
+
+
+def _date_format(java_pattern: str) -> str | None:
+    def translated(field: re.Match[str]) -> str:
+        return _STRPTIME.get(field[0], field[0].strip("'"))
+
+    return _DATE_FIELD.sub(translated, java_pattern) if java_pattern else None
+
+
+def _cells(line: str, attributes: list[_Attribute], place: str) -> list[str]:
+    """A line of data, with an empty cell for a missing value, and dates in ISO 8601."""
+    is_sparse = line.startswith("{")
+    values = (
+        _sparse(line, attributes, place) if is_sparse else _values(line, len(attributes), place)
+    )
+    cells = ["" if value == "?" else _unquoted(value) for value in values]
+    for column, (attribute, cell) in enumerate(zip(attributes, cells, strict=False)):
+        if not cell:
+            continue
+        if attribute.levels and cell not in attribute.levels:
+            raise ValueError(
+                f"{place}: {cell!r} is not among the values declared for {attribute.name!r}; "
+                "declare or correct it"
+            )
+        if attribute.date_format is not None:
+            try:
+                cells[column] = datetime.strptime(cell, attribute.date_format).isoformat()
+            except (ValueError, re.error):
+                raise ValueError(
+                    f"{place}: {cell!r} is not in the date format of {attribute.name!r}"
+                ) from None
+    return cells
+
+
+def _without_weight(line: str, place: str) -> tuple[str, str]:
+    """A row may end in its weight, such as {2}."""
+    found = _WEIGHT.search(line) if line.endswith("}") else None
+    if not found:
+        return line, "1"
+    try:
+        weight = float(found[1] or found[2])
+    except ValueError:
+        weight = math.nan
+    if not 0 <= weight < math.inf:
+        raise ValueError(f"{place}: {found[0].strip(', ')!r} is not a row's weight")
+    return line[: found.start()].rstrip(" \t,"), f"{weight:.17e}"
+
+
+def _values(line: str, n_wanted: int, place: str) -> list[str]:
+    """Between commas; or else, as Weka reads them, between any commas and blanks."""
+    values = _between_commas(line)
+    if values is None or len(values) != n_wanted:
+        values = _WORD.findall(line)
+    if len(values) != n_wanted:
+        raise ValueError(
+            f"{place} has {counted(len(values), 'value')} for {counted(n_wanted, 'attribute')}; "
+            "quote any value that has a comma or a blank"
+        )
+    return values
+
+
+def _between_commas(text: str) -> list[str] | None:
+    if not re.search("['\"\t]", text):
+        return [value.strip() for value in text.split(",")]
+    values = []
+    position = 0
+    while found := _VALUE.match(text, position):
+        values.append(found[1].strip())
+        if not found[2]:
+            return values
+        position = found.end()
+    return None
+
+
+def _sparse(line: str, attributes: list[_Attribute], place: str) -> list[str]:
+    """What is not listed is 0, or a nominal attribute's first value."""
+    cells = [f"'{next(iter(one.levels))}'" if one.levels else "0" for one in attributes]
+    words = _WORD.findall(line[1:].removesuffix("}"))
+    for index, value in zip_longest(words[::2], words[1::2], fillvalue=""):
+        if not (index.isdecimal() and len(index) < 9 and int(index) < len(cells) and value):
+            entry = f"{index} {value}".strip()
+            raise ValueError(f"{place}: {entry!r} is not an attribute's number and a value")
+        cells[int(index)] = value
+    return cells
+
+
+def _unquoted(value: str) -> str:
+    if len(value) < 2 or value[0] not in "'\"" or value[-1] != value[0]:
+        return value
+    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), value[1:-1])

@@ -1,0 +1,234 @@
+"""How delimited text is written: where the table lies, and how cells are separated and quoted."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise, takewhile
+from typing import Any, NamedTuple
+
+from jaxnb.formats.tables.guesses.header import MOST_TITLE_ROWS, NUMBER, lacks_row_names
+from jaxnb.formats.tables.long_csv import csv
+from jaxnb.formats.tables.reading import Reading
+from jaxnb.formats.text import taken
+
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_QUOTES = {
+    "double": "",
+    "single": ", single quotes",
+    "backslash": ', \\" for a quote',
+    "none": ", no quoting",
+}
+_FENCE = re.compile(r"\s*(```+[^`]*|~~~ ?[a-z]*\s*)")
+_SPACE_AFTER_QUOTE = re.compile(r'((?:^|[,;|\t]) *"(?:[^"]|"")*+") +(?=[,;|\t]|$)')
+_START = r"(?:^|(?<=[,;|\t ]))"  # of a cell, whatever the separator
+_END = r"(?=[,;|\t \n]|$)"
+_SINGLE_QUOTED = rf"{_START}'(?:\\'|''|[^'\n])*+'{_END}"
+_EITHER_QUOTED = re.compile(
+    rf"""({_SINGLE_QUOTED})(?: +(?=[,;|\t]|$))?|{_START}"([^"\n]*)"{_END}"""
+)
+_BROKEN_BETWEEN_TABS = re.compile(r'(?:^|\t)"(?:[^"\t]|"")*+(?!" *(?:\t|$))')
+_LONE_BACKSLASH = re.compile(r'\\[\\"]?')
+_WITH_ESCAPED_BAR = re.compile(r"(?<=\|)(?:[^|\\\n]|\\(?!\|))*+\\\|(?:\\\||[^|\n])*+")
+_LINES_SAMPLED = 300
+_CHARACTERS_SAMPLED = 2**21
+
+Lines = Callable[[], Iterator[str]]  # from the start of the file, as often as it is called
+
+
+class Dialect(NamedTuple):
+    """`quotes` is as in Reading."""
+
+    separator: str
+    quotes: str = "double"
+
+    def __str__(self) -> str:
+        return _SEPARATORS.get(self.separator, repr(self.separator)) + _QUOTES[self.quotes]
+
+    @property
+    def quote(self) -> str:
+        return "'" if self.quotes == "single" else '"'
+
+    def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
+        """Strictly, since a quote that is left open would swallow the rows after it in silence."""
+        return csv.reader(
+            map(self._tidied, lines),
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar="\\" if self.quotes == "backslash" else None,
+            quoting=csv.QUOTE_NONE if self.quotes == "none" else csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+    def _tidied(self, line: str) -> str:
+        if self.separator == " ":
+            line = line.strip(" \n") + "\n"
+        if self.has_escaped_bar(line):
+            return _WITH_ESCAPED_BAR.sub(self._with_bar_quoted, line)
+        if self.quotes == "single":
+            return _EITHER_QUOTED.sub(_in_single_quotes, line)
+        if self.quotes == "backslash":  # one before any other letter is just a backslash
+            return _LONE_BACKSLASH.sub(lambda found: found[0].ljust(2, "\\"), line)
+        has_space = self.quotes == "double" and '" ' in line
+        return _SPACE_AFTER_QUOTE.sub(r"\1", line) if has_space else line
+
+    def has_escaped_bar(self, line: str) -> bool:
+        """As in Markdown, whose rows have a bar at each end."""
+        can_quote = self.separator == "|" and self.quotes != "none"
+        return can_quote and "\\|" in line and line.strip()[0] == line.strip()[-1] == "|"
+
+    def _with_bar_quoted(self, cell: re.Match[str]) -> str:
+        text = cell[0].replace("\\|", "|").replace(self.quote, 2 * self.quote)
+        return f"{self.quote}{text}{self.quote}"
+
+    def cells_of(self, line: str) -> list[str]:
+        """None at all, unless the line is a whole record."""
+        try:
+            return next(self.reader([line]))
+        except csv.Error:
+            return []
+
+    def can_read(self, lines: Iterable[str]) -> bool:
+        try:
+            deque(self.reader(lines), maxlen=0)
+        except csv.Error:
+            return False
+        return True
+
+
+def fence_line(lines: Iterator[str]) -> int:
+    """The line that opens a Markdown fence around the table, or 0."""
+    n_quotes = 0
+    for number, line in enumerate(islice(lines, MOST_TITLE_ROWS), 1):
+        if _FENCE.fullmatch(line) and n_quotes % 2 == 0:
+            return number
+        n_quotes += line.count('"')
+    return 0
+
+
+def inside_fence(lines: Iterator[str], opening: int, source: str) -> Iterator[str]:
+    """Those before it are blank, so that all keep their numbers."""
+    for _ in islice(lines, opening):
+        yield "\n"
+    yield from takewhile(lambda line: not _FENCE.fullmatch(line), lines)
+    if any(map(_FENCE.fullmatch, lines)):
+        raise ValueError(f"{source} has more than one fenced block; keep only that of the table")
+
+
+def dialect_of(lines: Lines, reading: Reading, expected: Sequence[str]) -> tuple[Dialect, bool]:
+    """And whether the first line only declares the separator."""
+    n_titles = max((reading.header or 0) - 1, 0)
+    sample = taken(islice(lines(), n_titles, None), _LINES_SAMPLED, _CHARACTERS_SAMPLED)
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', next(lines(), ""))
+    is_single = reading.quotes == "single" or (not reading.quotes and _has_single_quotes(sample))
+    quotes = "single" if is_single else reading.quotes
+    separator = reading.separator or (declared and declared[1])
+    dialect = Dialect(separator or _separator_of(sample, expected, quotes), quotes or "double")
+    if quotes is None:
+        quotes = _quotes_of(dialect, sample, lambda: islice(lines(), n_titles, None))
+        dialect = dialect._replace(quotes=quotes)
+    return dialect, bool(declared)
+
+
+def _in_single_quotes(cell: re.Match[str]) -> str:
+    """Writers escape an apostrophe by a backslash, or put that one cell in double quotes."""
+    if cell[1] is not None:
+        return cell[1].replace("\\'", "''")
+    return "'{}'".format(cell[2].replace("'", "''"))
+
+
+def _has_single_quotes(sample: list[str]) -> bool:
+    """Whether they enclose cells on several lines, and more often than double quotes do."""
+    cells = [[found[1] for found in _EITHER_QUOTED.finditer(line)] for line in sample]
+    n_double = sum(found.count(None) for found in cells)
+    n_single = sum(map(len, cells)) - n_double
+    n_opened = sum(len(re.findall(r"(?:^|[,;|\t]) *'", line)) for line in sample)
+    n_lines = sum(map(any, cells))
+    is_at_a_cell = n_opened > 0 or not re.search(r"[,;|\t]", "".join(sample))
+    return n_lines > 1 and is_at_a_cell and n_single > max(n_double, 0.8 * n_opened)
+
+
+def _quotes_of(usual: Dialect, sample: list[str], lines: Lines) -> str:
+    """The usual way, unless it breaks a line, and another way mends all."""
+    with_backslash = usual._replace(quotes="backslash")
+    widths = Counter(
+        len(usual.cells_of(line) or with_backslash.cells_of(line)) for line in reversed(sample)
+    )
+    width = max([one for one in widths if one], key=widths.__getitem__, default=0)
+    quoted: list[str] = []
+    escaped: list[str] = []
+    broken: list[str] = []  # each with the next, which a cell of two lines would go on in
+    for line, following in pairwise(chain(lines(), [""])):
+        if '"' in line or "'" in line:
+            _note(quoted, line)
+        if '"' not in line:
+            continue
+        if '\\"' in line:
+            _note(escaped, line)
+        if usual.separator == "\t" and _BROKEN_BETWEEN_TABS.search(line):
+            _note(broken, line, following)
+
+    def fits(quotes: str, some: list[str]) -> bool:
+        dialect = usual._replace(quotes=quotes)
+        return all(len(dialect.cells_of(line)) == width for line in some if line.strip())
+
+    if _has_single_quotes(quoted) and fits("single", quoted):  # though not in the sample
+        return "single"
+    if not fits("double", escaped) and fits("backslash", escaped):
+        return "backslash"
+    # A cell of several lines shows its quotes only when all is read.
+    if escaped and not usual.can_read(lines()) and with_backslash.can_read(lines()):
+        return "backslash"
+    # Tab-separated text often has no quoting at all, so a quote in it is just a letter.
+    n_quoted = sum(bool(re.search(r'(^|\t)"[^"\t]*"(\t|$)', line)) for line in sample)
+    may_be_plain = 2 * n_quoted < len(sample)
+    return (
+        "none" if may_be_plain and not fits("double", broken) and fits("none", broken) else "double"
+    )
+
+
+def _note(witnesses: list[str], *lines: str) -> None:
+    if len(witnesses) < _LINES_SAMPLED and sum(map(len, witnesses)) < _CHARACTERS_SAMPLED:
+        witnesses += lines
+
+
+def _separator_of(lines: list[str], expected: Sequence[str], quotes: str | None) -> str:
+    """The one that gives most rows one length; on a tie, the least likely to be part of a cell."""
+    merits = {
+        separator: _merit(lines, Dialect(separator, quotes or "double"), expected)
+        for separator in _SEPARATORS
+    }
+    best = max(merits, key=merits.__getitem__)
+    _, n_even = merits[best]
+    if n_even:
+        return best
+    # The table has one column, so any separator serves that does not occur.
+    text = "".join(lines)
+    return next((separator for separator in ",\t" if separator not in text), ",")
+
+
+def _merit(lines: list[str], dialect: Dialect, expected: Sequence[str]) -> tuple[bool, int]:
+    """Whether the separator sets an expected name apart, and how many rows it gives one length."""
+    try:
+        rows = [cells for cells in dialect.reader(lines, strict=False) if cells]
+    except csv.Error:
+        return False, 0
+    wanted = set(expected)
+    has_names = any(cell.strip() in wanted for cells in rows[:MOST_TITLE_ROWS] for cell in cells)
+    lengths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    n_even = max(lengths.values(), default=0)
+    is_chance = n_even <= 1 and len(rows) >= 3
+    is_prose = dialect.separator == " " and not _spaces_separate(lines, rows, n_even)
+    return has_names, 0 if is_chance or is_prose else n_even
+
+
+def _spaces_separate(lines: list[str], rows: list[list[str]], n_even: int) -> bool:
+    """Spaces are common in cells, so all rows must be even, but for R's short header."""
+    first_line = next(filter(str.strip, lines), "")
+    if not rows or any(other in first_line for other in "\t;|,"):
+        return False
+    header, *below = rows
+    has_numbers = any(NUMBER.fullmatch(cell) for cells in below for cell in cells[1:])
+    is_plain = has_numbers or '" "' in lines[-1]  # that cells, and not words, are set apart
+    has_short_header = '" "' in first_line or (is_plain and lacks_row_names(header, below))
+    return len(rows) - n_even <= has_short_header

@@ -1,0 +1,135 @@
+"""Rows between the header and the data: types, roles, units or a rule of dashes."""
+
+import re
+from collections.abc import Sequence
+from itertools import starmap, zip_longest
+from typing import NamedTuple
+
+from jaxnb.formats.tables.guesses.header import NUMBER
+from jaxnb.formats.tables.guesses.units import SIGNS, is_unit, unit_in
+
+_TYPE = re.compile(
+    r"<?(?:continuous|discrete|string|text|time|basket|nominal|categorical|category|ordinal|factor"
+    r"|numeric|number|real|double|float\d*|int\d*|integer|bool|boolean|logical|character|object"
+    r"|date|datetime|varchar|char|decimal|num|cat|ord|str|chr|dbl|fct|lgl|[if]\d\d)(?:\(\d+\))?>?",
+    re.IGNORECASE,
+)
+_SHORT_TYPES = ("c", "d", "s", "t")  # Orange's
+_NOMINAL = ("d", "discrete", "nominal", "categorical", "category", "factor", "fct")
+_IGNORED = ("meta", "m", "ignore", "i", "weight", "w", "id")
+_TELLING_ROLES = ("class", "target", "label", "output", "meta", "ignore")
+_ROLES = (*_IGNORED, *_TELLING_ROLES, "c", "input", "feature", "attribute")
+_RULE = re.compile(r":?-+:?|={3,}")
+
+Rows = Sequence[list[str]]
+
+
+class Notes(NamedTuple):
+    """The rows between the header and the data.
+
+    Attributes:
+        roles: For each column "nominal", "ignored" or "", as far as the rows say.
+        units: For each column its unit or "", likewise.
+    """
+
+    n_rows: int = 0
+    what: str = "notes"
+    roles: Sequence[str] = ()
+    units: Sequence[str] = ()
+
+
+def notes_below(rows: Rows, n_given: int | None) -> Notes:
+    """Among the first rows under the header."""
+    if n_given is not None or len(rows) < 2:
+        return Notes(n_given or 0)
+    if _is_rule(rows[0]) and rows[0] not in rows[1:]:
+        return Notes(1, "dashes")
+    types = _types_in(rows)
+    rest = rows[types.n_rows :]
+    if not rest or not _are_units(rest[0], rest[1:]):
+        return types
+    what = "types and units" if types.n_rows else "units"
+    return Notes(types.n_rows + 1, what, types.roles, list(map(unit_in, rest[0])))
+
+
+def _is_rule(row: list[str]) -> bool:
+    """Markdown's has a bar at each end. A lone dash is otherwise a missing value."""
+    has_bars = len(row) > 2 and not row[0] and not row[-1]
+    cells = row[1:-1] if has_bars else row
+    is_long = has_bars or all(len(cell) > 2 for cell in cells)
+    return len(cells) > 1 and is_long and all(map(_RULE.fullmatch, cells))
+
+
+def _types_in(rows: Rows) -> Notes:
+    first, second, *rest = rows
+    if _are_roles(first, rows[1:]) and _tells_a_role(first):
+        return Notes(1, "roles", [_role("", flags) for flags in first])
+    has_roles = bool(rest) and _are_roles(second, rest)
+    is_sure = has_roles and _tells_a_role(second)
+    if not _are_types(first, rest if has_roles else rows[1:], is_sure):
+        return Notes()
+    pairs = zip_longest(first, second if has_roles else (), fillvalue="")
+    return Notes(1 + has_roles, "types", [_role(*pair) for pair in pairs])
+
+
+def _column(rows: Rows, number: int) -> list[str]:
+    return [cells[number] for cells in rows if number < len(cells) and cells[number]]
+
+
+def _is_numeric(cells: list[str]) -> bool:
+    return 2 * sum(bool(NUMBER.fullmatch(cell.strip(SIGNS))) for cell in cells) > len(cells)
+
+
+def _comes_again(row: list[str], below: Rows) -> bool:
+    """Whether most of its cells do."""
+    repeats = [cell in _column(below, number) for number, cell in enumerate(row) if cell]
+    return 2 * sum(repeats) > len(repeats)
+
+
+def _are_roles(row: list[str], below: Rows) -> bool:
+    words = (word for cell in row for word in cell.lower().split())
+    return all(word in _ROLES or "=" in word for word in words) and not _comes_again(row, below)
+
+
+def _tells_a_role(row: list[str]) -> bool:
+    return len(row) > 1 and any(cell.lower() in _TELLING_ROLES for cell in row)
+
+
+def _are_types(row: list[str], below: Rows, is_sure: bool) -> bool:
+    """Single letters and lists of words could well be data, so they need more to go by."""
+
+    def is_type(number: int, cell: str) -> bool:
+        if _TYPE.fullmatch(cell) or cell.lower() in _SHORT_TYPES:
+            return True
+        levels = [level.replace("\\ ", " ") for level in re.split(r"(?<!\\) ", cell)]
+        return len(levels) > 1 and set(_column(below, number)) <= {*levels, "?"}
+
+    filled = {number: cell for number, cell in enumerate(row) if cell}
+    if not all(starmap(is_type, filled.items())):
+        return False
+    if is_sure or len(filled) < 2:
+        return is_sure
+    columns = [(cell, _column(below, number)) for number, cell in filled.items()]
+    if any(_is_numeric(cells) and not NUMBER.fullmatch(cell) for cell, cells in columns):
+        return True
+    is_about_types = any(_TYPE.fullmatch(one) for _, cells in columns for one in cells)
+    are_words = all(map(_TYPE.fullmatch, filled.values())) and not is_about_types
+    return are_words or (len(row) > 2 and set(row) == {"d"} and not _comes_again(row, below))
+
+
+def _role(kind: str, flags: str) -> str:
+    if set(flags.lower().split()) & set(_IGNORED):
+        return "ignored"
+    return "nominal" if kind.lower().strip("<>") in _NOMINAL or " " in kind else ""
+
+
+def _are_units(row: list[str], below: Rows) -> bool:
+    """Most of what it has over numbers is a unit, and nothing is a value."""
+    if not any(map(is_unit, row)) or any(map(NUMBER.fullmatch, row)):
+        return False
+    columns = [(cell, _column(below, number)) for number, cell in enumerate(row) if cell.strip("-")]
+    over_numbers = [is_unit(cell) for cell, cells in columns if _is_numeric(cells)]
+    has_words = any(not is_unit(cell) for cell, cells in columns if not _is_numeric(cells))
+    has_a_level = any(cell in cells for cell, cells in columns)
+    n_units = sum(over_numbers)
+    return not has_a_level and n_units > has_words and 2 * n_units >= len(over_numbers)

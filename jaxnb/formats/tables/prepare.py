@@ -1,0 +1,293 @@
+"""From a file to the rows that a command fits or predicts on, with notices of what was done."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from jaxnb.core.options.checks import listed
+from jaxnb.core.options.spelling import spelt
+from jaxnb.explain.wording import counted, plain
+from jaxnb.formats.tables.findings import Choice, Findings
+from jaxnb.formats.tables.guesses.ids import is_row_counter, why_unfit
+from jaxnb.formats.tables.kinds import MISSING, tidied
+from jaxnb.formats.tables.numbers import parse_numbers
+from jaxnb.formats.tables.read import Loaded, load_table
+from jaxnb.formats.tables.reading import Reading
+from jaxnb.formats.tables.sheet import WEIGHT
+from jaxnb.formats.text import source_name
+from jaxnb.table.nominal import NominalColumn
+from jaxnb.table.numeric import NumericColumn
+from jaxnb.table.schema import Column, Schema
+
+
+class Labelled(NamedTuple):
+    """The columns to learn from, and the labels.
+
+    Attributes:
+        reading: What a model should remember, so that it reads later files in the same way.
+        dropped: The columns that were asked to be left out, as they stand.
+        nominal: The columns of numbers that the file declares to be categories.
+        weight: Of each row, if the file has weights.
+    """
+
+    X: pl.DataFrame
+    y: pl.Series
+    notices: list[str]
+    reading: dict[str, Any]
+    dropped: pl.DataFrame
+    nominal: Sequence[str] = ()
+    weight: pl.Series | None = None
+
+
+def findings_for(target: str, drop: Collection[str]) -> Findings:
+    return Findings(dict.fromkeys(drop, "verbatim") | {target: "label"})
+
+
+def read_labelled(
+    path: str | PathLike[str],
+    target: str,
+    reading: Reading,
+    drop: Collection[str] = (),
+    keep: Collection[str] = (),
+) -> Labelled:
+    findings = findings_for(target, drop)
+    loaded = load_table(path, reading, findings, [target, *drop, *keep])
+    return labelled(loaded, source_name(path), target, reading, findings, drop, keep)
+
+
+def labelled(
+    loaded: Loaded,
+    source: str,
+    target: str,
+    reading: Reading,
+    findings: Findings,
+    drop: Collection[str],
+    keep: Collection[str],
+) -> Labelled:
+    frame = with_labels(loaded.frame, target)
+    if not len(loaded.frame):
+        raise ValueError(f"{source} has no rows")
+    if not len(frame):
+        raise ValueError(f"{source} has no rows with a label in {target!r}")
+    y = _checked_labels(frame[target], target in reading.categorical)
+    candidates = [column for column in frame if column.name not in (target, WEIGHT, *drop)]
+    unfit = _unfit(
+        [one for one in candidates if one.name not in keep], len(candidates), loaded, reading
+    )
+    if len(unfit) == len(candidates):
+        hint = f", as {listed(unfit)} would be left out; see {spelt('keep')}" if unfit else ""
+        raise ValueError(f"{source} has no column besides {target!r} to predict it from{hint}")
+    X = pl.DataFrame([column for column in candidates if column.name not in unfit])
+
+    habits = {name: value for name, value in findings.habits.items() if value is not None}
+    form = _form_with_habits(loaded.form, habits)
+    notices = _notices_of_reading(loaded, source, form, len(frame))
+    notices += [f"Left out {name!r}: {why}." for name, why in unfit.items()]
+    classes = counted(y.n_unique(), "class", "classes")
+    nominal = [name for name in X.columns if loaded.roles.get(name) == "nominal"]
+    columns = _described(X, {*reading.categorical, *nominal})
+    notices.append(f"Predicting {target!r} ({classes}) from {columns}.")
+    remembered: dict[str, Any] = {
+        "na": reading.na,
+        "not_na": reading.not_na,
+        "fold_case": reading.fold_case,
+    }
+    by_column: dict[str, Any] = {"units": findings.units, "offsets": findings.offsets}
+    remembered |= habits | {key: dict(found) for key, found in by_column.items() if found}
+    dropped = frame[list(dict.fromkeys(drop))]
+    return Labelled(
+        X, y, notices, remembered, dropped, nominal, frame.get_column(WEIGHT, default=None)
+    )
+
+
+def _unfit(
+    columns: list[pl.Series], n_candidates: int, loaded: Loaded, reading: Reading
+) -> dict[str, str]:
+    """Why each column that is to be left out should be."""
+    unfit = {}
+    for column in columns:
+        if loaded.roles.get(column.name) == "ignored":
+            unfit[column.name] = f"the file marks it so ({spelt('keep', [column.name])} uses it)"
+        elif why := why_unfit(column, column.name in reading.categorical):
+            unfit[column.name] = why
+    others = {column.name for column in columns} - {*unfit, *reading.categorical}
+    counters = [
+        column.name
+        for place, column in enumerate(loaded.frame)  # with the rows that have no label
+        if column.name in others and is_row_counter(column, place)
+    ]
+    if len(unfit) + len(counters) < n_candidates:
+        for name in counters:
+            unfit[name] = f"it looks like a row counter ({spelt('keep', [name])} uses it)"
+    return unfit
+
+
+def _form_with_habits(form: str, habits: Mapping[str, Choice]) -> str:
+    if habits.get("decimal") == ",":
+        form += ", decimal commas"
+    if "day_first" in habits:
+        form += ", day first" if habits["day_first"] else ", month first"
+    return form
+
+
+def with_labels(frame: pl.DataFrame, target: str) -> pl.DataFrame:
+    labels = frame[target]
+    if labels.dtype.is_float():
+        labels = labels.fill_nan(None)
+    return frame.filter(labels.is_not_null())
+
+
+def _checked_labels(y: pl.Series, is_declared: bool) -> pl.Series:
+    if y.dtype.is_nested():
+        raise ValueError(
+            f"the target {y.name!r} holds {y.dtype} values, and a label must be a word or a number"
+        )
+    labels = y.unique().cast(pl.String)
+    if y.dtype.is_temporal() or (y.dtype.is_float() and is_declared):
+        return y.cast(pl.String)
+    if is_declared:
+        return y
+    readings = (parse_numbers(labels, mark) for mark in ".,")
+    numbers = min(readings, key=pl.Series.null_count)
+    is_fraction = numbers != numbers.round()
+    if not numbers.null_count() and is_fraction.any():
+        problem = f"is continuous, with values such as {labels.filter(is_fraction).sort()[0]}"
+    elif len(labels) > max(50, len(y) / 2):
+        problem = f"has {len(labels):,} different values in {len(y):,} rows"
+    else:
+        return y
+    raise ValueError(
+        f"the target {y.name!r} {problem}; a classifier needs classes, so cut it into ranges, "
+        f"or give {spelt('categorical', [y.name])} if each value is one"
+    )
+
+
+def _described(X: pl.DataFrame, declared: Collection[str]) -> str:
+    def kind(column: pl.Series) -> str:
+        if column.null_count() == len(column):
+            return "empty"
+        if column.name in declared:
+            return "nominal"
+        if column.dtype == pl.Enum:
+            return "ordered"
+        if column.dtype.is_numeric():
+            return "numeric"
+        return "date or time" if column.dtype.is_temporal() else "nominal"
+
+    tally = Counter(map(kind, X))
+    kinds = ", ".join(f"{number:,} {name}" for name, number in tally.most_common())
+    n_missing = sum(column.null_count() for column in X)
+    return f"{counted(X.width, 'column')} ({kinds}), with {counted(n_missing, 'missing value')}"
+
+
+def read_for(
+    schema: Schema,
+    path: str | PathLike[str],
+    reading: Reading,
+    carried: Sequence[str] = (),
+    target: str | None = None,
+) -> Loaded:
+    """The model's columns and any `target` in its types, and the `carried` ones as they stand."""
+    learnt = schema.reading or {}
+    reading = replace(
+        reading,
+        na=(*learnt.get("na", ()), *reading.na),
+        not_na=(*learnt.get("not_na", ()), *reading.not_na),
+        fold_case=reading.fold_case or learnt.get("fold_case", False),
+    )
+    labels = [] if target is None else [NominalColumn(target, tuple(map(plain, schema.classes)))]
+    others = dict.fromkeys(carried, "verbatim") | {one.name: _kind_of(one) for one in labels}
+    if not schema.named:
+        return _by_position(schema, path, reading, others)
+    nominal = [one for one in map(_with_levels, (*schema.columns, *labels)) if one]
+    kinds = {column.name: _kind_of(column) for column in schema.columns}
+    findings = Findings(
+        kinds=others | kinds,
+        habits={name: learnt[name] for name in ("decimal", "day_first") if name in learnt},
+        levels={column.name: set(column.levels) & set(MISSING) for column in nominal},
+        units=dict(learnt.get("units", {})),
+    )
+    loaded = load_table(path, reading, findings, [*schema.names, *others], only=True)
+    frame = loaded.frame
+    remarks = list(loaded.remarks)
+    for column in nominal:
+        if not column.levels or findings.kinds[column.name] != "text":
+            continue
+        cells = _spelt_as(column, frame[column.name].cast(pl.String), reading.fold_case)
+        frame = frame.with_columns(cells)
+        unseen = cells.filter(~cells.is_in(column.levels))
+        if len(unseen) and column.name != target:
+            remarks.append(
+                f"In {counted(len(unseen), 'row')}, {column.name!r} has a level that training "
+                f"never saw, such as {unseen[0]!r}; it counts as a missing value."
+            )
+    return loaded._replace(frame=frame, remarks=remarks)
+
+
+def _with_levels(column: Column) -> NominalColumn | None:
+    return column if isinstance(column, NominalColumn) else column.ranks
+
+
+def read_test_rows(
+    schema: Schema, path: str | PathLike[str], target: str, reading: Reading
+) -> Labelled:
+    """The rows that have a label, to score a model on."""
+    source = source_name(path)
+    if target in schema.names:
+        raise ValueError(f"the model predicts from {target!r}, so that cannot hold the labels")
+    loaded = read_for(schema, path, reading, target=target)
+    frame = with_labels(loaded.frame, target)
+    if not len(frame):
+        raise ValueError(f"{source} has no rows with a label in {target!r}")
+    notices = _notices_of_reading(loaded, source, loaded.form, len(frame))
+    weight = frame.get_column(WEIGHT, default=None)
+    return Labelled(frame[list(schema.names)], frame[target], notices, {}, frame[[]], (), weight)
+
+
+def _notices_of_reading(loaded: Loaded, source: str, form: str, n_labelled: int) -> list[str]:
+    notices = [f"Read {counted(len(loaded.frame), 'row')} from {source} ({form}).", *loaded.remarks]
+    if n_unlabelled := len(loaded.frame) - n_labelled:
+        notices.append(f"Left out {counted(n_unlabelled, 'row')} without a label.")
+    return notices
+
+
+def _spelt_as(column: NominalColumn, cells: pl.Series, fold_case: bool) -> pl.Series:
+    """The levels of a dataframe may have spaces, quotes or accents that reading tidies away."""
+
+    def key(texts: pl.Series) -> pl.Series:
+        tidy = tidied(texts.str.strip_chars().str.replace("^'(.*)'$", "$1"))
+        return tidy.str.to_lowercase() if fold_case else tidy
+
+    levels = pl.Series(column.levels, dtype=pl.String)
+    level_of_key = dict(zip(key(levels), levels, strict=True))
+    respelt = key(cells).replace_strict(level_of_key, default=None).fill_null(cells)
+    is_fine = cells.is_in(column.levels).fill_null(True)
+    return cells.zip_with(is_fine, respelt)
+
+
+def _by_position(
+    schema: Schema, path: str | PathLike[str], reading: Reading, others: Mapping[str, str]
+) -> Loaded:
+    """For a model that was fitted on an array, and so knows no names. `others` have these kinds."""
+    loaded = load_table(path, reading, Findings(dict(others)), list(others))
+    columns = [name for name in loaded.frame.columns if name not in (*others, WEIGHT)]
+    if set(schema.names) <= set(columns):
+        return loaded
+    if len(columns) != len(schema.names):
+        raise ValueError(
+            f"{source_name(path)} has {len(columns)} columns, "
+            f"but the model was fitted on {len(schema.names)} without names"
+        )
+    renaming = dict(zip(columns, schema.names, strict=True))
+    return loaded._replace(frame=loaded.frame.rename(renaming))
+
+
+def _kind_of(column: Column) -> str:
+    if isinstance(column, NumericColumn) and not column.ranks:
+        return "date" if column.unit else "number or time"
+    has_text = not column.levels or isinstance(column.levels[0], str)
+    return "text" if has_text else "label"

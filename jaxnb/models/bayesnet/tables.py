@@ -1,0 +1,146 @@
+"""Learning the tables of a named network from a table."""
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int32
+from numpy.typing import ArrayLike
+
+from jaxnb.bayesnet.graph import Graph, families_of
+from jaxnb.bayesnet.inference.steps import layout_for
+from jaxnb.bayesnet.learning import EM, TOLERANCE, Climb, Problem, counted_tables
+from jaxnb.bayesnet.network import Families, Network, split_tables
+from jaxnb.core.host import as_jax
+from jaxnb.core.options.checks import check_integer
+from jaxnb.core.statistics.dirichlet import check_estimate, pseudo_count
+from jaxnb.models.bayesnet.sizes import (
+    NetworkSize,
+    padded_distributions,
+    padded_families,
+    padded_rows,
+    padded_steps,
+    padded_tables,
+    row_class,
+)
+from jaxnb.runtime.driver import Progress, solved
+from jaxnb.runtime.optimisation import Level
+from jaxnb.runtime.padding import pad
+from jaxnb.runtime.placement import placed_for
+from jaxnb.runtime.programs import Compiler, on_device
+from jaxnb.table.cells import Table
+from jaxnb.table.targets import encode_weights, with_mean_one
+from jaxnb.table.variables import NamedNetwork
+
+Tables = tuple[Float[np.ndarray, "*parent_states states"], ...]
+_States = Int32[np.ndarray, "rows variables"]
+_Weights = Float[np.ndarray, " rows"]
+
+
+def learnt_tables(
+    named: NamedNetwork,
+    table: Table,
+    sample_weight: ArrayLike | None,
+    estimate: str,
+    alpha: float,
+    max_steps: int,
+    key: jax.Array,
+) -> Tables:
+    check_estimate(estimate, alpha)
+    check_integer("max_steps", max_steps, 1)
+    x, weight = rows_of(named, table, sample_weight)
+    observed = x[weight > 0] >= 0
+    if not observed.any():
+        raise ValueError("the table has no value of any of the network's variables")
+    added = pseudo_count(estimate, alpha)
+    with placed_for(x.size):
+        if observed.all():
+            return counted(named.graph, x, weight, added)
+        smoothed = counted(named.graph, x, weight, added=1.0)
+        start = _start_of_em(named, smoothed, observed.sum(0) == 0, key)
+        return _improved_by_em(start, x, weight, added, max_steps)
+
+
+def counted(graph: Graph, x: _States, weight: _Weights, added: float) -> Tables:
+    """The tables of `bayesnet.fit_tables`, with `added` more in every cell."""
+    families = Families.of(graph)
+    size = NetworkSize.class_of(graph)
+    rows = padded_table(x, weight, size.variables)
+    if row_class(len(x), size.variables) is None:
+        size = NetworkSize.of(graph)
+    else:
+        families = padded_families(families, size)
+    call = Compiler.at(Level.SOME).call
+    flat = call(counted_tables, families, padded_distributions(graph, size), *rows, added, len(x))
+    return _split(jax.device_get(flat), graph)
+
+
+def _improved_by_em(
+    start: Network, x: _States, weight: _Weights, added: float, max_steps: int
+) -> Tables:
+    graph = start.graph
+    size = NetworkSize.class_of(graph)
+    layout = layout_for(graph, families_of(graph))
+    rows, weights = on_device(padded_table(x, weight, size.variables))
+    problem = Problem(
+        steps=padded_steps(layout, size, size.table_cells, for_one_row=False),
+        distributions=padded_distributions(graph, size),
+        tables=on_device(padded_tables(start, size)),
+        x=rows,
+        weight=weights,
+        n_rows=len(x),
+        added=added,
+        tolerance=TOLERANCE,
+        max_steps=int(max_steps),
+    )
+    return _split(solved(EM, problem, Level.ONE_THREAD, _share_of_steps), graph)
+
+
+def _share_of_steps(problem: Problem, state: Climb) -> Progress:
+    return Progress(state.n_steps / problem.max_steps, -state.log_likelihood / problem.weight.sum())
+
+
+def padded_table(
+    x: _States, weight: _Weights, n_columns: int
+) -> tuple[Int32[np.ndarray, "more_rows more_variables"], Float[np.ndarray, " more_rows"]]:
+    """The rows in a size class, unless they are too many for any."""
+    n_rows = row_class(len(x), n_columns)
+    if n_rows is None:
+        return x, weight
+    return padded_rows(x, n_rows, n_columns), pad(weight, n_rows)
+
+
+def _split(flat: Float[jax.Array, " cells"], graph: Graph) -> Tables:
+    return tuple(map(np.array, split_tables(flat, graph)))
+
+
+def _start_of_em(
+    named: NamedNetwork,
+    smoothed: Tables,
+    hidden: Bool[np.ndarray, " variables"],
+    key: jax.Array,
+) -> Network:
+    """The smoothed tables, but a guess for each that has a hidden variable.
+
+    EM could never leave a zero, nor a symmetric start.
+    """
+    guesses = np.random.default_rng(np.asarray(key))
+    tables = list(smoothed)
+    for variable, parents in enumerate(named.parents):
+        if hidden[[variable, *parents]].any():
+            *rest, size = tables[variable].shape
+            if named.tables is None:
+                guess = guesses.dirichlet(np.ones(size), rest)
+            else:
+                guess = named.tables[variable]
+            tables[variable] = (0.99 * guess + 0.01 / size).astype(np.float32)
+    return Network(tuple(map(as_jax, tables)), named.graph)
+
+
+def rows_of(
+    named: NamedNetwork, table: Table, sample_weight: ArrayLike | None
+) -> tuple[_States, _Weights]:
+    if not table.n_rows:
+        raise ValueError("the table is empty: it has no rows")
+    weight = encode_weights(sample_weight, table.n_rows)
+    if weight.max() < 1:  # they are shares, as for a classifier
+        weight = with_mean_one(weight)
+    return named.encode(table, others_allowed=True), weight

@@ -1,0 +1,1 @@
+"""A perceptron fitted to a table."""

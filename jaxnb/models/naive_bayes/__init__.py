@@ -1,0 +1,1 @@
+"""Naive Bayes fitted to a table."""

@@ -1,0 +1,1 @@
+"""A tree fitted to a table."""
