@@ -29,6 +29,7 @@ def printed_by(script, start=START, **environment):
         command, env=os.environ | environment, capture_output=True, text=True, timeout=200
     )
     assert done.returncode == 0, done.stderr
+    assert "fork" in script or not done.stderr  # JAX itself warns of a fork
     return done.stdout
 
 
@@ -140,7 +141,9 @@ child.kill()"""
 
 @pytest.mark.skipif(os.name != "posix", reason="it sends a signal")
 def test_ctrl_c_while_compiling_ends_the_program_as_usual():
-    script = """from jaxnb.runtime import programs
+    script = """import signal
+from jaxnb.runtime import programs
+signal.signal(signal.SIGINT, signal.default_int_handler)
 compile = programs._compile
 programs._compile = lambda *arguments: print(flush=True) or compile(*arguments)
 fit()"""
@@ -149,7 +152,6 @@ fit()"""
         env=os.environ | {"JAXNB_CACHE": "0", "XLA_FLAGS": "--xla_backend_optimization_level=3"},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as child:
         for _ in range(5):
             child.stdout.readline()

@@ -27,7 +27,7 @@ def columns(seed):
         "extreme": rng.choice([1e300, -1e300, -0.0, 1e-45, 3.0], N_ROWS),
         "int": some_missing(rng.integers(-5, 5, N_ROWS)),
         "huge": 2**62 + rng.integers(9, size=N_ROWS),
-        "date": np.datetime64("2024-01-01", "ns") + rng.integers(99, size=N_ROWS),
+        "date": np.datetime64("2024-01-01", "ns") + rng.integers(99, size=N_ROWS).astype("m8[ns]"),
         "text": some_missing(rng.choice(["a", "b", "007", f"new {seed}"], N_ROWS)),
         "bool": some_missing(rng.random(N_ROWS) < 0.5),
         "code": some_missing(rng.integers(3 + seed, size=N_ROWS)),

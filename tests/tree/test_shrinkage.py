@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from jaxnb import tree
 from jaxnb.tree.paths import passing_counts
-from jaxnb.tree.prune.costs import PruningRule
+from jaxnb.tree.prune.costs import PruningRule, spans_of
 from jaxnb.tree.prune.sweep import PruningGrid, sweep
 from tests import tables
 
@@ -51,10 +51,11 @@ def test_one_sweep_scores_every_pair_of_penalty_and_shrinkage(scoring, by_peer, 
     grid = PruningGrid(np.array([0.02, 0, 1, 0.005], np.float32), np.array([1, 30], np.float32))
     rule = PruningRule.for_model("cost-complexity", grown)
     counts = passing_counts(grown, rows)
-    swept, _ = jax.jit(sweep, static_argnames="scoring")(rule, grown, grid, counts, scoring=scoring)
+    swept = jax.jit(sweep, static_argnames="scoring")(rule, grown, grid, counts, scoring=scoring)
+    n_leaves = spans_of(rule, grown, grid.penalties).n_leaves(grid.penalties)
     for column, penalty in enumerate(grid.penalties):
         pruned = tree.prune(tree.Config(penalty=penalty), grown)
-        assert swept.n_leaves[column] == tree.n_leaves(pruned)
+        assert n_leaves[column] == tree.n_leaves(pruned)
         for row, shrinkage in enumerate(grid.shrinkages):
             shares = tree.predict_proba(tree.shrink(pruned, shrinkage), rows.x)
             score = -swept.scores.loss[row, column] / rows.weight.sum()

@@ -154,4 +154,4 @@ def _unpadded(model: naive_bayes.Model, data: Dataset) -> naive_bayes.Model:
 def _cells_within(padded: Layout, plain: Layout) -> Int[np.ndarray, " cells_and_missing"]:
     """Where the padded Layout has each cell of the plain one, and last that of missing values."""
     first_cell = padded.first_cell[places_of(plain.n_levels)]
-    return np.append(first_cell[plain.column_of_cell] + plain.within_column, padded.n_cells)
+    return np.r_[first_cell[plain.column_of_cell] + plain.within_column, padded.n_cells]
