@@ -28,7 +28,8 @@ test-newest: RESOLUTION := highest
 test-lowest test-newest: .venv/.installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(INTERPRETER) .venv/$@
 	$(BIN)/uv pip install --quiet --python .venv/$@ --resolution $(RESOLUTION) --editable .
-	$(BIN)/uv pip install --quiet --python .venv/$@ --editable '.[test]'
+	$(BIN)/uv pip freeze --quiet --python .venv/$@ --exclude-editable > .venv/$@/versions.txt
+	$(BIN)/uv pip install --quiet --python .venv/$@ --constraints .venv/$@/versions.txt --editable '.[test]'
 	.venv/$@/bin/pytest -n 2 --dist worksteal -W error::FutureWarning $(SHORT_TESTS)
 
 experiments: .venv/.installed
