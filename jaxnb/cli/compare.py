@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from jaxnb.cli.fit import Groups, Report, TablePath, Target
+from jaxnb.cli.fit import Groups, Report, TablePath, Target, Weights
 from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.model_flags import comparing_flags, parsed
 from jaxnb.cli.options import column_flags, reading_flags
@@ -35,6 +35,7 @@ def compare(
         Path | None, Option(help="Save the best model, fitted on all rows, to this file.")
     ] = None,
     groups: Groups = None,
+    weights: Weights = None,
     *,
     columns: Flags,
     reading: Flags,
@@ -53,11 +54,11 @@ def compare(
         check_choice("model", name, entries())
     tables.check_outputs(table, report, out)
     divide_the_cpu(options.get("devices"))
-    rows = tables.training_table(table, target, reading, columns, groups)
-    tables.warn_of_weights(rows, "compare")
-    tables.remark_on_lopsided(rows.y, options)
+    rows = tables.training_table(table, target, reading, columns, groups, weights)
+    tables.remark_on_lopsided(rows, options)
     options |= tables.declared(rows, columns)
-    comparison = Comparison.of(rows.X, rows.y, cv, options, tables.groups_in(rows, groups))
+    in_groups = tables.groups_in(rows, groups)
+    comparison = Comparison.of(rows.X, rows.y, cv, options, in_groups, weight=rows.weight)
 
     results = ranked(_results(comparison, names, scoring), scoring)
     fitted = [result.fitted for result in results if result.fitted]

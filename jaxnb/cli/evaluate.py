@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from jaxnb.cli.fit import Weights
 from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.options import reading_flags
 from jaxnb.cli.terminal import notice
 
 if TYPE_CHECKING:
     import numpy as np
-    import polars
 
+    from jaxnb.formats.tables.prepare import Labelled
     from jaxnb.models.assessment import Assessment
     from jaxnb.models.base import Classifier
 
@@ -40,6 +41,7 @@ def evaluate(
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
     report: Annotated[Path | None, Option(help="Write a report to this HTML file.")] = None,
+    weights: Weights = None,
     *,
     reading: Flags,
 ) -> None:
@@ -56,9 +58,8 @@ def evaluate(
     if target is None:
         raise ValueError(f"{model} does not know the name of its labels; give --target COLUMN")
     losses = classifier.loss_matrix if loss_matrix is None else _losses(loss_matrix, classifier)
-    rows = tables.test_table(classifier.schema, table, target, reading)
-    tables.warn_of_weights(rows, "evaluate")
-    assessment = _assessed(classifier, rows.X, rows.y, losses)
+    rows = tables.test_table(classifier.schema, table, target, reading, weights)
+    assessment = _assessed(classifier, rows, losses)
 
     figures = assessment.figures() | {"baseline": assessment.baseline.figures()}
     print(json.dumps(figures, indent=1) if as_json else scores_text.to_text(figures), flush=True)
@@ -80,7 +81,7 @@ def _losses(text: str, classifier: "Classifier") -> "np.ndarray | None":
 
 
 def _assessed(
-    classifier: "Classifier", X: "polars.DataFrame", y: "polars.Series", losses: "np.ndarray | None"
+    classifier: "Classifier", rows: "Labelled", losses: "np.ndarray | None"
 ) -> "Assessment":
     """A label that training never saw is one more class, which the model never predicts."""
     import numpy as np
@@ -88,8 +89,12 @@ def _assessed(
     from jaxnb.core.options.checks import listed
     from jaxnb.explain.wording import plain
     from jaxnb.models.assessment import Assessment
-    from jaxnb.table.targets import with_new_labels
+    from jaxnb.table.targets import checked_weights, with_new_labels
 
+    weight = checked_weights(rows.weight, len(rows.y))
+    X, y, weight = rows.X.filter(weight > 0), rows.y.filter(weight > 0), weight[weight > 0]
+    if (weight != np.rint(weight)).any():  # so that the counts of rows add up to the rows
+        weight = weight / weight.mean()
     known = classifier.schema.classes
     classes, numbers = with_new_labels(known, y.to_list())
     if new := classes[len(known) :].tolist():
@@ -101,4 +106,4 @@ def _assessed(
             notice("The loss matrix does not say what those cost, so there is no cost.")
             losses = None
     shares = np.pad(classifier.predict_proba(X), ((0, 0), (0, len(new))))
-    return Assessment(classes, numbers, shares, classifier.class_numbers(X), losses)
+    return Assessment(classes, numbers, shares, classifier.class_numbers(X), losses, None, weight)

@@ -36,6 +36,10 @@ Groups = Annotated[
         metavar="COLUMN",
     ),
 ]
+Weights = Annotated[
+    str | None,
+    Option(help="The column of each row's count, or of its relative weight.", metavar="COLUMN"),
+]
 Report = Annotated[Path | None, Option(help="Write a report to this HTML file.")]
 
 _FOLDS_OF_A_REPORT = 5
@@ -58,6 +62,7 @@ def fit(
     ] = None,
     groups: Groups = None,
     report: Report = None,
+    weights: Weights = None,
     *,
     columns: Flags,
     reading: Flags,
@@ -78,11 +83,11 @@ def fit(
         from jaxnb.cli.streaming import fit_in_chunks
 
         fitted, rows, summary = fit_in_chunks(
-            family, options, table, target, chunk_rows, reading, columns
+            family, options, table, target, chunk_rows, reading, columns, weights
         )
     else:
-        rows = tables.training_table(table, target, reading, columns, groups)
-        tables.remark_on_lopsided(rows.y, options)
+        rows = tables.training_table(table, target, reading, columns, groups, weights)
+        tables.remark_on_lopsided(rows, options)
         options |= tables.declared(rows, columns)
         in_groups = tables.groups_in(rows, groups)
         fitted = family.fit(
@@ -93,7 +98,6 @@ def fit(
         tables.save(fitted, rows, out)
     print(fitted.to_text(), summary, sep="\n\n", flush=True)
     if report:
-        tables.warn_of_weights(rows, "the report")
         notices = [line.replace(str(table), table.name) for line in rows.notices]
         tables.write_report(_page(fitted, rows, in_groups, options, notices), report)
 
@@ -123,14 +127,12 @@ def _summary(fitted: "Classifier") -> str:
         return "Too few rows to cross-validate."
     lines = []
     if len(tuning.penalties) > 1:
-        chosen = "No pruning by errors helps this score; --prune mdl may give a shorter tree."
-        if fitted.penalty is not None:
-            chosen = f"Penalty {fitted.penalty:.3g}, chosen from {len(tuning.penalties)}."
-        if decay := getattr(fitted, "chosen_decay", None):
-            chosen = f"Weight decay {decay:.3g}, chosen from {len(tuning.penalties)}."
-        lines.append(chosen)
+        what = "Weight decay" if hasattr(fitted, "chosen_decay") else "Penalty"
+        lines.append(f"{what} {tuning.penalty:.3g}, chosen from {len(tuning.penalties)}.")
     if shrinkage := getattr(fitted, "shrinkage", 0):
         lines.append(f"Shrinkage {shrinkage:.3g}.")
+    if (exponent := getattr(fitted, "exponent", 1)) != 1:
+        lines.append(f"Exponent {exponent:.3g}.")
 
     key = key_of(tuning.scoring)
     score = score_text(key, as_shown(tuning.scoring, tuning.mean_score[tuning.best]))
@@ -159,7 +161,9 @@ def _page(
     from jaxnb.runtime.progress import progress_bar
 
     kind = type(fitted)
-    comparison = Comparison.of(rows.X, rows.y, _FOLDS_OF_A_REPORT, options, groups, kind)
+    comparison = Comparison.of(
+        rows.X, rows.y, _FOLDS_OF_A_REPORT, options, groups, kind, rows.weight
+    )
     n_folds = len(comparison.masks)
     with progress_bar("Holding out", n_folds, options.get("progress")) as show:
         assessment = comparison.assessment(kind, {}, lambda fold: show(fold, "folds"))

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import polars as pl
 
 from jaxnb.cli import tables
@@ -13,7 +12,7 @@ from jaxnb.cli.terminal import notice
 from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted
 from jaxnb.formats.tables.findings import Findings
-from jaxnb.formats.tables.prepare import Labelled, findings_for, labelled, with_labels
+from jaxnb.formats.tables.prepare import Labelled, findings_for, labelled, with_labels, with_weights
 from jaxnb.formats.tables.read import Loaded, chunks_of, opened_table
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.tables.sheet import WEIGHT
@@ -23,6 +22,7 @@ from jaxnb.models.registry import FAMILIES, classifier_type
 from jaxnb.runtime.progress import progress_bar
 from jaxnb.table.inputs import as_table
 from jaxnb.table.limits import check_classes
+from jaxnb.table.targets import checked_weights
 
 
 def fit_in_chunks(
@@ -33,6 +33,7 @@ def fit_in_chunks(
     rows: int,
     flags: Flags,
     columns: Flags,
+    weights: str | None,
 ) -> tuple[Classifier, Labelled, str]:
     """The model, the first chunk, and a line on accuracy.
 
@@ -53,14 +54,16 @@ def fit_in_chunks(
     options = family.chunk_defaults | options
     source = source_name(path)
     reading = tables.reading_of(flags, columns)
-    drop = columns.get("drop", ())
+    drop = [name for name in columns.get("drop", ()) if name != weights]
     keep = columns.get("keep", ())
     with opened_table(path) as file:
         findings = findings_for(target, drop)
         classes, n_rows, n_labelled = _survey(file, source, reading, findings, target, rows)
-        as_written = [target, *drop, *keep]
+        as_written = [target, *drop, *keep, *filter(None, [weights])]
         all_chunks = chunks_of(file, source, reading, findings, as_written, rows=rows)
-        chunks = _with_some_labels(all_chunks, target)
+        chunks = (
+            with_weights(one, weights, target) for one in _with_some_labels(all_chunks, target)
+        )
         chunk = next(chunks, None)
         if chunk is None:
             raise ValueError(f"{source} has no rows with a label in {target!r}")
@@ -73,20 +76,23 @@ def fit_in_chunks(
         fitted = family.start(
             first.X, first.y, first.weight, classes.cast(first.y.dtype), **options
         )
-        hits = 0
+        hits = total = 0.0
         n_scored = 0
         with progress_bar("Learning", n_labelled, None) as report:
             for chunk in chunks:
                 frame = with_labels(chunk.frame, target)
                 X = as_table(frame[first.X.columns])
                 y = frame[target].cast(first.y.dtype)
-                hits += int(np.sum(fitted.predict(X) == y.to_numpy()))
+                weight = frame.get_column(WEIGHT, default=None)
+                copies = checked_weights(weight, len(y))
+                hits += copies[fitted.predict(X) == y.to_numpy()].sum()
+                total += copies.sum()
                 n_scored += len(y)
-                fitted = fitted.resume(X, y, frame.get_column(WEIGHT, default=None))
+                fitted = fitted.resume(X, y, weight)
                 report(len(first.y) + n_scored, "rows")
     if not n_scored:
         return fitted, first, "The file was one chunk, so no rows were left to score."
-    accuracy = hits / n_scored
+    accuracy = hits / total
     return fitted, first, f"Accuracy on each later chunk, before learning from it: {accuracy:.1%}"
 
 

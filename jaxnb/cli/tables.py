@@ -25,14 +25,20 @@ def reading_of(reading: Flags, columns: Flags) -> Reading:
 
 
 def training_table(
-    path: Path, target: str, reading: Flags, columns: Flags, groups: str | None = None
+    path: Path,
+    target: str,
+    reading: Flags,
+    columns: Flags,
+    groups: str | None = None,
+    weights: str | None = None,
 ) -> Labelled:
     """The column of `groups` is among those dropped."""
-    if groups == target:
-        raise ValueError("--groups and --target need different columns")
+    for flag, column in (("--target", target), ("--weights", weights)):
+        if groups is not None and groups == column:
+            raise ValueError(f"--groups and {flag} need different columns")
     drop = [*columns.get("drop", ()), *filter(None, [groups])]
     keep = columns.get("keep", ())
-    return announced(read_labelled(path, target, reading_of(reading, columns), drop, keep))
+    return announced(read_labelled(path, target, reading_of(reading, columns), drop, keep, weights))
 
 
 def groups_in(table: Labelled, groups: str | None) -> pl.Series | None:
@@ -42,23 +48,22 @@ def groups_in(table: Labelled, groups: str | None) -> pl.Series | None:
     return column.str.strip_chars().replace("", None) if column.dtype == pl.String else column
 
 
-def test_table(schema: Schema, path: Path, target: str, reading: Flags) -> Labelled:
-    return announced(read_test_rows(schema, path, target, Reading(**reading)))
+def test_table(
+    schema: Schema, path: Path, target: str, reading: Flags, weights: str | None
+) -> Labelled:
+    return announced(read_test_rows(schema, path, target, Reading(**reading), weights))
 
 
-def warn_of_weights(table: Labelled, what: str) -> None:
-    if table.weight is not None:
-        notice(f"warning: the file gives its rows weights, but {what} counts every row once")
-
-
-def remark_on_lopsided(y: pl.Series, options: Flags) -> None:
+def remark_on_lopsided(table: Labelled, options: Flags) -> None:
     if options.get("scoring", ACCURACY) != ACCURACY or options.get("class_weight"):
         return
-    sizes = y.alias("label").value_counts(sort=True, name="rows")
+    rows = pl.DataFrame({"label": table.y, "rows": 1 if table.weight is None else table.weight})
+    sizes = rows.group_by("label", maintain_order=True).sum().sort("rows", descending=True)
     most = sizes["rows"][0]
-    if most > len(y) / 2 and most >= _LOPSIDED * sizes["rows"][-1]:
+    total = sizes["rows"].sum()
+    if most > total / 2 and most >= _LOPSIDED * sizes["rows"][-1]:
         notice(
-            f"{most / len(y):.0%} of the rows are {sizes['label'][0]!r}, so accuracy hardly sees "
+            f"{most / total:.0%} of the rows are {sizes['label'][0]!r}, so accuracy hardly sees "
             "the others; --scoring log-loss would judge, and do any tuning, by probabilities, auc "
             "by ranking, and balanced-accuracy by every class alike."
         )

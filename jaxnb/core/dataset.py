@@ -18,7 +18,6 @@ from jaxnb.kernels.precision import as_real, precision_of
 T = TypeVar("T")
 
 NO_COLUMN = -1
-DOMINANCE = 10  # a row is dominant if it has so many times the weight of all ordinary rows
 
 
 @exportable

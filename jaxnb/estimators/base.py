@@ -18,7 +18,7 @@ from jaxnb.models.tuning import Tuning
 from jaxnb.runtime.warning import warn
 from jaxnb.table.cells import Table
 from jaxnb.table.schema import Schema
-from jaxnb.table.targets import encode_labels, encode_weights
+from jaxnb.table.targets import checked_weights, encode_labels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,6 +30,7 @@ _FITTED_ATTRIBUTES = {
     "classes_": "The labels, sorted. `predict_proba` has a column for each.",
     "n_features_in_": "The number of columns.",
     "feature_names_in_": "The columns' names, if they had any.",
+    "weight_kind_": 'What the weights were taken for: "counts" or "relative".',
     "model_": "The family's Model, for its pure functions.",
     "config_": "The family's Config that is in force.",
     "schema_": "The Schema, which encodes rows for `model_`.",
@@ -98,8 +99,7 @@ class Estimator(ClassifierMixin, BaseEstimator, Generic[ClassifierT]):
         Args:
             X: A pandas, polars or Arrow frame, an array, a dict of columns or a list of rows.
             y: A label for each row.
-            sample_weight: A weight for each row; 3 counts as three copies of it. Weights that are
-                all below 1 are taken for shares, and scaled to a mean of 1.
+            sample_weight: Each row's count, or its relative weight; see `weight_kind`.
             groups: Rows of one group, such as one customer's, are held out together by the folds.
 
         Returns:
@@ -180,7 +180,7 @@ class Estimator(ClassifierMixin, BaseEstimator, Generic[ClassifierT]):
                 f"y holds {listed(labels.tolist())}, "
                 f"but the classes are {listed(self.classes_.tolist())}"
             )
-        weight = encode_weights(sample_weight, len(index)).astype(float)
+        weight = checked_weights(sample_weight, len(index))
         return float(np.average(predicted == labels[index], weights=weight))
 
     def to_text(self) -> str:
@@ -253,6 +253,7 @@ class Estimator(ClassifierMixin, BaseEstimator, Generic[ClassifierT]):
         self._classifier = classifier
         schema: Schema = classifier.schema
         self.classes_ = schema.classes
+        self.weight_kind_ = classifier.weighing.kind
         self.n_features_in_ = len(schema.columns)
         if schema.named:
             self.feature_names_in_ = np.array(schema.names, object)
@@ -305,8 +306,7 @@ class ValidatedEstimator(Estimator[ClassifierT]):
         Args:
             X: A pandas, polars or Arrow frame, an array, a dict of columns or a list of rows.
             y: A label for each row.
-            sample_weight: A weight for each row; 3 counts as three copies of it. Weights that are
-                all below 1 are taken for shares, and scaled to a mean of 1.
+            sample_weight: Each row's count, or its relative weight; see `weight_kind`.
             X_val: Validation rows, for reduced-error pruning or for early stopping.
             y_val: Their labels.
             sample_weight_val: Their weights.
@@ -334,7 +334,7 @@ class IncrementalEstimator(Estimator[IncrementalT]):
             X: A table, as for `fit`.
             y: A label for each row.
             classes: At the first call, every label to come, unless that chunk has them all.
-            sample_weight: A weight for each row.
+            sample_weight: A weight for each row. The first chunk settles their kind and scale.
 
         Returns:
             The estimator itself.

@@ -44,6 +44,7 @@ class BayesNetClassifier(Estimator[FittedBayesNet]):
         random_state: int | None = 0,
         devices: int | str | None = None,
         progress: bool | None = None,
+        weight_kind: str = "auto",
     ) -> None:
         self._keep(locals())
 

@@ -51,6 +51,7 @@ class MLPClassifier(ValidatedEstimator[FittedMLP], IncrementalEstimator[FittedML
         cv: Any = 5,
         scoring: str = "accuracy",
         progress: bool | None = None,
+        weight_kind: str = "auto",
         categorical: Categorical = None,
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: int | None = 0,

@@ -23,11 +23,12 @@ class NaiveBayesClassifier(IncrementalEstimator[FittedNaiveBayes]):
     Attributes:
         penalty_: The penalty that the columns were selected with.
         cv_results_: If the penalty was chosen, the score and `n_columns` of each one tried.
+        exponent_: The power t in P(y | x) ∝ (P(y) Π P(x_i | y))^t; 1 unless the penalty was chosen.
         mutual_information_: Of each column with the class, in nats.
         inclusion_probability_: The probability that each column is used.
         column_weights_: The exponent of each column's factor.
         ranked_columns_: The columns' numbers, from the best down.
-        class_log_prior_: ln P(y) of each class.
+        class_log_prior_: ln P(y) of each class, raised to `exponent_`.
 
     Example:
         >>> model = jaxnb.NaiveBayesClassifier().fit(X, y)
@@ -53,8 +54,14 @@ class NaiveBayesClassifier(IncrementalEstimator[FittedNaiveBayes]):
         random_state: int | None = 0,
         devices: int | str | None = None,
         progress: bool | None = None,
+        weight_kind: str = "auto",
     ) -> None:
         self._keep(locals())
+
+    @property
+    def exponent_(self) -> float:
+        """The power that makes the probabilities less sure; 1 unless the penalty was chosen."""
+        return self._fitted().exponent
 
     @property
     def mutual_information_(self) -> Float[np.ndarray, " columns"]:
@@ -84,7 +91,7 @@ class NaiveBayesClassifier(IncrementalEstimator[FittedNaiveBayes]):
 
     @property
     def class_log_prior_(self) -> Float[np.ndarray, " classes"]:
-        """The logarithm of each class's share of the training weight."""
+        """The logarithm of each class's share of the training weight, raised to `exponent_`."""
         return np.array(self._fitted().model.log_prior, float)
 
     def get_support(self, indices: bool = False) -> Shaped[np.ndarray, " columns"]:

@@ -148,6 +148,7 @@ class BayesNet(Exports):
         forbidden: Iterable[Sequence[str]] = (),
         max_parents: int | None = None,
         sample_weight: Any = None,
+        weight_kind: str = "auto",
         **fitting: Any,
     ) -> Self:
         """Learn the edges by description length, and then `fit` the tables.
@@ -162,6 +163,8 @@ class BayesNet(Exports):
             forbidden: Pairs that it must not add.
             max_parents: The most parents that it gives a variable.
             sample_weight: A weight for each row.
+            weight_kind: "counts" takes the weights for copies, and "relative" only by their ratios.
+                "auto" takes whole numbers for counts if some row weighs 1, or no two are equal.
             **fitting: The options of `fit`.
 
         Returns:
@@ -173,15 +176,17 @@ class BayesNet(Exports):
             ['b']
         """
         from jaxnb.models.bayesnet.structure import Wanted, learnt_parents
+        from jaxnb.models.bayesnet.tables import rows_of
 
         table = as_table(table)
         table = replace(table, column=cache(table.column))  # each is read three times
         states = tuple(states_in(table, name) for name in table.names)
         unconnected = NamedNetwork(table.names, states, parents=((),) * len(table.names))
         wanted = Wanted(method, penalty, required, forbidden, max_parents)
-        parents = learnt_parents(unconnected, table, sample_weight, wanted)
+        x, weight, _ = rows_of(unconnected, table, sample_weight, weight_kind)
+        parents = learnt_parents(unconnected, x, weight, wanted)
         network = cls(replace(unconnected, parents=parents))
-        return network.fit(table, sample_weight=sample_weight, **fitting)
+        return network.fit(table, sample_weight=sample_weight, weight_kind=weight_kind, **fitting)
 
     def fit(
         self,
@@ -190,6 +195,7 @@ class BayesNet(Exports):
         estimate: str = "bayes",
         alpha: float = 1,
         sample_weight: Any = None,
+        weight_kind: str = "auto",
         max_steps: int = 100,
         random_state: int | None = 0,
     ) -> Self:
@@ -200,6 +206,8 @@ class BayesNet(Exports):
             estimate: "bayes" for the posterior predictive, "map" or "mle".
             alpha: The symmetric Dirichlet prior of each distribution.
             sample_weight: A weight for each row.
+            weight_kind: "counts" takes the weights for copies, and "relative" only by their ratios.
+                "auto" takes whole numbers for counts if some row weighs 1, or no two are equal.
             max_steps: The most steps of EM.
             random_state: Seeds EM's first guess for a variable that the table lacks.
 
@@ -212,13 +220,15 @@ class BayesNet(Exports):
             >>> net.network.tables[0].round(2).tolist()  # rain in one row of four
             [0.75, 0.25]
         """
-        from jaxnb.models.bayesnet.tables import learnt_tables
+        from jaxnb.models.bayesnet.tables import learnt_tables, rows_of
         from jaxnb.models.training import key_for
 
         table = as_table(table)
         named = self._with_states_of(table)
         key = key_for(random_state)
-        tables = learnt_tables(named, table, sample_weight, estimate, alpha, max_steps, key)
+        x, weight, kind = rows_of(named, table, sample_weight, weight_kind)
+        tables = learnt_tables(named, x, weight, estimate, alpha, max_steps, key)
+        self.weight_kind_ = kind
         self._named = replace(named, tables=tables)
         return self
 
@@ -233,6 +243,7 @@ class BayesNet(Exports):
         forbidden: Iterable[Sequence[str]] = (),
         max_parents: int | None = None,
         sample_weight: Any = None,
+        weight_kind: str = "auto",
         random_state: int | None = 0,
     ) -> dict[tuple[str, str], float]:
         """Learn the edges afresh from resamples of a table, to see which the rows really support.
@@ -246,6 +257,8 @@ class BayesNet(Exports):
             forbidden: As for `learn`.
             max_parents: As for `learn`.
             sample_weight: A weight for each row.
+            weight_kind: "counts" takes the weights for copies, and "relative" only by their ratios.
+                "auto" takes whole numbers for counts if some row weighs 1, or no two are equal.
             random_state: Seeds the resamples.
 
         Returns:
@@ -259,13 +272,15 @@ class BayesNet(Exports):
             1.0
         """
         from jaxnb.models.bayesnet.structure import Wanted, bootstrap_shares
+        from jaxnb.models.bayesnet.tables import rows_of
         from jaxnb.models.training import key_for
 
         table = as_table(table)
         named = self._with_states_of(table)
         wanted = Wanted(method, penalty, required, forbidden, max_parents)
         key = key_for(random_state)
-        shares = bootstrap_shares(named, table, sample_weight, wanted, n_resamples, key)
+        x, weight, _ = rows_of(named, table, sample_weight, weight_kind)
+        shares = bootstrap_shares(named, x, weight, wanted, n_resamples, key)
         found = sorted(np.argwhere(shares).tolist(), key=lambda edge: -shares[*edge])
         return {(named.names[a], named.names[b]): float(shares[a, b]) for a, b in found}
 

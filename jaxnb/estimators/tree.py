@@ -22,8 +22,8 @@ class TreeClassifier(ValidatedEstimator[FittedTree]):
     Attributes:
         penalty_: The penalty that the tree was pruned with; None if it has none.
         shrinkage_: The shrinkage that it predicts with.
-        cv_results_: If the penalty was chosen, the score and `n_leaves` of each one tried, with
-            the best shrinkage. The log-loss is negated, and a penalty of −1 is the tree as grown.
+        cv_results_: If the penalty was chosen, the score and `n_leaves` of each one tried. The
+            log-loss is negated; it and the AUC are those of the best shrinkage.
         feature_importances_: Each column's share of the gain of the splits.
 
     Example:
@@ -67,6 +67,7 @@ class TreeClassifier(ValidatedEstimator[FittedTree]):
         random_state: int | None = 0,
         devices: int | str | None = None,
         progress: bool | None = None,
+        weight_kind: str = "auto",
     ) -> None:
         self._keep(locals())
 

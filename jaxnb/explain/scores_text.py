@@ -56,7 +56,7 @@ def class_rows(figures: Figures) -> list[list[str]]:
             for one in _both(figures)
             for key in ("precision", "recall")
         ]
-        rows.append([printable(label), f"{sum(figures['confusion'][number]):,}", *shares])
+        rows.append([printable(label), f"{sum(figures['confusion'][number]):,.0f}", *shares])
     return rows
 
 
@@ -70,7 +70,7 @@ def mistake_rows(classes: Sequence[object], confusion: Sequence[Sequence[int]]) 
     ]
     mistakes.sort(key=lambda mistake: -mistake[0])
     rows = [
-        [printable(classes[truth]), printable(classes[guess]), f"{count:,}"]
+        [printable(classes[truth]), printable(classes[guess]), f"{count:,.0f}"]
         for count, truth, guess in mistakes[:_MOST_MISTAKES]
     ]
     return [["True class", "Mistaken for", "Rows"], *rows]
@@ -81,7 +81,7 @@ def to_text(figures: Figures) -> str:
     confusion = aligned(mistake_rows(labels, figures["confusion"]), right=(2,))
     if len(labels) <= MOST_CLASSES_IN_A_MATRIX:
         rows = [
-            [label, *(f"{count:,}" for count in counts)]
+            [label, *(f"{count:,.0f}" for count in counts)]
             for label, counts in zip(labels, figures["confusion"], strict=True)
         ]
         confusion = aligned([["True ↓, predicted →", *labels], *rows], range(1, len(labels) + 1))

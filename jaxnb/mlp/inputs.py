@@ -1,6 +1,7 @@
 """From a table's rows to a network's inputs.
 
-Numbers are standardised, levels are one-hot, and missing values are imputed and flagged.
+Numbers are standardised without regard to their outliers, and then clipped smoothly. Levels are
+one-hot, and missing values are imputed and flagged.
 """
 
 from dataclasses import replace
@@ -20,8 +21,10 @@ from jaxnb.core.statistics.moments import Moments, moments_by_group, pooled
 from jaxnb.kernels.gathers import select_columns, take
 from jaxnb.kernels.loops import sum_chunks
 from jaxnb.kernels.precision import real
+from jaxnb.mlp.outliers import Fences, fences_of
 
 _FURTHEST = 1e4  # in standard deviations, so that no value can overflow the network
+_CLIP = 5.0  # in standard deviations; a smoothly clipped input stays below this
 _CELLS_AT_ONCE = 2**17
 
 
@@ -69,11 +72,13 @@ class Inputs:
     the first three fields is None if there is no input of its kind.
 
     Attributes:
-        moments: Of each numeric column.
+        moments: Of each numeric column, without its outliers.
         seen_levels: Whether a training row had the level, for all nominal columns end to end.
         seen_missing: Whether a training row had a missing value in the flagged column.
         n_levels: For each column, its number of levels, or 0 if it is numeric.
         flagged: The columns that have a flag.
+        is_robust: False in a model from a file before version 3, whose moments include outliers,
+            and which was trained on unclipped inputs.
     """
 
     moments: Annotated[Moments, "numeric_columns"] | None
@@ -81,6 +86,7 @@ class Inputs:
     seen_missing: Bool[Array | np.ndarray, " flagged"] | None
     n_levels: tuple[int, ...] = static()
     flagged: tuple[int, ...] = static()
+    is_robust: bool = static(default=True)
 
     @classmethod
     def blank(cls, n_levels: tuple[int, ...], flag_holes: bool | tuple[int, ...]) -> "Inputs":
@@ -146,13 +152,19 @@ class Inputs:
         moments = self.seen.moments
         if 0 in self.n_levels:
             one_group = jnp.zeros_like(data.y)
-            of_groups = moments_by_group(
-                self._numbers(data.x), one_group, data.weight, 1, data.summed
-            )
+            numbers = self.fences(data).within(self._numbers(data.x))
+            of_groups = moments_by_group(numbers, one_group, data.weight, 1, data.summed)
             moments = Moments(*(field[0] for field in of_groups))
         chunk = _CELLS_AT_ONCE // self.width + 1
         counts = data.summed(sum_chunks(self._count, data.weight, data.x, chunk=chunk))
         return self.with_seen(Seen(moments, counts.levels > 0, counts.missing > 0))
+
+    def fences(self, data: Dataset) -> Fences:
+        """Beyond which a number of these rows is an outlier."""
+        moments = self.seen.moments
+        if not self.is_robust or self.moments is None:
+            return Fences(moments.mean, jnp.full_like(moments.mean, jnp.inf))
+        return fences_of(data, self.sources.numeric, moments)
 
     def having_seen(self, data: Dataset) -> Self:
         """With the rows of `data` taken into account too."""
@@ -170,9 +182,11 @@ class Inputs:
         levels = jnp.logical_or(old.levels, levels)
         return self.with_seen(Seen(moments, levels, jnp.logical_or(old.missing, missing)))
 
-    def having_seen_one(self, row: Float[Array, " columns"], weight: Float[Array, ""]) -> Self:
+    def having_seen_one(
+        self, row: Float[Array, " columns"], weight: Float[Array, ""], fences: Fences
+    ) -> Self:
         """Welford's update, in a form that stays sound when float32 can no longer count rows."""
-        value = self._numbers(row[None])[0]
+        value = fences.within(self._numbers(row[None])[0])
         old = self.seen.moments
         added = jnp.where(jnp.isfinite(value), weight, 0)
         total = old.weight + added
@@ -203,7 +217,8 @@ class Inputs:
         is_finite = jnp.isfinite(numbers)
         standard = (jnp.where(is_finite, numbers, 0) - moments.mean) * scale
         beyond = jnp.where(jnp.isinf(numbers) & (variance > 0), jnp.copysign(_FURTHEST, numbers), 0)
-        return jnp.where(is_finite, jnp.clip(standard, -_FURTHEST, _FURTHEST), beyond)
+        standard = jnp.where(is_finite, jnp.clip(standard, -_FURTHEST, _FURTHEST), beyond)
+        return standard * lax.rsqrt(1 + (standard / _CLIP) ** 2) if self.is_robust else standard
 
     def _has_level(self, x: Float[Array, "rows columns"]) -> Bool[Array, "rows levels"]:
         sources = self.sources

@@ -62,6 +62,7 @@ class Epoch(ABC):
     """One pass: the rows are put in `order`, and then come `n_steps` steps.
 
     Attributes:
+        inputs: As they are before it.
         is_differentiable: Whether every loop runs as long as it ever could, with the spare steps
             undone, as reverse mode needs.
     """
@@ -69,6 +70,7 @@ class Epoch(ABC):
     config: Config
     data: Dataset
     totals: Totals
+    inputs: Inputs
     key: Array
     is_differentiable: bool
 
@@ -298,12 +300,13 @@ class _Stochastic(Epoch):
 class _Online(Epoch):
     """Each pattern once, in order.
 
-    It is standardised by the patterns seen so far, so it cannot matter where chunks end.
+    It is standardised by the patterns seen so far. So where chunks end matters only to which values
+    count as outliers.
     """
 
     def order(self) -> Order:
         (present_rows,), _ = listed_rows(self.data.weight[None] > 0, len(self.data.y))
-        return present_rows
+        return present_rows, self.inputs.fences(self.data)
 
     @property
     def n_steps(self) -> Int[Array, ""]:
@@ -315,10 +318,11 @@ class _Online(Epoch):
 
     def step(self, order: Order, number: Int[ArrayLike, ""], learner: Learner) -> Learner:
         data = self.data
-        row = at(order, number)
+        present_rows, fences = order
+        row = at(present_rows, number)
         values = take(data.x, row)
         weight = take(data.weight, row)
-        learner = learner._replace(inputs=learner.inputs.having_seen_one(values, weight))
+        learner = learner._replace(inputs=learner.inputs.having_seen_one(values, weight, fences))
         x = learner.inputs.encode(values[None])[0]
         key = self._dropout_key(number)
         of_pattern = partial(evaluate, self.config, x, take(data.y, row), weight, key)

@@ -125,6 +125,7 @@ def step(problem: Problem, run: Run, is_differentiable: bool = False) -> Run:
         config=replace(problem.config, weight_decay=run.weight_decay),
         data=replace(problem.data, weight=run.weight),
         totals=run.totals,
+        inputs=run.learner.inputs,
         key=problem.data.own_key(jax.random.fold_in(run.key, run.epoch)),
         is_differentiable=is_differentiable,
     )
@@ -183,7 +184,9 @@ def new_run(
     decay = (for_chunks(config) if config.protocol == "online" else config).weight_decay
     if decay is None:
         decay = default_weight_decay(data.summed(totals.n_present), data.n_classes)
-    epoch = PROTOCOLS[config.protocol](config, data, totals, key, is_differentiable=False)
+    epoch = PROTOCOLS[config.protocol](
+        config, data, totals, learner.inputs, key, is_differentiable=False
+    )
     return Run(
         learner=learner,
         record=record,

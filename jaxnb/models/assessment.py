@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Float, Int, Real, Shaped
 
 from jaxnb.core.scoring.metrics import LEAST_PROBABILITY
 from jaxnb.explain.wording import plain
@@ -19,8 +19,8 @@ class Ranking(NamedTuple):
     """For each distinct share of one class, from the greatest down: the rows that reach it."""
 
     share: Float[np.ndarray, " shares"]
-    own: Int[np.ndarray, " shares"]
-    others: Int[np.ndarray, " shares"]
+    own: Real[np.ndarray, " shares"]
+    others: Real[np.ndarray, " shares"]
 
     @property
     def recall(self) -> Float[np.ndarray, " shares"]:
@@ -43,7 +43,7 @@ class Decision(NamedTuple):
     """What comes of predicting one class wherever its share reaches a threshold."""
 
     threshold: float
-    flagged: int
+    flagged: float
     precision: float | None
     recall: float
     false_alarms: float
@@ -55,6 +55,7 @@ class Assessment:
 
     Attributes:
         fold: If the predictions come from several folds' models, the one of each row.
+        weight: Each row's copies. All counts of rows below are sums of these.
     """
 
     classes: Shaped[np.ndarray, " classes"]
@@ -63,27 +64,40 @@ class Assessment:
     predicted: Int[np.ndarray, " rows"]
     loss_matrix: Float[np.ndarray, "classes classes"] | None = None
     fold: Int[np.ndarray, " rows"] | None = None
+    weight: Float[np.ndarray, " rows"] | None = None
 
     @cached_property
-    def confusion(self) -> Int[np.ndarray, "classes classes"]:
+    def copies(self) -> Real[np.ndarray, " rows"]:
+        """What each row counts for, in integers if it can."""
+        weight = np.ones(len(self.y)) if self.weight is None else self.weight.astype(float)
+        return weight.astype(int) if (weight == np.rint(weight)).all() else weight
+
+    def _sums(
+        self, index: Int[np.ndarray, " rows"], size: int, where: Any = True
+    ) -> Real[np.ndarray, " size"]:
+        return np.bincount(index, self.copies * where, size).astype(self.copies.dtype)
+
+    @cached_property
+    def confusion(self) -> Real[np.ndarray, "classes classes"]:
         """The rows of each true class, by the class predicted."""
         size = len(self.classes)
-        return np.bincount(self.y * size + self.predicted, minlength=size**2).reshape(size, size)
+        return self._sums(self.y * size + self.predicted, size**2).reshape(size, size)
 
     @cached_property
-    def rows(self) -> Int[np.ndarray, " classes"]:
+    def rows(self) -> Real[np.ndarray, " classes"]:
         return self.confusion.sum(1)
 
     @cached_property
     def rankable(self) -> list[int]:
         """The classes that have some of the rows but not all, from the rarest up."""
         by_size = np.argsort(self.rows, kind="stable").tolist()
-        return [label for label in by_size if 0 < self.rows[label] < len(self.y)]
+        present = [label for label in by_size if self.rows[label] > 0]
+        return present if len(present) > 1 else []
 
     @property
     def baseline(self) -> Self:
         """The best that any model does which gives all these rows one answer."""
-        shares = self.rows / len(self.y)
+        shares = self.rows / self.rows.sum()
         label = (
             shares.argmax() if self.loss_matrix is None else (shares @ self.loss_matrix).argmin()
         )
@@ -95,7 +109,13 @@ class Assessment:
         if self.fold is None:
             return [self]
         return [
-            Assessment(self.classes, self.y[rows], self.shares[rows], self.predicted[rows])
+            Assessment(
+                self.classes,
+                self.y[rows],
+                self.shares[rows],
+                self.predicted[rows],
+                weight=self.copies[rows].astype(float),
+            )
             for rows in self.fold == np.unique(self.fold)[:, None]
         ]
 
@@ -110,14 +130,15 @@ class Assessment:
         right = self.confusion.diagonal()
         has_rows = self.rows > 0
         own_share = self.shares[np.arange(len(self.y)), self.y]
+        logs = np.log(np.maximum(own_share, LEAST_PROBABILITY))
         areas = [area for area in map(self.auc, self.rankable) if area is not None]
         cost = None
         if self.loss_matrix is not None:
-            cost = float((self.confusion * self.loss_matrix).sum() / len(self.y))
+            cost = float((self.confusion * self.loss_matrix).sum() / self.rows.sum())
         return {
-            "accuracy": float(right.sum() / len(self.y)),
+            "accuracy": float(right.sum() / self.rows.sum()),
             "balanced_accuracy": float((right[has_rows] / self.rows[has_rows]).mean()),
-            "log_loss": abs(float(np.log(np.maximum(own_share, LEAST_PROBABILITY)).mean())),
+            "log_loss": abs(float(np.average(logs, weights=self.copies))),
             "auc": float(np.mean(areas)) if areas else None,
             "cost": cost,
         }
@@ -126,7 +147,7 @@ class Assessment:
         """As JSON values. `precision`, `recall` and `confusion` follow the order of `classes`."""
         right = self.confusion.diagonal()
         return {
-            "rows": len(self.y),
+            "rows": round(self.rows.sum()),
             **self.scores,
             "classes": list(map(plain, self.classes)),
             "precision": list(map(_share, right, self.confusion.sum(0))),
@@ -136,8 +157,10 @@ class Assessment:
 
     def ranking(self, label: int) -> Ranking:
         negated, place = np.unique(-self.shares[:, label], return_inverse=True)
-        own = np.bincount(place[self.y == label], minlength=len(negated))
-        return Ranking(-negated, own.cumsum(), (np.bincount(place) - own).cumsum())
+        own, others = (
+            self._sums(place, len(negated), (self.y == label) == is_own) for is_own in (True, False)
+        )
+        return Ranking(-negated, own.cumsum(), others.cumsum())
 
     def decisions(self, label: int) -> list[Decision]:
         """For some round thresholds, of a class that is `rankable`."""
@@ -145,23 +168,22 @@ class Assessment:
 
         def at(threshold: float) -> Decision:
             is_flagged = self.shares[:, label] >= threshold
-            flagged = int(is_flagged.sum())
-            precision = _share(np.sum(is_flagged & is_own), flagged)
-            recall = float(is_flagged[is_own].mean())
-            return Decision(
-                threshold, flagged, precision, recall, float(is_flagged[~is_own].mean())
-            )
+            wrong, right = self._sums(is_own.astype(int), 2, is_flagged).tolist()
+            precision = _share(right, right + wrong)
+            n_own = float(self.rows[label])
+            n_others = float(self.rows.sum()) - n_own
+            return Decision(threshold, right + wrong, precision, right / n_own, wrong / n_others)
 
         return list(map(at, THRESHOLDS))
 
     def calibration(self, label: int) -> Float[np.ndarray, "2 bins"]:
         """The mean share and the true rate of a class, in bins of about equally many rows."""
         share = self.shares[:, label]
-        edges = np.quantile(share, np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1])
-        _, place, sizes = np.unique(
-            np.searchsorted(edges, share), return_inverse=True, return_counts=True
-        )
-        return np.stack([np.bincount(place, share), np.bincount(place, self.y == label)]) / sizes
+        steps = np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1]
+        edges = np.quantile(share, steps, weights=self.copies, method="inverted_cdf")
+        _, place = np.unique(np.searchsorted(edges, share), return_inverse=True)
+        sums = [np.bincount(place, self.copies * one) for one in (share, self.y == label)]
+        return np.stack(sums) / np.bincount(place, self.copies)
 
 
 def by_thresholds(
@@ -174,5 +196,5 @@ def by_thresholds(
     return ranks.argmax(1)
 
 
-def _share(part: int | np.integer, whole: int | np.integer) -> float | None:
+def _share(part: Any, whole: Any) -> float | None:
     return float(part / whole) if whole else None

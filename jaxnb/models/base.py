@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from numbers import Integral
 from types import ModuleType
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -22,11 +22,10 @@ from jaxnb.core.scoring.metrics import ACCURACY
 from jaxnb.models.folds import group_numbers, splits_of
 from jaxnb.models.matching import refuse
 from jaxnb.models.options import COMMON, SCORING, Values, is_tuned
-from jaxnb.models.tempering import Given, best_tempered, warn_of_dominance
 from jaxnb.models.thresholds import without_thresholds
 from jaxnb.models.training import NO_VALIDATION, Training, Validation
 from jaxnb.models.tuning import Tuning
-from jaxnb.models.weights import in_copies
+from jaxnb.models.weights import Weighing
 from jaxnb.runtime.blocks import Blocks, Results, by_blocks, large_blocks
 from jaxnb.runtime.devices import Devices
 from jaxnb.runtime.placement import placed_for
@@ -52,12 +51,12 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         pictures: The names of its kinds of plot; the first is the default.
         records: How the store keeps the records of a family that is newer than format version 1.
         core_only: The options of its Config that the estimator does not offer.
-        pools_rows: Whether each row has a say in all predictions, as in a tree it has not.
         model: The family's Model, in NumPy arrays.
         options: The options that it was fitted with. Of a model that came from the core, only
             the common ones and those that the model shows.
         penalty: The penalty in force, given or chosen; None if there is none, or it is unknown.
         tuning: The held-out score of each penalty tried; None if nothing was cross-validated.
+        weighing: What the rows' weights were taken for.
     """
 
     name: ClassVar[str]
@@ -66,13 +65,13 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     pictures: ClassVar[tuple[str, ...]] = ()
     records: ClassVar[dict[str, Any]] = {}
     core_only: ClassVar[tuple[str, ...]] = ()
-    pools_rows: ClassVar[bool] = True
 
     schema: Schema
     model: ModelT
     options: Values
     penalty: float | None = None
     tuning: Tuning | None = None
+    weighing: Weighing = field(default=Weighing(), kw_only=True)
 
     @classmethod
     def declared(cls) -> dict[str, Option]:
@@ -115,9 +114,10 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
 
     @classmethod
     def encoded(
-        cls, X: Any, y: Any, sample_weight: Any, options: Values, classes: Any = None
+        cls, X: Any, y: Any, options: Values, classes: Any = None
     ) -> tuple[Schema, HostDataset]:
-        return encode_on_host(X, y, sample_weight, options["categorical"], classes)
+        """The table without its weights."""
+        return encode_on_host(X, y, None, options["categorical"], classes)
 
     @classmethod
     def fit(
@@ -139,30 +139,25 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         """
         kind = cls.kind_for(given)
         options, config = kind._scored_settings(given, scoring)
-        schema, host = kind.encoded(X, y, sample_weight, options)
+        schema, host = kind.encoded(X, y, options)
         devices = Devices.of(options["devices"])
         if devices.span_hosts:
             schema = agreed(schema, devices)
-            host = schema.encode_labelled(X, y, sample_weight)
-        host = in_copies(host, devices)
+            host = schema.encode_labelled(X, y)
         numbers = group_numbers(groups, len(host.y))
         splits = splits_of(options.get("cv"), X, y, groups)
         scored = options | {"scoring": scoring}
-        fit = partial(kind._fit, config=config, options=options, validate=validate)
         with kind._placed_for(host, options):
-            training = Training.of(schema, host, scored, validation, numbers, splits)
-            if len(training.dominant) and kind.pools_rows:
-                # Each host sees only its own rows, so they could not agree on a weight.
-                if not (kind.is_a_formula(options) or devices.span_hosts):
-                    return best_tempered(fit, training, Given(X, host.y, host.weight))
-                warn_of_dominance(training)
-            return fit(training)
+            training = Training.of(schema, host, sample_weight, scored, validation, numbers, splits)
+            fitted = kind._fit(training, config, options, validate)
+        return replace(fitted, weighing=training.weighing)
 
     @classmethod
     def fit_encoded(
         cls,
         schema: Schema,
         host: HostDataset,
+        sample_weight: Float[np.ndarray, " rows"],
         groups: Int[np.ndarray, " rows"] | None = None,
         *,
         scoring: str = ACCURACY,
@@ -171,8 +166,9 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         """`fit`, for what `encoded` gave."""
         options, config = cls._scored_settings(given, scoring)
         with cls._placed_for(host, options):
-            training = Training.of(schema, host, options, groups=groups)
-            return cls._fit(training, config, options, validate=0)
+            training = Training.of(schema, host, sample_weight, options, groups=groups)
+            fitted = cls._fit(training, config, options, validate=0)
+        return replace(fitted, weighing=training.weighing)
 
     @classmethod
     def _placed_for(cls, host: HostDataset, options: Values) -> AbstractContextManager[object]:
@@ -216,11 +212,6 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     @classmethod
     @abstractmethod
     def _fit(cls, training: Training, config: ConfigT, options: Values, validate: int) -> Self: ...
-
-    @classmethod
-    def is_a_formula(cls, options: Values) -> bool:
-        """Whether the options leave nothing to search for, so that weights must count as given."""
-        return False
 
     @classmethod
     def _from_model(cls, model: ModelT, schema: Schema) -> Self:
@@ -323,7 +314,7 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
 
     def __getstate__(self) -> dict[str, object]:
         kept = self.for_keeping()
-        return {field.name: getattr(kept, field.name) for field in fields(self)}
+        return {one.name: getattr(kept, one.name) for one in fields(self)}
 
 
 class Incremental(Classifier[ConfigT, ModelT]):
@@ -344,19 +335,21 @@ class Incremental(Classifier[ConfigT, ModelT]):
         assert issubclass(kind, Incremental)
         options, config = kind.settings(given)
         _check_chunk_options(options)
-        schema, host = kind.encoded(X, y, sample_weight, options, classes)
+        schema, host = kind.encoded(X, y, options, classes)
         splits = splits_of(options.get("cv"), X, y, None)
         with kind._placed_for(host, options):
-            return kind._start(Training.of(schema, host, options, splits=splits), config, options)
+            training = Training.of(schema, host, sample_weight, options, splits=splits)
+            return replace(kind._start(training, config, options), weighing=training.weighing)
 
     def resume(self, X: Table, y: Any, sample_weight: Any, **given: object) -> Self:
         """Learn from one more chunk."""
         options, config = self.settings(self.options | given)
         _check_chunk_options(options)
         schema = self.schema.extended(X, self.options["categorical"])
-        host = schema.encode_labelled(X, y, sample_weight)
+        host = schema.encode_labelled(X, y)
         with self._placed_for(host, options):
-            return self._resume(Training.of(schema, host, options), config, options)
+            training = Training.of(schema, host, sample_weight, options, earlier=self.weighing)
+            return replace(self._resume(training, config, options), weighing=self.weighing)
 
     @classmethod
     @abstractmethod

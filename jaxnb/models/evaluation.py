@@ -20,6 +20,7 @@ from jaxnb.models.folds import group_numbers, grouped_masks
 from jaxnb.models.options import COMMON, Values
 from jaxnb.models.registry import classifier_type, entries
 from jaxnb.models.training import key_for
+from jaxnb.models.weights import AUTO, weighed
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad, padded_size
 from jaxnb.runtime.programs import Compiler
@@ -55,7 +56,10 @@ class Result:
             return {"model": self.model, "accuracy": None, "error": self.error}
         size, unit = self.fitted.size if self.fitted else (1, "class")
         scores = self.assessment.scores
-        of_folds = [np.mean(fold.predicted == fold.y) for fold in self.assessment.of_folds]
+        of_folds = [
+            np.average(fold.predicted == fold.y, weights=fold.copies)
+            for fold in self.assessment.of_folds
+        ]
         return {
             "model": self.model,
             "accuracy": scores["accuracy"],
@@ -100,20 +104,26 @@ class Comparison:
         options: Values,
         groups: "polars.Series | None" = None,
         kind: type[Classifier] = Classifier,
+        weight: "polars.Series | None" = None,
     ) -> Self:
         """The table is encoded as this kind of classifier does."""
         defaults = {name: option.default for name, option in COMMON.items()}
-        schema, host = kind.encoded(X, y, None, defaults | options)
+        schema, host = kind.encoded(X, y, defaults | options)
+        numbers = group_numbers(groups, len(host.y))
+        host, source, weighing, _ = weighed(
+            host, schema.classes, weight, kind=options.get("weight_kind", AUTO)
+        )
+        X, numbers = X[source], None if numbers is None else numbers[source]
+        options = options | {"weight_kind": weighing.kind}
         n_rows = len(host.y)
         if n_rows < 2:
             raise ValueError("holding rows out takes at least two of them")
         key = key_for(options.get("random_state", 0))
-        numbers = group_numbers(groups, n_rows)
         n_folds = min(n_folds, n_rows)
         if numbers is None:
-            labels, weight = (pad(array, padded_size(n_rows)) for array in (host.y, host.weight))
+            labels, copies = (pad(array, padded_size(n_rows)) for array in (host.y, host.weight))
             call = Compiler.at(Level.NONE).call
-            masks = np.asarray(call(present_folds, key, labels, weight, n_folds, n_used=n_folds))
+            masks = np.asarray(call(present_folds, key, labels, copies, n_folds, n_used=n_folds))
         else:
             masks = grouped_masks(numbers, host.y, n_folds, key) == HELD_OUT
         return cls(X, schema, host, numbers, masks[:, :n_rows], options)
@@ -141,7 +151,7 @@ class Comparison:
         for fold, held_out in enumerate(self.masks):
             report(fold)
             if kind is None:
-                counts = np.bincount(y[~held_out], minlength=self.host.n_classes)
+                counts = np.bincount(y, self.host.weight * ~held_out, self.host.n_classes)
                 shares[held_out] = counts / counts.sum()
                 predicted[held_out] = counts.argmax()
                 continue
@@ -150,7 +160,10 @@ class Comparison:
             shares[held_out] = fitted.predict_proba(rows)
             predicted[held_out] = fitted.class_numbers(rows)
             losses = fitted.loss_matrix
-        return Assessment(self.schema.classes, y, shares, predicted, losses, self.masks.argmax(0))
+        folds = self.masks.argmax(0)
+        return Assessment(
+            self.schema.classes, y, shares, predicted, losses, folds, self.host.weight
+        )
 
     def _attempt(self, name: str, report: Callable[[str, int], None]) -> Result:
         try:
@@ -173,10 +186,11 @@ class Comparison:
         self, kind: type[Classifier], options: Values, rows: Bool[np.ndarray, " rows"]
     ) -> Classifier:
         # The folds share one Schema, and so their programs. It holds nothing that the labels tell.
-        host = replace(self.host, weight=as_jax(rows.astype(np.float32)))
+        host = replace(self.host, weight=as_jax(np.ones_like(self.host.weight)))
         options = self.options | options | {"progress": False}
         has_several = self.groups is not None and np.ptp(self.groups[rows]) > 0
-        return kind.fit_encoded(self.schema, host, self.groups if has_several else None, **options)
+        groups = self.groups if has_several else None
+        return kind.fit_encoded(self.schema, host, self.host.weight * rows, groups, **options)
 
 
 def compared_by_default(scoring: str) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int, Int8
+from jaxtyping import Int, Int8
 from numpy.typing import ArrayLike
 
 from jaxnb.core.options.spelling import spelt
@@ -43,16 +43,16 @@ def splits_of(cv: Any, X: Any, y: Any, groups: Any) -> Splits | None:
     return (lambda: cv) if isinstance(cv, Iterable) else None
 
 
-def masks_of(splits: Splits, is_present: Bool[np.ndarray, " all_rows"]) -> GivenMasks:
-    """Over the rows that are present. A split that leaves either side without any is dropped."""
+def masks_of(splits: Splits, n_rows: int, source: Int[np.ndarray, " rows"] | slice) -> GivenMasks:
+    """Over the `source` rows. A split that leaves either side without any is dropped."""
     option = spelt("cv")
     masks = []
     for split in splits():
-        times = _times_listed(split, len(is_present))
+        times = _times_listed(split, n_rows)
         if (times[0] + times[1] > 1).any():
             row = np.argmax(times[0] + times[1] > 1)
             raise ValueError(f"a split of {option} lists row {row} more than once")
-        mask = np.select([times[0] > 0, times[1] > 0], [TRAINED_ON, HELD_OUT], UNUSED)[is_present]
+        mask = np.select([times[0] > 0, times[1] > 0], [TRAINED_ON, HELD_OUT], UNUSED)[source]
         if TRAINED_ON in mask and HELD_OUT in mask:
             masks.append(mask.astype(np.int8))
         if len(masks) * len(mask) > _MOST_CELLS:

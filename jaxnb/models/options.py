@@ -18,6 +18,7 @@ from jaxnb.core.options.declarations import (
     options_of,
 )
 from jaxnb.core.scoring.metrics import ACCURACY, NAMES
+from jaxnb.models.weights import AUTO, COUNTS, RELATIVE
 
 Values = dict[str, Any]  # options by their names in the estimator
 
@@ -60,6 +61,12 @@ COMMON = {
         Switch(also=(None,)),
         "Whether to show a progress bar on stderr. None shows one on long fits, in a terminal or a "
         "notebook.",
+    ),
+    "weight_kind": Option(
+        AUTO,
+        Choice((AUTO, COUNTS, RELATIVE)),
+        '"counts" takes the rows\' weights for copies, and "relative" only by their ratios. "auto" '
+        "takes whole numbers for counts if some row weighs 1, or the table is a frequency table.",
     ),
 }
 

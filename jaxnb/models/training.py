@@ -20,7 +20,7 @@ from jaxnb.core.scoring.metrics import ACCURACY
 from jaxnb.core.scoring.search import Task
 from jaxnb.models.folds import Folds, GivenMasks, Splits, grouped_masks, masks_of
 from jaxnb.models.options import SEED, Values
-from jaxnb.models.weights import are_dominant, weighted
+from jaxnb.models.weights import RELATIVE, Weighing, weighed
 from jaxnb.runtime.devices import Devices
 from jaxnb.runtime.driver import Gauge, driving, no_gauge
 from jaxnb.runtime.optimisation import Level
@@ -38,11 +38,9 @@ from jaxnb.runtime.threads import when_ready
 from jaxnb.runtime.warning import warn
 from jaxnb.table.limits import MOST_LEVELS
 from jaxnb.table.schema import Schema, positions
-from jaxnb.table.targets import class_factors
 
 _FEWEST_LEVELS_OF_AN_ID = 10
 _ROWS_PER_LEVEL_OF_AN_ID = 1.1
-_ROWS_PER_LEVEL_OF_A_SUSPECT = 10
 _ROWS_ENOUGH_FOR_ONE_FOLD = 20_000
 
 
@@ -83,7 +81,7 @@ class Training:
         declared: The columns that `categorical` names.
         scoring: What folds measure.
         given_folds: The folds that a splitter or groups make, given the number that is wanted.
-        dominant: The few rows, if any, of which each far outweighs all the others together.
+        is_weighted: Whether a node's rows are another number than its weight.
     """
 
     schema: Schema
@@ -96,44 +94,55 @@ class Training:
     progress: bool | None
     scoring: str
     given_folds: Callable[[int], GivenMasks] | None
-    dominant: Int[np.ndarray, " few"]
+    weighing: Weighing
+    is_weighted: bool
 
     @classmethod
     def of(
         cls,
         schema: Schema,
         host: HostDataset,
+        sample_weight: Any,
         options: Values,
         validation: Validation = NO_VALIDATION,
         groups: Int[np.ndarray, " rows"] | None = None,
         splits: Splits | None = None,
+        earlier: Weighing | None = None,
     ) -> Self:
+        """`host` is unweighted. A later chunk is weighed like the `earlier` ones."""
         devices = Devices.of(options["devices"])
         key = key_for(options["random_state"], devices)
-        is_dominant = are_dominant(host.weight)
-        totals = None
-        if options["class_weight"] is not None:
-            typical = np.where(is_dominant, host.weight[~is_dominant].mean(), host.weight)
-            totals = devices.total(np.bincount(host.y, typical, host.n_classes))
-        factors = class_factors(options["class_weight"], schema.classes, totals)
-        is_present = (host.weight * factors[host.y]).astype(np.float32) > 0
-        host = weighted(host, factors)
+        n_given = len(host.y)
+        class_weight = options["class_weight"]
+        host, source, weighing, rows_are_copies = weighed(
+            host,
+            schema.classes,
+            sample_weight,
+            class_weight,
+            options["weight_kind"],
+            devices,
+            earlier,
+        )
 
         @cache  # the splits may come from a generator
         def given_folds(n_folds: int) -> GivenMasks:
             if devices.span_hosts:
                 raise ValueError("across hosts, folds cannot follow a splitter or groups")
             if splits is not None:
-                return masks_of(splits, is_present)
+                return masks_of(splits, n_given, source)
             assert groups is not None
-            return grouped_masks(groups[is_present], host.y, n_folds, key)
+            return grouped_masks(groups[source], host.y, n_folds, key)
 
         if (validation.X is None) != (validation.y is None):
             raise ValueError("validation rows need both X_val and y_val")
         held_out = None
         if validation.X is not None:
-            held_out = weighted(schema.encode_labelled(*validation), factors)
+            held_out = schema.encode_labelled(validation.X, validation.y)
+            held_out = weighed(
+                held_out, schema.classes, validation.sample_weight, class_weight, RELATIVE
+            ).host
         categorical = options["categorical"]
+        is_uneven = bool((host.weight != 1).any())
         return cls(
             schema=schema,
             host=host,
@@ -145,12 +154,9 @@ class Training:
             progress=options["progress"],
             scoring=options.get("scoring", ACCURACY),
             given_folds=None if groups is None and splits is None else given_folds,
-            dominant=np.flatnonzero(is_dominant[is_present]),
+            weighing=weighing,
+            is_weighted=not rows_are_copies and any(devices.from_each_host(is_uneven)),
         )
-
-    @property
-    def is_weighted(self) -> bool:
-        return any(self.devices.from_each_host(bool((self.host.weight != 1).any())))
 
     def size_class(self, classes: Iterable[SizeClass]) -> SizeClass | None:
         """The first that holds the table and its validation rows.
@@ -171,7 +177,7 @@ class Training:
         n_folds = int(cv) if isinstance(cv, Integral) else 0
         if self.given_folds is not None:
             return Folds.of(self.given_folds(n_folds))
-        most_rows = max(self.devices.from_each_host(len(self.host.y) - len(self.dominant)))
+        most_rows = max(self.devices.from_each_host(len(self.host.y)))
         n_folds = max(2, min(n_folds, most_rows))
         return Folds(n_folds, n_folds)
 
@@ -218,10 +224,7 @@ class Training:
         """The rows of the padded table that each fold holds out."""
         if folds.given is not None:
             return on_device(pad_to(folds.given, (folds.n_folds, len(padded.y)), UNUSED))
-        # The copies that a dominant row stands for would be in every fold's training rows.
-        dealt = pad(self.host.weight, len(padded.y)).copy()
-        dealt[self.dominant] = 0
-        arguments = (self.key, padded.y, dealt, folds.n_folds)
+        arguments = (self.key, padded.y, pad(self.host.weight, len(padded.y)), folds.n_folds)
         return Compiler.at(level).call(present_folds, *arguments, n_used=folds.n_used)
 
     def padded(self, data: HostDataset, size: SizeClass | None = None) -> Dataset:
@@ -237,8 +240,8 @@ class Training:
                     f"{MOST_LEVELS:,}; if it is an id or free text, leave it out"
                 )
 
-    def high_cardinality(self, rows_per_level: float) -> list[int]:
-        """The nominal columns with many levels and fewer rows than this to a level."""
+    def _id_like(self) -> list[int]:
+        """The nominal columns with many levels, of which hardly any repeats."""
         n_levels = self.schema.n_levels
         x = self.host.x
         many = [
@@ -248,24 +251,17 @@ class Training:
         return [
             column
             for column, rows in zip(many, present, strict=True)
-            if n_levels[column] * rows_per_level > rows
+            if n_levels[column] * _ROWS_PER_LEVEL_OF_AN_ID > rows
         ]
 
     def without_ids(self) -> Self:
         """Without the columns in which hardly a level repeats, unless declared categorical."""
-        id_like = self.high_cardinality(_ROWS_PER_LEVEL_OF_AN_ID)
-        ids = [column for column in id_like if column not in self.declared]
+        ids = [column for column in self._id_like() if column not in self.declared]
         if ids:
             names = [self.schema.names[column] for column in ids]
             remedy = spelt("categorical", names[:1])
             warn(f"left out {listed(names)} as id-like; to use a column, name it, as in {remedy}")
         return self.without(ids)
-
-    def candidates(self) -> list[Self]:
-        """The table without and with its high-cardinality columns, which gain by chance alone."""
-        whole = self.without_ids()
-        suspects = whole.high_cardinality(_ROWS_PER_LEVEL_OF_A_SUSPECT)
-        return [whole.without(suspects), whole] if suspects else [whole]
 
     def without(self, columns: list[int]) -> Self:
         """With these columns emptied."""

@@ -3,7 +3,7 @@
 from jax.typing import ArrayLike
 
 from jaxnb.core.binning.quantiles import MOST_BINS
-from jaxnb.core.options.declarations import Choice, Integer, Number, Options, option
+from jaxnb.core.options.declarations import Choice, Integer, Number, Options, Switch, option
 from jaxnb.core.options.spelling import spelt
 from jaxnb.core.statistics.dirichlet import check_estimate
 
@@ -55,6 +55,18 @@ class Config(Options):
         256,
         Integer(2, MOST_BINS),
         "Numeric columns are cut by the MDL rule, between this many quantile bins.",
+        static=True,
+    )
+    exponent: ArrayLike | None = option(
+        None,
+        Number(1e-6, also=(None,)),
+        "t in P(y | x) ∝ (P(y) Π P(x_i | y))^t. Below 1, it makes the model less sure.",
+    )
+    charge_choices: bool = option(
+        False,
+        Switch(),
+        'Under "mdl": whether a nominal column of many levels must make up for what they gain by '
+        "chance.",
         static=True,
     )
 

@@ -8,6 +8,7 @@ from jax import Array
 from jaxnb.core.conventions import kernel
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.scoring import search
+from jaxnb.naive_bayes.calibration import tempered
 from jaxnb.naive_bayes.config import Config
 from jaxnb.naive_bayes.model import estimate, select
 from jaxnb.naive_bayes.multinomial import Multinomial, fit_multinomial
@@ -38,7 +39,7 @@ def fit(config: Config, data: Dataset, key: Array | None = None) -> AnyModel:
         >>> model.inclusion.tolist()  # a penguin's sex says nothing about its species
         [1.0, 1.0, 1.0, 1.0, 1.0, 0.0]
     """
-    return search.fit(bayes_task(config, data, key))
+    return tempered(search.fit(bayes_task(config, data, key)), config.exponent)
 
 
 @jax.jit
@@ -61,7 +62,7 @@ def update(config: Config, model: AnyModel, data: Dataset, key: Array | None = N
         [304.0, 136.0, 248.0]
     """
     if isinstance(model, Multinomial):
-        return fit_multinomial(config, data, model)
+        return tempered(fit_multinomial(config, data, model), config.exponent)
     if data.n_levels != model.layout.n_levels or data.n_classes != len(model.log_prior):
         raise ValueError("the new rows must have the model's n_levels and n_classes")
     statistics = add(model.statistics, count(model.layout, model.layout.rows(data.x), data))
@@ -70,4 +71,4 @@ def update(config: Config, model: AnyModel, data: Dataset, key: Array | None = N
         updated = replace(updated, merit=model.merit)
     if updated.weighted:
         updated = replace(updated, inclusion=model.inclusion)
-    return select(updated, config.penalty)
+    return tempered(select(updated, config.penalty), config.exponent)

@@ -6,6 +6,7 @@ one pass gives the score of every prefix.
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import jax
@@ -18,15 +19,17 @@ from jaxnb.core.dataset import Dataset
 from jaxnb.core.host import ABSENT
 from jaxnb.core.scoring.folds import listed_rows
 from jaxnb.core.scoring.metrics import ACCURACY
-from jaxnb.core.scoring.scores import Scores, scores_of
+from jaxnb.core.scoring.scores import Scores
 from jaxnb.core.statistics.posterior import or_the_prior
+from jaxnb.core.statistics.sample import sampled
 from jaxnb.kernels.gathers import at, put, take
 from jaxnb.kernels.loops import repeat
 from jaxnb.kernels.platform import on_accelerator
 from jaxnb.kernels.precision import real
+from jaxnb.naive_bayes.calibration import scores_by_exponent
 from jaxnb.naive_bayes.description import ranking
-from jaxnb.naive_bayes.model import Factors, select
-from jaxnb.naive_bayes.scoring import ByColumn, column_term, included_term
+from jaxnb.naive_bayes.model import Factors, inclusion_for, select
+from jaxnb.naive_bayes.scoring import ByColumn, column_term, included, included_term
 
 _SCORES_AT_ONCE = 2**13
 _LEAST_CHUNK = 16
@@ -48,6 +51,33 @@ def held_out_rows(rows: Rows, held_out: Dataset, capacity: int) -> HeldOut:
     return _gathered(rows, held_out, listed, jnp.arange(capacity) < size)
 
 
+class Sample(NamedTuple):
+    """Some of a fold's held-out rows, in a form that can be scored with any penalty.
+
+    Attributes:
+        terms: Of each column, as if it were included.
+        weight: What the rows stand for.
+    """
+
+    log_prior: Float[Array, " classes"]
+    merit: Float[Array, " columns"]
+    terms: Float[Array, "columns classes rows"]
+    y: Int[Array, " rows"]
+    weight: Float[Array, ""]
+
+    def log_joint(self, penalty: Float[Array, ""], averaged: bool) -> Float[Array, "classes rows"]:
+        inclusion = inclusion_for(self.merit, penalty, averaged)
+        terms = jax.vmap(partial(included, averaged=averaged))(self.terms, inclusion)
+        return or_the_prior(self.log_prior[:, None] + terms.sum(0), self.log_prior)
+
+
+def sample_of(model: Factors, rows: Rows, held_out: Dataset, size: int) -> Sample:
+    some = _gathered(rows, held_out, sampled(held_out.weight, size), jnp.ones(size, bool))
+    every_column = jnp.arange(len(model.merit), dtype=jnp.int32)
+    terms = jax.vmap(partial(column_term, model, columns=some.columns))(every_column)
+    return Sample(model.log_prior, model.merit, terms, some.y, held_out.weight.sum())
+
+
 def _gathered(
     rows: Rows, data: Dataset, row: Int[Array, " some"], is_listed: Bool[Array, " some"]
 ) -> HeldOut:
@@ -60,26 +90,26 @@ def _gathered(
 def scores_by_penalty(
     model: Factors,
     penalties: Float[Array, " grid"],
+    exponents: Float[Array, " tried"],
     rows: Rows,
     held_out: Dataset,
     scoring: str,
     capacity: int,
 ) -> Scores:
-    """The score of each penalty. `capacity` is as in `held_out_rows`."""
+    """The Scores as [penalties, exponents]. `capacity` is as in `held_out_rows`."""
 
     def of_prefixes(model: Factors, n_kept: Int[Array, " some"]) -> Scores:
         if scoring == ACCURACY:
-            by_prefix = Scores.of_hits(
-                _hits_by_prefix(model, n_kept.max(), rows, held_out, capacity)
-            )
+            hits = _hits_by_prefix(model, n_kept.max(), rows, held_out, capacity)
+            by_prefix = Scores.of_hits(hits[:, None])
         else:
             listed = held_out_rows(rows, held_out, capacity)
-            by_prefix = _scores_by_prefix(model, n_kept, listed, held_out, scoring)
+            by_prefix = _scores_by_prefix(model, n_kept, exponents, listed, held_out, scoring)
         return jax.tree.map(lambda scores: take(scores, n_kept), by_prefix)
 
     def of_all_columns(penalty: Float[Array, ""]) -> Scores:
         n_kept = jnp.full(1, held_out.extent.n_columns, jnp.int32)
-        return jax.tree.map(jnp.squeeze, of_prefixes(select(model, penalty), n_kept))
+        return jax.tree.map(itemgetter(0), of_prefixes(select(model, penalty), n_kept))
 
     if model.averaged or model.weighted:
         # The penalty changes every column's term, so each takes a pass of its own.
@@ -103,7 +133,12 @@ def _term_of(model: Factors) -> Callable[..., Float[Array, "classes rows"]]:
 
 
 def _scores_by_prefix(
-    model: Factors, wanted: Int[Array, " some"], held_out: HeldOut, data: Dataset, scoring: str
+    model: Factors,
+    wanted: Int[Array, " some"],
+    exponents: Float[Array, " tried"],
+    held_out: HeldOut,
+    data: Dataset,
+    scoring: str,
 ) -> Scores:
     """With the best 0, 1, 2, ... columns. Only the `wanted` prefixes are scored."""
     order = ranking(model.merit)
@@ -116,15 +151,15 @@ def _scores_by_prefix(
         scores, found = state
 
         def with_its_score() -> Scores:
-            shares = jax.nn.softmax(or_the_prior(scores, model.log_prior), axis=0).T
-            own = scores_of(shares, rows, scoring=scoring)
+            log_joint = or_the_prior(scores, model.log_prior)
+            own = scores_by_exponent(log_joint, exponents, rows, scoring)
             return jax.tree.map(lambda all, one: put(all, n_joined, one), found, own)
 
         term = _term_of(model)(model, at(order, n_joined), held_out.columns)
         return scores + term, lax.cond(at(is_wanted, n_joined), with_its_score, lambda: found)
 
     scores = lax.broadcast_in_dim(model.log_prior, (data.n_classes, len(held_out.y)), [0])
-    nothing = Scores.of_hits(jnp.zeros(len(order) + 1, real()))
+    nothing = Scores.of_hits(jnp.zeros((len(order) + 1, len(exponents)), real()))
     return lax.fori_loop(0, wanted.max() + 1, score_and_add, (scores, nothing))[1]
 
 

@@ -15,6 +15,7 @@ from jaxnb.core.arithmetic import ratio
 from jaxnb.core.binning.layout import Layout
 from jaxnb.core.dataset import NO_COLUMN, Extent
 from jaxnb.core.pytree import pytree, static
+from jaxnb.core.statistics.chance import charge_for_levels
 from jaxnb.core.statistics.dirichlet import (
     evidence_remainder,
     log_probability,
@@ -35,7 +36,7 @@ class Model:
     Attributes:
         layout: Which cell stands for which level or bin of which column.
         statistics: The counts that the model was estimated from, which `update` adds to.
-        log_prior: ln P(y).
+        log_prior: ln P(y), raised to the `exponent` already.
         log_ratio: ln P(x | y) − ln P(x) for each cell, and last for a missing value. It is 0 for
             that, and for an unseen level.
         starts: Whether a cell begins an interval. Every level is one of its own.
@@ -50,6 +51,7 @@ class Model:
             model is `weighted`, the exponent of the column's factor.
         averaged: Whether predictions are averaged over all subsets of the columns.
         weighted: Whether each column has a weight.
+        exponent: The power to which P(y) and all factors are raised; None for 1.
 
     Example:
         >>> model = naive_bayes.fit(naive_bayes.Config(), data)
@@ -70,6 +72,7 @@ class Model:
     inclusion: Float[Array, " columns"]
     averaged: bool = static()
     weighted: bool = static(default=False)
+    exponent: Float[Array, ""] | None = None
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -128,7 +131,8 @@ class _ColumnScores(NamedTuple):
     """How much a column tells of the class, and the weight of the rows that have it.
 
     Attributes:
-        occam_factor: Its log Bayes factor, less its gain. Only averaging has it.
+        occam_factor: Its merit less its gain, if they differ: for averaging by the log Bayes
+            factor, and else by the charge for its levels.
     """
 
     total: Float[Array, "*columns"]
@@ -175,8 +179,13 @@ def select(model: Selectable, penalty: Real[ArrayLike, ""]) -> Selectable:
     """The model with the columns whose merit exceeds `penalty`. Weights do not depend on it."""
     if model.weighted:
         return model
-    inclusion = jax.nn.sigmoid(model.merit - penalty) if model.averaged else model.merit > penalty
-    return replace(model, inclusion=inclusion.astype(model.merit.dtype))
+    return replace(model, inclusion=inclusion_for(model.merit, penalty, model.averaged))
+
+
+def inclusion_for(
+    merit: Float[Array, " columns"], penalty: Real[ArrayLike, ""], averaged: bool
+) -> Float[Array, " columns"]:
+    return (jax.nn.sigmoid(merit - penalty) if averaged else merit > penalty).astype(merit.dtype)
 
 
 def _estimate_column(
@@ -197,6 +206,8 @@ def _estimate_column(
         if layout.grid is None:
             is_gaussian = at(layout.levels, column) == 0
             occam_factor = jnp.where(is_gaussian, _occam_factor_by_bic(table), occam_factor)
+    elif config.selection == "mdl" and config.charge_choices:
+        occam_factor = jnp.where(at(layout.levels, column) > 0, -charge_for_levels(merged), 0)
     log_ratio = take(_log_ratio(table, pseudo_count(config.estimate, config.alpha)), interval)
     # Else a column of one level, or with values in one class, would gain a rounding error.
     can_gain = (table.n_seen_levels > 1) & (table.n_seen_classes > 1)

@@ -6,6 +6,7 @@ in every class, and so says nothing.
 
 from dataclasses import replace
 from functools import partial
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from jaxnb.core.arithmetic import ratio
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.pytree import pytree, static
 from jaxnb.core.scoring.folds import Masks
-from jaxnb.core.scoring.scores import Scores, Tuned, curve_of, scores_of
+from jaxnb.core.scoring.scores import Scores, Tuned, curve_of
 from jaxnb.core.scoring.search import Fitted, Fold, Task
 from jaxnb.core.solver import bytes_of
 from jaxnb.core.sparse import Count, Sparse, as_sparse, fold_entries
@@ -25,7 +26,16 @@ from jaxnb.core.statistics.counts import weighted_counts
 from jaxnb.core.statistics.dirichlet import log_probability, pseudo_count, smoothed
 from jaxnb.core.statistics.information import deviance
 from jaxnb.core.statistics.posterior import or_the_prior
+from jaxnb.core.statistics.sample import sampled
 from jaxnb.kernels.gathers import IN_BOUNDS, take
+from jaxnb.naive_bayes.calibration import (
+    at_best_exponents,
+    best_exponent,
+    exponents_to_score,
+    sample_size,
+    scores_by_exponent,
+    tempered,
+)
 from jaxnb.naive_bayes.config import Config
 
 _N_PENALTIES = 32
@@ -52,6 +62,7 @@ class Multinomial:
     mutual_information: Float[Array, " columns"]
     gain: Float[Array, " columns"]
     inclusion: Float[Array, " columns"]
+    exponent: Float[Array, ""] | None = None
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -118,6 +129,7 @@ def class_scores(model: Multinomial, x: Sparse) -> Float[Array, "rows classes"]:
 def terms_of(
     model: Multinomial, column: Int[Array, "*entries"], value: Float[Array, "*entries"]
 ) -> Float[Array, "*entries classes"]:
+    value = value if model.exponent is None else model.exponent * value
     return jnp.where(value[..., None] > 0, take(model.log_ratio, column), 0) * value[..., None]
 
 
@@ -135,6 +147,15 @@ def _sums(
 
     nothing = jnp.zeros(np.prod(shape), model.log_ratio.dtype)
     return fold_entries(add, nothing, x).reshape(shape)[:-1]
+
+
+class _Swept(NamedTuple):
+    """A fold's scores; and a sample of its held-out rows, with the weight that they stand for."""
+
+    scores: Scores
+    log_joint: Float[Array, "penalties classes rows"]
+    y: Int[Array, " rows"]
+    weight: Float[Array, ""]
 
 
 @pytree
@@ -163,17 +184,21 @@ class MultinomialTask(Task):
         steps = np.linspace(0, 1, _N_PENALTIES - 1, dtype=gain.dtype)
         return jnp.pad(bottom * ratio(top, bottom) ** steps, (1, 0))
 
-    def sweep(self, fitted: Fitted, grid: Float[Array, " penalties"], held_out: Dataset) -> Scores:
+    def sweep(self, fitted: Fitted, grid: Float[Array, " penalties"], held_out: Dataset) -> _Swept:
         """Columns are grouped by the greatest penalty that keeps them, so one pass serves many."""
         model = fitted.problem
         x = as_sparse(held_out.x)
         merit = self._merit(model)
+        assert self.masks is not None
+        exponents = exponents_to_score(self.config, self.scoring, self.is_choosing)
+        row = sampled(held_out.weight, sample_size(self.masks, len(grid) * held_out.n_classes))
 
-        def score(sums: Float[Array, "rows classes"]) -> Scores:
-            scores = or_the_prior(model.log_prior[:, None] + sums.T, model.log_prior)
-            return scores_of(jax.nn.softmax(scores, axis=0).T, held_out, scoring=self.scoring)
+        def score(sums: Float[Array, "rows classes"]) -> tuple[Scores, Array]:
+            log_joint = or_the_prior(model.log_prior[:, None] + sums.T, model.log_prior)
+            scores = scores_by_exponent(log_joint, exponents, held_out, self.scoring)
+            return scores, log_joint[:, row]
 
-        def of_some(penalties: Float[Array, " some"]) -> Scores:
+        def of_some(penalties: Float[Array, " some"]) -> tuple[Scores, Array]:
             descending = -jnp.sort(-penalties)
             group = (merit[:, None] <= descending[None]).sum(1, dtype=jnp.int32)
             scores = lax.map(score, lax.cumsum(_sums(model, x, group, len(penalties))))
@@ -182,16 +207,26 @@ class MultinomialTask(Task):
 
         together = min(len(grid), max(1, _SCORES_AT_ONCE // (x.shape[0] * held_out.n_classes)))
         groups = jnp.pad(grid, (0, -len(grid) % together)).reshape(-1, together)
-        return jax.tree.map(lambda one: one.ravel()[: len(grid)], lax.map(of_some, groups))
+        of_groups = lax.map(of_some, groups)
+        scores, log_joint = jax.tree.map(
+            lambda one: lax.collapse(one, 0, 2)[: len(grid)], of_groups
+        )
+        return _Swept(scores, log_joint, held_out.y[row], held_out.weight.sum())
 
-    def choose(self, whole: Fitted, grid: Float[Array, " penalties"], swept: Scores) -> Tuned:
+    def choose(
+        self, whole: Fitted, grid: Float[Array, " penalties"], swept: Annotated[_Swept, "folds"]
+    ) -> Tuned:
         assert self.masks is not None
         model = whole.problem
         is_kept = partial(jnp.greater, self._merit(model))
         sizes = lax.map(lambda penalty: is_kept(penalty).sum(dtype=grid.dtype), grid)
-        curve = curve_of(grid, jax.tree.map(jnp.transpose, swept), sizes, self.data, self.masks)
+        curve = curve_of(grid, at_best_exponents(swept.scores), sizes, self.data, self.masks)
         inclusion = is_kept(grid[curve.best]).astype(model.gain.dtype)
-        return Tuned(replace(model, inclusion=inclusion), curve)
+        exponent = self.config.exponent
+        if self.is_choosing:
+            log_joint = swept.log_joint[:, curve.best]
+            exponent = best_exponent(log_joint, swept.y, swept.weight, self.data)
+        return Tuned(tempered(replace(model, inclusion=inclusion), exponent), curve)
 
     def bytes_of_a_fold(self) -> int:
         n_scores = len(self.data.y) * self.data.n_classes * _N_PENALTIES

@@ -157,7 +157,8 @@ def log_odds(model: AnyModel) -> tuple[Float[Array, ""], Float[Array, " columns"
     if isinstance(model, Multinomial):
         if len(model.log_prior) != 2:
             raise ValueError("the log-odds are linear only for two classes")
-        slopes = jnp.where(model.inclusion > 0, jnp.diff(model.log_ratio)[:, 0], 0)
+        once = terms_of(model, jnp.arange(len(model.inclusion)), model.inclusion)
+        slopes = jnp.diff(once)[:, 0]
         return model.log_prior[1] - model.log_prior[0], slopes
     layout = model.layout
     if len(model.log_prior) != 2 or max(layout.n_levels) > 2 or len(layout.gaussian):
@@ -188,10 +189,17 @@ def column_term(
 def included_term(
     model: Factors, column: Int[Array, ""], columns: ByColumn
 ) -> Float[Array, "classes rows"]:
+    """`column_term`, as far as the column is included."""
+    return included(
+        column_term(model, column, columns), at(model.inclusion, column), model.averaged
+    )
+
+
+def included(
+    term: Float[Array, "classes rows"], inclusion: Float[Array, ""], averaged: bool
+) -> Float[Array, "classes rows"]:
     """With w the inclusion: w times the term, or if averaged ln(w P(x | y) / P(x) + 1 − w)."""
-    term = column_term(model, column, columns)
-    inclusion = at(model.inclusion, column)
-    if not model.averaged:
+    if not averaged:
         return inclusion * jnp.where(inclusion > 0, term, 0)
     mixed = jnp.logaddexp(log_probability(inclusion) + term, log_probability(1 - inclusion))
     return jnp.where(term == 0, 0, mixed)
@@ -223,8 +231,9 @@ def _gaussian_term(
 
 
 def _terms(model: Model, x: Float[Array, "rows columns"]) -> Float[Array, "columns classes rows"]:
-    """The `included_term` of each column."""
+    """The `included_term` of each column, raised to the exponent."""
     rows = model.layout.rows(x)
     columns = ByColumn(rows.cells.mT, rows.values.mT)
     of_column = partial(included_term, Factors.of(model), columns=columns)
-    return jax.vmap(of_column)(jnp.arange(x.shape[1], dtype=jnp.int32))
+    terms = jax.vmap(of_column)(jnp.arange(x.shape[1], dtype=jnp.int32))
+    return terms if model.exponent is None else model.exponent * terms

@@ -20,8 +20,15 @@ from jaxnb.core.solver import Solver, bytes_of
 from jaxnb.kernels.gathers import at
 from jaxnb.kernels.precision import as_real
 from jaxnb.naive_bayes import forward, weights
+from jaxnb.naive_bayes.calibration import (
+    at_best_exponents,
+    best_exponent,
+    exponents_to_score,
+    sample_size,
+    tempered,
+)
 from jaxnb.naive_bayes.config import Config
-from jaxnb.naive_bayes.held_out import n_above, scores_by_penalty
+from jaxnb.naive_bayes.held_out import Sample, n_above, sample_of, scores_by_penalty
 from jaxnb.naive_bayes.model import Factors, Model, estimate, select
 from jaxnb.naive_bayes.multinomial import MultinomialTask
 from jaxnb.naive_bayes.statistics import Statistics, count, count_folds
@@ -33,10 +40,10 @@ _NATS_TO_EXCLUDE = 20  # with averaging, a column this far short of the penalty 
 
 
 class _Swept(NamedTuple):
-    """A fold's scores, and the greatest merit of its columns."""
+    """A fold's scores; and if the penalty is being chosen, rows to choose the exponent on."""
 
     scores: Scores
-    most_merit: Float[Array, ""]
+    sample: Sample | None
 
 
 @pytree
@@ -107,16 +114,24 @@ class BayesTask(Task):
     def sweep(self, fitted: Fitted, grid: Float[Array, " penalties"], held_out: Dataset) -> _Swept:
         model = Factors.of(self.model(fitted))
         rows = self.table.rows
-        scores = scores_by_penalty(model, grid, rows, held_out, self.scoring, self.most_held_out)
-        return _Swept(scores, model.merit.max())
+        exponents = exponents_to_score(self.config, self.scoring, self.is_choosing)
+        scores = scores_by_penalty(
+            model, grid, exponents, rows, held_out, self.scoring, self.most_held_out
+        )
+        if not self.is_choosing:
+            return _Swept(scores, None)
+        assert self.masks is not None
+        size = sample_size(self.masks, len(model.merit) * held_out.n_classes)
+        return _Swept(scores, sample_of(model, rows, held_out, size))
 
     def choose(
         self, whole: Fitted, grid: Float[Array, " penalties"], swept: Annotated[_Swept, "folds"]
     ) -> Tuned:
         assert self.masks is not None
         model = self.model(whole)
-        if self.is_choosing:  # in the place of the huge one, a penalty just above every merit
-            merits = jnp.append(model.merit, swept.most_merit.max())
+        sample = swept.sample
+        if sample is not None:  # in the place of the huge one, a penalty just above every merit
+            merits = jnp.append(model.merit, sample.merit.max())
             above = 1.1 * _finite_and_positive(merits).max() + _NATS_TO_EXCLUDE * model.averaged
             grid = grid.at[-1].set(above)
         if model.averaged or model.weighted:
@@ -124,9 +139,13 @@ class BayesTask(Task):
             sizes = (jnp.sign(inclusion) if model.weighted else inclusion).sum(1)
         else:
             sizes = as_real(n_above(model.merit, grid))
-        scores = jax.tree.map(jnp.transpose, swept.scores)
-        curve = curve_of(grid, scores, sizes, self.data, self.masks)
-        return Tuned(select(model, at(grid, curve.best)), curve)
+        curve = curve_of(grid, at_best_exponents(swept.scores), sizes, self.data, self.masks)
+        penalty = at(grid, curve.best)
+        exponent = self.config.exponent
+        if sample is not None and not model.weighted:
+            log_joint = jax.vmap(lambda own: own.log_joint(penalty, model.averaged))(sample)
+            exponent = best_exponent(log_joint, sample.y, sample.weight, self.data)
+        return Tuned(tempered(select(model, penalty), exponent), curve)
 
     def bytes_of_a_fold(self) -> int:
         n_cells = self.data.n_classes * self.table.layout.n_cells
@@ -148,7 +167,7 @@ def bayes_task(
     Folds that `are_dealt` neither overlap nor differ in size, and so are quicker to score.
     """
     if is_choosing:
-        config = replace(config, penalty=0.0)
+        config = replace(config, penalty=0.0, exponent=None)
     if config.numeric == "multinomial":
         return MultinomialTask(config, data, masks, scoring, is_choosing)
     table = binned(data, config.max_bins if config.numeric == "discretize" else None)

@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
@@ -30,7 +29,7 @@ class PenaltySearch(NamedTuple):
         n_kept: How many columns each penalty keeps, given all the rows; with averaging, the
             expected number.
         best: λ*, the penalty that scores best, and the larger on a tie.
-        model: Fitted on all rows with λ*.
+        model: Fitted on all rows with λ*, and with the exponent that has the least log-loss there.
 
     Example:
         >>> masks = selection.fold_masks(key, data.y, 5)
@@ -122,5 +121,4 @@ def penalty_scores(
 ) -> Scores:
     """What `selection.search` asks of a family that can sweep its penalty: [penalties, folds]."""
     task = bayes_task(replace(config, penalty=penalties.min()), data, key, None, masks, scoring)
-    swept = sweep_folds(task, penalties)
-    return jax.tree.map(jnp.transpose, swept if isinstance(swept, Scores) else swept.scores)
+    return jax.tree.map(lambda scores: scores[..., 0].T, sweep_folds(task, penalties).scores)

@@ -141,7 +141,7 @@ def _threshold_rows(assessment: Assessment, label: int) -> list[list[str]]:
     rows = [["Threshold", "Rows flagged", "Precision", "Recall", "False alarms"]]
     for threshold, flagged, *shares in assessment.decisions(label):
         texts = [scores_text.score_text("share", share) for share in shares]
-        rows.append([f"{threshold:g}", f"{flagged:,}", *texts])
+        rows.append([f"{threshold:g}", f"{flagged:,.0f}", *texts])
     return rows
 
 

@@ -7,7 +7,7 @@ the step from the version before to `STEPS`.
 from collections.abc import Callable
 
 from jaxnb.store.container import Document, Record, map_records
-from jaxnb.store.versions import FIELDS_NEW_IN_2, NONE_IF_EMPTY_IN_3
+from jaxnb.store.versions import FIELDS_NEW_IN_2, FIELDS_NEW_IN_3, NONE_IF_EMPTY_IN_3
 
 
 def _to_version_2(record: Record) -> Record:
@@ -17,7 +17,7 @@ def _to_version_2(record: Record) -> Record:
 def _to_version_3(record: Record) -> Record:
     names = NONE_IF_EMPTY_IN_3.get(record.name, ())
     emptied = {name: None for name in names if _is_empty(record.fields.get(name))}
-    return Record(record.name, record.fields | emptied)
+    return Record(record.name, record.fields | emptied | FIELDS_NEW_IN_3.get(record.name, {}))
 
 
 def _is_empty(field: object) -> bool:

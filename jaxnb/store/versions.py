@@ -16,7 +16,8 @@ def classifier_record(home: str) -> RecordType:
     """The outermost record of a classifier's file. It has the name of the family."""
     return RecordType(
         home=home,
-        fields=("schema", "model", "options", "penalty", "tuning"),
+        fields=("schema", "model", "options", "penalty", "tuning", "weighing"),
+        optional=("weighing",),
     )
 
 
@@ -220,7 +221,21 @@ NONE_IF_EMPTY_IN_3 = {
     "mlp.inputs": ("moments", "seen_levels", "seen_holes"),
 }
 
-RECORDS = RECORDS_NEW_IN_2 | {
-    name: replace(record, fields=(*record.fields, *FIELDS_NEW_IN_2.get(name, ())))
-    for name, record in VERSION_1.items()
+FIELDS_NEW_IN_3: dict[str, dict[str, object]] = {
+    "naive-bayes.model": {"exponent": None},
+    "multinomial.model": {"exponent": None},
+    "mlp.inputs": {"is_robust": False},
+    "numeric-column": {"has_zone": None},
+}
+
+RECORDS_NEW_IN_3 = {
+    "weighing": RecordType(home="jaxnb.models.weights:Weighing", fields=("kind", "scale")),
+}
+
+RECORDS = {
+    name: replace(
+        record,
+        fields=(*record.fields, *FIELDS_NEW_IN_2.get(name, ()), *FIELDS_NEW_IN_3.get(name, ())),
+    )
+    for name, record in (VERSION_1 | RECORDS_NEW_IN_2 | RECORDS_NEW_IN_3).items()
 }

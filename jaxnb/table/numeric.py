@@ -42,6 +42,7 @@ class NumericColumn:
         levels: For an ordered category, its levels in their order. Its values are their ranks.
         source: For dates NumPy's name for their type, and for seconds as in Cells. SQL needs it.
         offsets: As in Cells.
+        has_zone: Whether its dates had one; None if they are no dates, or it is not known.
     """
 
     name: str
@@ -54,6 +55,7 @@ class NumericColumn:
     levels: tuple[Level, ...] = ()
     source: str | None = None
     offsets: tuple[int, ...] = ()
+    has_zone: bool | None = None
 
     @classmethod
     def learn(cls, cells: Cells) -> tuple["NumericColumn", Float32[np.ndarray, " rows"]]:
@@ -64,7 +66,12 @@ class NumericColumn:
         unit, dtype = _own_type(cells)
         source = cells.values.dtype.name if unit else cells.source
         column = cls(
-            cells.name, unit, knots=np.zeros(0, dtype), source=source, offsets=cells.offsets
+            cells.name,
+            unit,
+            knots=np.zeros(0, dtype),
+            source=source,
+            offsets=cells.offsets,
+            has_zone=bool(cells.offsets) if unit else None,
         )
         values = column._in_own_type(cells)
         present = values[~cells.missing]
@@ -93,6 +100,12 @@ class NumericColumn:
             ranks = self.ranks.encode(cells)
             cells = Cells(self.name, ranks, np.isnan(ranks))
         values = self._in_own_type(cells)
+        if self.has_zone not in (None, bool(cells.offsets)):
+            then, now = ("a time zone", "none") if self.has_zone else ("no time zone", "one")
+            raise ValueError(
+                f"column {self.name!r} had {then} in training, but here it has {now}, so it is not "
+                "known which instants are meant; give both a zone, or neither"
+            )
         return self._codes(values, cells.missing, doubtful=np.concatenate(self._knot_ticks))
 
     @cached_property

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Float32, Int, Int32, Real, Shaped
+from jaxtyping import Float, Float32, Float64, Int, Int32, Real, Shaped
 from numpy.typing import ArrayLike
 
 from jaxnb.core.options.checks import listed, suggestion
@@ -110,9 +110,9 @@ def _check_whole(classes: Float[np.ndarray, " classes"]) -> None:
         )
 
 
-def encode_weights(sample_weight: ArrayLike | None, n_rows: int) -> Float32[np.ndarray, " rows"]:
+def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Float64[np.ndarray, " rows"]:
     if sample_weight is None:
-        return np.ones(n_rows, np.float32)
+        return np.ones(n_rows)
     try:
         weight = np.asarray(sample_weight, np.float64)
     except (TypeError, ValueError):
@@ -129,6 +129,14 @@ def encode_weights(sample_weight: ArrayLike | None, n_rows: int) -> Float32[np.n
             raise ValueError(f"sample_weight is {fault} in row {row}: {weight[row]:g}")
     if not weight.any():
         raise ValueError("every weight is zero, which leaves no row to learn from")
+    return weight
+
+
+def encode_weights(sample_weight: ArrayLike | None, n_rows: int) -> Float32[np.ndarray, " rows"]:
+    """As copies, for the core."""
+    if sample_weight is None:
+        return np.ones(n_rows, np.float32)
+    weight = checked_weights(sample_weight, n_rows)
     total = weight.sum()
     if not _LEAST_TOTAL_WEIGHT <= total <= _MOST_TOTAL_WEIGHT:
         raise ValueError(
@@ -140,10 +148,10 @@ def encode_weights(sample_weight: ArrayLike | None, n_rows: int) -> Float32[np.n
 def class_factors(
     class_weight: Mapping[Any, float] | str | None,
     classes: Shaped[np.ndarray, " classes"],
-    totals: Real[np.ndarray, " classes"] | None,
+    totals: Real[np.ndarray, " classes"],
 ) -> Float[np.ndarray, " classes"]:
     """What each class's row weights are multiplied by. "balanced" gives all the same total."""
-    if class_weight is None or totals is None:
+    if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, str) and class_weight == "balanced":
         mean_total = totals.sum() / np.count_nonzero(totals)
@@ -163,11 +171,3 @@ def class_factors(
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"{option} must be finite and not negative, not {class_weight!r}")
     return factors
-
-
-def with_mean_one(
-    weight: Float32[np.ndarray, " rows"], factor: float | None = None
-) -> Float32[np.ndarray, " rows"]:
-    """Among the rows that have weight. `factor` does that if some rows are elsewhere."""
-    scaled = weight * (factor or np.count_nonzero(weight) / weight.sum(dtype=float))
-    return np.where(np.isclose(scaled, 1, rtol=1e-6, atol=0), 1, scaled).astype(np.float32)

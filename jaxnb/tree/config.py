@@ -16,6 +16,7 @@ from jaxnb.core.options.declarations import (
     Number,
     Options,
     OrFunction,
+    Switch,
     TraceableInteger,
     option,
 )
@@ -182,7 +183,7 @@ class Config(Options):
     max_leaves: int | None = option(
         None,
         Integer(1, also=(None,)),
-        "Of the grown tree, keep the part of at most so many leaves that makes the fewest errors.",
+        "Of the grown tree, keep the part of at most so many leaves that fits its rows best.",
         static=True,
     )
     monotonic: Mapping[Any, int] | tuple[tuple[Any, int], ...] | None = option(
@@ -204,6 +205,20 @@ class Config(Options):
         Number(also=(None,)),
         "For real targets: this is added to a node's weight when its targets are averaged, which "
         "draws the value towards 0, as boosting wants. It changes no split.",
+    )
+    prune_by: str = option(
+        "errors",
+        Choice(("errors", "log-loss")),
+        'What cost-complexity pruning and `max_leaves` weigh leaves against: the "errors", or the '
+        '"log-loss" of the training labels, in nats.',
+        static=True,
+    )
+    charge_choices: bool = option(
+        False,
+        Switch(),
+        "Whether a split on a nominal column of many levels must make up for what its many choices "
+        "gain by chance.",
+        static=True,
     )
 
     def _overruled(self) -> dict[str, str]:

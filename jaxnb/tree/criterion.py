@@ -250,6 +250,12 @@ class Criterion(ABC):
         """How many statistics each row adds to."""
         return 1
 
+    @abstractmethod
+    def by_chance(
+        self, bits: Float[Array, "slots lanes"], node: Float[Array, "statistics slots 1"]
+    ) -> Score:
+        """The score that so many bits of choice can earn in a node, from nothing but noise."""
+
     def weight(self, statistics: Statistics) -> Score:
         """The default suits statistics that divide the rows' weight among them."""
         return total(statistics)
@@ -303,6 +309,12 @@ class Target(Criterion):
     @abstractmethod
     def errors(self, statistics: Statistics) -> Score:
         """What a node costs as a leaf in pruning, which is the most that its splits can save."""
+
+    def by_chance(
+        self, bits: Float[Array, "slots lanes"], node: Float[Array, "statistics slots 1"]
+    ) -> Score:
+        """A fall in squared error is the variance times χ², and χ² twice the nats saved."""
+        return bits * 2 * math.log(2) * self.impurity(node)
 
     def for_scoring(self) -> Self:
         """The target with only those of its statistics, the first ones, that scores depend on."""
@@ -412,6 +424,14 @@ class ClassCounts(Target):
         if self.criterion == "gain-ratio":
             return gain_ratio(branches)
         return gain(branches, self._impurity, node)
+
+    def by_chance(
+        self, bits: Float[Array, "slots lanes"], node: Float[Array, "statistics slots 1"]
+    ) -> Score:
+        if self._impurity is entropy:  # whose gain is in bits already
+            return bits
+        n_classes = total((node > 0).astype(node.dtype))
+        return super().by_chance(bits, node) / jnp.maximum(n_classes - 1, 1)
 
     def gain(self, score: Score, sizes: Float[Array, " branches *batch"]) -> Score:
         return score * entropy(sizes) if self.criterion == "gain-ratio" else score

@@ -29,14 +29,16 @@ from jaxnb.tree.grow.limits import job_for
 from jaxnb.tree.model import Model
 from jaxnb.tree.paths import change_of_sums, passing_counts
 from jaxnb.tree.prune.budget import within_budget
+from jaxnb.tree.prune.calibration import best_shrinkage, paths_of
 from jaxnb.tree.prune.costs import PruningRule, cut_back, spans_of, with_least_error, with_penalty
-from jaxnb.tree.prune.grid import AS_GROWN, SHRINKAGES, around_plain_mdl, up_to_the_root
+from jaxnb.tree.prune.grid import SHRINKAGES, around_plain_mdl, by_log_loss, up_to_the_root
 from jaxnb.tree.prune.shrinkage import shares_with, shrink
 from jaxnb.tree.prune.sweep import PruningGrid, Sweep, sweep
 
 _ROWS_OF_A_LARGE_TABLE = 2**17
 _FLOOR = 2.97  # errors that a leaf must save; see `grid._alike_in_folds` for why it is not 3
 _HELD_OUT_ROWS_THAT_SUFFICE = 2**15
+_ROWS_TO_CALIBRATE_ON = 2**12  # over all folds
 
 
 class Choices(NamedTuple):
@@ -46,6 +48,7 @@ class Choices(NamedTuple):
         counts_rows: Whether the tree of all rows gets its nodes' `rows`.
         has_floor: Whether the penalties start at three errors to a leaf, and not at 0. Most of a
             large tree is tiny nodes, which growing can then skip.
+        absent_rows_are_blank: Whether they are known to have no values, as padding has not.
     """
 
     penalty: bool = False
@@ -54,6 +57,7 @@ class Choices(NamedTuple):
     one_standard_error: bool = False
     counts_rows: bool = False
     has_floor: bool = False
+    absent_rows_are_blank: bool = False
 
 
 @pytree
@@ -107,15 +111,14 @@ class TreeTask(Task):
             penalties = as_real(config.penalty)[None]
         elif config.prune == "mdl":
             penalties = jnp.asarray(around_plain_mdl())
+        elif config.prune_by == "log-loss":
+            penalties = by_log_loss(self.data)
         else:
             losses = losses_for(config, self.data.n_classes)
             penalties = up_to_the_root(
                 self.data, losses, self.n_folds, _floor(self.choices, self.data)
             )
-            if self.choices.scoring in OF_SHARES:
-                # Even 0 prunes the splits that change no label, though they tell risks apart.
-                penalties = jnp.pad(penalties, (1, 0), constant_values=AS_GROWN)
-        if self.choices.shrinkage:
+        if self.choices.shrinkage and not self._shrinks_afterwards:
             return PruningGrid(penalties, jnp.asarray(SHRINKAGES))
         return self.grid_of(penalties)
 
@@ -126,7 +129,13 @@ class TreeTask(Task):
 
     def sweep(self, fitted: Fitted, grid: PruningGrid, held_out: Dataset) -> Sweep:
         model = self._before_penalty(fitted)
-        return sweep(self._rule, model, grid, passing_counts(model, held_out), self.choices.scoring)
+        spans = spans_of(self._rule, model, grid.penalties)
+        swept = sweep(model, spans, grid, passing_counts(model, held_out), self.choices.scoring)
+        if not self._shrinks_afterwards:
+            return swept
+        assert self.masks is not None
+        n_rows = max(min(_ROWS_TO_CALIBRATE_ON, 2 * len(held_out.y)) // len(self.masks), 1)
+        return swept._replace(paths=paths_of(model, spans, held_out, n_rows))
 
     def choose(self, whole: Fitted, grid: PruningGrid, swept: Annotated[Sweep, "folds"]) -> Tuned:
         """The curve is that of the best shrinkage. Of those that tie, the least wins."""
@@ -142,6 +151,10 @@ class TreeTask(Task):
         one_standard_error = self.choices.one_standard_error
         curve = curve_of(grid.penalties, scores, sizes, self.data, self.masks, one_standard_error)
         model = replace(model, overflowed=model.overflowed | swept.overflowed.any())
+        if swept.paths is not None:
+            model = shrink(
+                model, best_shrinkage(swept.paths, grid.penalties[curve.best], self.data)
+            )
         if self.config.prune in WITH_PENALTY:
             model = cut_back(model, spans, grid.penalties[curve.best])
         return Tuned(model, curve)
@@ -151,7 +164,12 @@ class TreeTask(Task):
 
     @property
     def _rule(self) -> PruningRule:
-        return PruningRule.for_table(self.config.prune, self.data)
+        return PruningRule.for_table(self.config, self.data)
+
+    @property
+    def _shrinks_afterwards(self) -> bool:
+        """A score of the labels alone cannot choose a shrinkage."""
+        return self.choices.shrinkage and self.choices.scoring not in OF_SHARES
 
     def _before_penalty(self, fitted: Fitted, counts_rows: bool = False) -> Model:
         """The grown tree. Under reduced-error, which has no penalty, it is pruned already."""
@@ -167,7 +185,7 @@ class TreeTask(Task):
         if counts_rows:
             unweighted = replace(data, weight=(data.weight > 0).astype(data.weight.dtype))
             model = _with(model, rows=passing_counts(model, unweighted))
-        model = within_budget(model, self.config.max_leaves)
+        model = within_budget(model, self.config.max_leaves, self.config.prune_by)
         if self.config.prune != "reduced-error":
             return model
         return with_least_error(model, self.validation or replace(data, weight=job.held_out))
@@ -197,7 +215,14 @@ def tree_task(
         data.y, config.min_samples_leaf, n_classes, config.criterion, data.n_classes
     )
     least_errors = _floor(choices, data) or least_penalty
-    job = job_for(config, data, target, least_errors if counts_errors(config) else 0.0, key)
+    job = job_for(
+        config,
+        data,
+        target,
+        least_errors if counts_errors(config) else 0.0,
+        key,
+        choices.absent_rows_are_blank,
+    )
 
     n_folds = 0 if masks is None else len(masks)
     if masks is not None and not are_given(masks):
@@ -239,4 +264,4 @@ def losses_for(config: Config, n_classes: int) -> Float[Any, "classes classes"] 
 def counts_errors(config: Config) -> bool:
     """Whether pruning weighs plain errors against leaves."""
     is_plain = config.loss_matrix is None and config.monotonic is None
-    return config.prune == "cost-complexity" and is_plain
+    return config.prune == "cost-complexity" and config.prune_by == "errors" and is_plain

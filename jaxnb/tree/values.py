@@ -1,5 +1,6 @@
 """Trees of real targets, by squared error. They share all the rest with trees of classes."""
 
+import math
 from dataclasses import replace
 from typing import Self
 
@@ -30,7 +31,7 @@ from jaxnb.tree.predict import apply
 from jaxnb.tree.prune.budget import within_budget
 from jaxnb.tree.prune.costs import prune
 
-_ONLY_FOR_CLASSES = ("criterion", "significance", "loss_matrix", "shrinkage", "search")
+_ONLY_FOR_CLASSES = ("criterion", "significance", "loss_matrix", "shrinkage", "search", "prune_by")
 _MARGIN = 64  # on a mean square, which `recentred` may underrate where it is a rounding error
 _ROUNDING_ERROR = 1e-5  # of a sum of squares, as a share of it
 
@@ -187,6 +188,11 @@ class SquaredError(Target):
         if len(branches) == 2:  # as in `gain`
             return explained(branches[0]) + explained(branches[1]) - explained(node)
         return jax.vmap(explained)(branches).sum(0) - explained(node)
+
+    def by_chance(
+        self, bits: Float[Array, "slots lanes"], node: Float[Array, "statistics slots 1"]
+    ) -> Score:
+        return bits * 2 * math.log(2) * self.mean_square[:, None]
 
     def errors(self, statistics: Statistics) -> Score:
         return statistics[0] * self.impurity(statistics)

@@ -18,5 +18,6 @@ class CentroidClassifier(Estimator):
         random_state=0,
         devices=None,
         progress=None,
+        weight_kind="auto",
     ):
         self._keep(locals())

@@ -1,7 +1,6 @@
 import re
 
 import numpy as np
-import pyagrum
 import pytest
 
 from jaxnb import BayesNet
@@ -37,6 +36,7 @@ def test_what_we_write_reads_back_whole_and_pyagrum_reads_it(tmp_path, file):
     for net in (sprinkler, awkward):
         net.write(tmp_path / file)
         again = BayesNet.read(tmp_path / file)
+        pyagrum = pytest.importorskip("pyagrum")  # it needs newer libraries than jaxnb does
         peer = pyagrum.loadBN(str(tmp_path / file))
         assert (again.states, again.edges) == (net.states, net.edges)
         engine = pyagrum.LazyPropagation(peer)
@@ -72,6 +72,7 @@ def test_a_mistake_gives_its_line(old, new, message):
 
 @pytest.mark.parametrize("file", ["n.bif", "n.net", "n.bifxml"])
 def test_we_read_what_pyagrum_writes(tmp_path, file):
+    pyagrum = pytest.importorskip("pyagrum")
     pyagrum.initRandom(1)
     states = "{low|high}" if file == "n.bif" else "[0,1.5,4]"  # it writes no intervals in BIF
     peer = pyagrum.fastBN(f"a{{x|y}}->c{{u|v|w}}<-b{{p|q|r|s}};c->d{states};a->d")

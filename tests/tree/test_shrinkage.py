@@ -51,8 +51,9 @@ def test_one_sweep_scores_every_pair_of_penalty_and_shrinkage(scoring, by_peer, 
     grid = PruningGrid(np.array([0.02, 0, 1, 0.005], np.float32), np.array([1, 30], np.float32))
     rule = PruningRule.for_model("cost-complexity", grown)
     counts = passing_counts(grown, rows)
-    swept = jax.jit(sweep, static_argnames="scoring")(rule, grown, grid, counts, scoring=scoring)
-    n_leaves = spans_of(rule, grown, grid.penalties).n_leaves(grid.penalties)
+    spans = spans_of(rule, grown, grid.penalties)
+    swept = jax.jit(sweep, static_argnames="scoring")(grown, spans, grid, counts, scoring=scoring)
+    n_leaves = spans.n_leaves(grid.penalties)
     for column, penalty in enumerate(grid.penalties):
         pruned = tree.prune(tree.Config(penalty=penalty), grown)
         assert n_leaves[column] == tree.n_leaves(pruned)

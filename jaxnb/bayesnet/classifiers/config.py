@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 
 from jaxnb.core.binning.quantiles import MOST_BINS
 from jaxnb.core.options.checks import check_pairs
-from jaxnb.core.options.declarations import Choice, Integer, Number, Options, option
+from jaxnb.core.options.declarations import Choice, Integer, Number, Options, Switch, option
 from jaxnb.core.options.spelling import spelt
 from jaxnb.core.statistics.dirichlet import check_estimate
 
@@ -66,6 +66,13 @@ class Config(Options):
         "Numeric columns are cut by the MDL rule, between this many quantile bins.",
         static=True,
     )
+    charge_choices: bool = option(
+        False,
+        Switch(),
+        "Unless the edges are given: whether a column of many levels, and each of its edges "
+        "in a tree, must make up for what those gain by chance.",
+        static=True,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,3 +94,8 @@ def penalty_for(config: Config) -> Any:
     if config.penalty is not None:
         return config.penalty
     return 0.0 if config.structure == "tan" else 1.0
+
+
+def charges_choices(config: Config) -> bool:
+    """Whether columns of many levels must make up for what they gain by chance."""
+    return config.charge_choices and isinstance(config.structure, str)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from jaxnb.bayesnet.classifiers.config import TRACEABLE, Config, penalty_for
+from jaxnb.bayesnet.classifiers.config import TRACEABLE, Config, charges_choices, penalty_for
 from jaxnb.bayesnet.classifiers.model import Model
 from jaxnb.bayesnet.classifiers.states import States, discretised
 from jaxnb.bayesnet.classifiers.task import network_task
@@ -67,7 +67,7 @@ def _fit_traced(config: Config, data: Dataset) -> Model:
 
 @formula
 def _fit_with_graph(config: Config, data: Dataset) -> Model:
-    states, prior, x = discretised(binned(data, config.max_bins), data)
+    states, prior, x = discretised(binned(data, config.max_bins), data, charges_choices(config))
     if isinstance(x, jax.core.Tracer) or isinstance(states.n_states, jax.core.Tracer):
         refuse_tracing()
     n_states = (*np.asarray(states.n_states).tolist(), data.n_classes)

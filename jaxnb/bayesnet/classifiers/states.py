@@ -10,8 +10,10 @@ from jaxtyping import Bool, Float, Int, UInt
 from jaxnb.core.binning.layout import Binned, Layout
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.pytree import pytree
+from jaxnb.core.statistics.chance import charge_for_levels
 from jaxnb.core.statistics.counts import weighted_counts
 from jaxnb.core.statistics.dirichlet import smoothed
+from jaxnb.core.statistics.information import mutual_information
 from jaxnb.kernels.gathers import at, take
 from jaxnb.kernels.scans import small_cumsum
 
@@ -66,17 +68,23 @@ class Discretised(NamedTuple):
     x: Int[Array, "columns rows"]
 
 
-def discretised(table: Binned, data: Dataset) -> Discretised:
-    """All the table's rows, in the states that the rows with weight give."""
+def discretised(table: Binned, data: Dataset, charges_choices: bool) -> Discretised:
+    """All the table's rows, in the states that the rows with weight give.
+
+    If it `charges_choices`, a nominal column that tells no more than chance would has one state,
+    as such a numeric column has one interval.
+    """
     layout, rows = table
     classes = data.summed(weighted_counts(data.y, data.weight, data.n_classes))
     counts = data.summed(layout.count(rows.cells, data.y, data.weight, data.n_classes))
-    states = _states_for(layout, counts)
+    states = _states_for(layout, counts, charges_choices)
     prior = smoothed(classes, classes.sum(), len(classes), 0.0)
     return Discretised(states, prior, states.of_cells(rows.cells))
 
 
-def _states_for(layout: Layout, counts: Float[Array, "classes cells"]) -> States:
+def _states_for(
+    layout: Layout, counts: Float[Array, "classes cells"], charges_choices: bool
+) -> States:
     """The states of a table's columns."""
 
     def of_column(
@@ -90,6 +98,10 @@ def _states_for(layout: Layout, counts: Float[Array, "classes cells"]) -> States
         if len(weight) > MOST_LEVELS and max(layout.n_levels) > MOST_LEVELS:
             is_pooled = _is_rare(weight) & (n_levels > MOST_LEVELS)
         of_levels = _states_of_levels(weight > 0, is_pooled)
+        if charges_choices:
+            gain = counts.sum() * mutual_information(counts.T)
+            is_noise = gain < charge_for_levels(counts.T)
+            of_levels = jnp.where(is_noise, jnp.minimum(of_levels, 0), of_levels)
         state = lax.select(n_levels > 0, of_levels, _states_of_bins(interval))
         return state + 1, jnp.maximum(state.max() + 1, 1)  # so that −1 is 0, as if missing
 

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int, Real
 
 from jaxnb.bayesnet.classifiers.augmented import Augmented, fit_augmented
-from jaxnb.bayesnet.classifiers.config import Config, penalty_for
+from jaxnb.bayesnet.classifiers.config import Config, charges_choices, penalty_for
 from jaxnb.bayesnet.classifiers.model import Model, posterior_of_states, rows_at_once
 from jaxnb.bayesnet.classifiers.one_dependence import OneDependence, fit_one_dependence
 from jaxnb.bayesnet.classifiers.states import States, discretised, most_states
@@ -78,8 +78,10 @@ class NetworkTask(Task):
         return PAIR_GAINS if self.config.structure == "tan" else None
 
     def problem(self, training: Dataset, fold: Fold) -> _Problem:
-        states, prior, x = discretised(self.table, training)
-        return _Problem(x, states.n_states, training, self.capacity, states, prior)
+        charges = charges_choices(self.config)
+        states, prior, x = discretised(self.table, training, charges)
+        is_charged = jnp.asarray(states.layout.levels > 0) if charges else None
+        return _Problem(x, states.n_states, training, self.capacity, is_charged, states, prior)
 
     def model(self, fitted: Fitted) -> Model:
         return self._with_penalty(fitted, penalty_for(self.config))

@@ -184,7 +184,8 @@ def chow_liu(
     rows = _checked_rows(Graph.from_edges(n_states, ()), x, weight)
     levels = tuple(n_states)
     one_class = Dataset(ABSENT, jnp.zeros_like(rows.states[0]), rows.weight, 1, levels)
-    pairs = solve(PAIR_GAINS, Variables(rows.states, rows.n_states, one_class, max(levels)))
+    variables = Variables(rows.states, rows.n_states, one_class, max(levels), is_charged=None)
+    pairs = solve(PAIR_GAINS, variables)
     tree = spanning_tree(pairs, penalty)
     return tree.parent == jnp.arange(len(n_states))[:, None]
 

@@ -18,6 +18,7 @@ from jaxnb.core.arithmetic import ratio
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.pytree import pytree, static
 from jaxnb.core.solver import Solver
+from jaxnb.core.statistics.chance import charge_in_nats, spare_choices
 from jaxnb.core.statistics.information import deviance
 from jaxnb.kernels.gathers import DROP, at, put
 from jaxnb.kernels.loops import sum_chunks
@@ -35,12 +36,14 @@ class Variables:
         states: −1 for a missing value.
         data: For the rows' classes and weights, and the table's true size.
         width: No variable has more states than this.
+        is_charged: Which variables pay for what their many states gain by chance, if any.
     """
 
     states: Int[Array, "variables rows"]
     n_states: Int[Array, " variables"]
     data: Dataset
     width: int = static()
+    is_charged: Bool[Array, " variables"] | None
 
 
 class Tree(NamedTuple):
@@ -122,7 +125,16 @@ def _gains_with_later_variables(variables: Variables, first: Int[Array, ""]) -> 
         of_second = table.sum(2, keepdims=True)
         of_class = of_first.sum(2, keepdims=True)
         if_independent = of_second * ratio(of_first, of_class)
-        return jnp.stack([deviance(table, if_independent).sum(), of_class.sum()])
+        gain = deviance(table, if_independent).sum()
+        if variables.is_charged is not None:
+            pair = jnp.stack([first, second])
+            n_states = variables.n_states[pair].astype(real())
+            spare = jnp.where(
+                variables.is_charged[pair], spare_choices(n_states, of_class.sum()), 0
+            )
+            n_charged = (n_states - 1).prod() - (n_states - 1 - spare).prod()
+            gain -= charge_in_nats(if_independent, n_charged / n_states.prod())
+        return jnp.stack([gain, of_class.sum()])
 
     def if_wanted(second: Int[Array, ""]) -> Float[Array, " 2"]:
         return lax.cond(

@@ -220,7 +220,7 @@ class Layout:
 
 
 class Binned(NamedTuple):
-    """A table's cells, and its rows in them. They use no labels or weights, so folds share them."""
+    """A table's cells, and its rows in them. They use no labels, so folds share them."""
 
     layout: Layout
     rows: Rows
@@ -231,6 +231,8 @@ def binned(data: Dataset, max_bins: int | None) -> Binned:
     layout = Layout(None, data.n_levels)
     if max_bins is not None and len(layout.numeric):
         n_bins = min(max_bins, max(data.n_rows, 2))  # more would stay empty
-        bins = quantile_bins(select_columns(data.x, layout.numeric), n_bins, data.sharding)
+        bins = quantile_bins(
+            select_columns(data.x, layout.numeric), data.weight > 0, n_bins, data.sharding
+        )
         layout = Layout(grid_of(bins), data.n_levels)
     return Binned(layout, layout.rows(data.x))

@@ -1,6 +1,7 @@
-"""Quantile bins for numeric columns. They use no labels or weights, so all folds can share them.
+"""Quantile bins for numeric columns. They use no labels, so all folds can share them.
 
-A wide gap between values always gets an edge, so that a few rows far from the rest have a bin.
+Most bins hold equally many rows. But a rare class would be lost in such a bin, and it tends to lie
+in a tail or beyond a gap. So bins shrink towards a column's ends, and where values are sparse.
 """
 
 from functools import partial
@@ -11,19 +12,24 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, UInt
 
+from jaxnb.core.arithmetic import ratio
 from jaxnb.core.dataset import Sharding
+from jaxnb.core.statistics.sample import sample_rows
 from jaxnb.kernels.gathers import DROP, IN_BOUNDS, take
 from jaxnb.kernels.loops import fold_chunks, map_chunks
 from jaxnb.kernels.platform import STEPS_TOGETHER, by_platform
-from jaxnb.kernels.precision import real
+from jaxnb.kernels.precision import as_real, real
 from jaxnb.kernels.scans import running_sum, sum_over
 from jaxnb.kernels.sorting import sort_columns
 
 MOST_BINS = 2**16 - 1
 ALL_ROWS_SORTED = 2**16  # up to this many rows, a column of few values gets a bin for each
 _SAMPLE_PER_BIN = 64
-_STRETCHES = 16  # a gap is wide beside the sixteenth of the rows on one side of it
-_BINS_TO_A_GAP = 8  # at least
+_STRETCHES = 16  # the central rows are all but a sixteenth at each end
+_USUAL_BINS = 256  # with fewer, the shares below are smaller in proportion
+_SHARE_OF_TAILS = 1 / 4
+_SHARE_OF_GAPS = 1 / 8  # at most
+_STEPS_OF_A_GAP = 64  # gaps are added up as whole numbers, which no platform rounds differently
 _ROWS_OF_A_GLANCE = 2**10
 _GROUPS = 2**8  # of rows, each of which adds its extremes to the sample
 _CHUNKS_FUSED = 4
@@ -41,19 +47,31 @@ class Bins(NamedTuple):
 
 
 def quantile_bins(
-    x: Float[Array, "rows columns"], n_bins: int, sharding: Sharding | None = None
+    x: Float[Array, "rows columns"],
+    is_present: Bool[Array, " rows"],
+    n_bins: int,
+    sharding: Sharding | None = None,
 ) -> Bins:
-    """Each column's bins. In a large table, their edges come from a sample of the rows."""
-    ordered = sort_columns(_sample(x, n_bins, sharding))
-    low, high = _bounds(ordered, n_bins)
-    edges = lax.cummax(high[:-1])
-    if not _is_sampled(x, n_bins, sharding):
-        index = map_chunks(partial(_bins_of, edges), x, max(1, _CELLS_AT_ONCE // x.shape[1]))
-        return Bins(index, low, high)
+    """Each column's bins. In a large table, their edges come from a sample of the rows.
+
+    An absent row moves no edge, but is put in a bin like any other.
+    """
+    present = jnp.where(is_present[:, None], x, jnp.nan)
     chunk = max(1, _CELLS_AT_ONCE // x.shape[1])
+    if not _is_sampled(x, n_bins, sharding):
+        everything = (
+            present if sharding is None else lax.all_gather(present, sharding.axis, tiled=True)
+        )
+        low, high = _bounds(sort_columns(everything), n_bins)
+        return Bins(map_chunks(partial(_bins_of, lax.cummax(high[:-1])), x, chunk), low, high)
+
+    sample = sample_rows(present, is_present, _sample_size(n_bins), sharding)
+    sample = jnp.concatenate([sample, _extremes(sample, present, sharding)])
+    _, high = _bounds(sort_columns(sample), n_bins)
     in_chunks = partial(_bins_and_least_values, chunk=chunk)
     together = partial(_bins_and_least_values, chunk=chunk * STEPS_TOGETHER**2)
-    index, low = by_platform(edges, x, cpu=in_chunks, accelerator=together)
+    edges = lax.cummax(high[:-1])
+    index, low = by_platform(edges, x, is_present, cpu=in_chunks, accelerator=together)
     return Bins(index, low if sharding is None else lax.pmin(low, sharding.axis), high)
 
 
@@ -65,7 +83,10 @@ def _bins_of(
 
 
 def _bins_and_least_values(
-    edges: Float[Array, "edges columns"], x: Float[Array, "rows columns"], chunk: int
+    edges: Float[Array, "edges columns"],
+    x: Float[Array, "rows columns"],
+    is_present: Bool[Array, " rows"],
+    chunk: int,
 ) -> tuple[UInt[Array, "rows columns"], Float[Array, "edges+1 columns"]]:
     """An edge is the greatest value of its bin, but the sample may lack the least."""
     width = _width(edges)
@@ -79,7 +100,8 @@ def _bins_and_least_values(
         place = _places(edges, values)
         bins = jnp.where(is_missing, n_bins, place % width).astype(jnp.uint16)
         index = lax.dynamic_update_slice_in_dim(index, bins, start, 0)
-        return index, low.at[place].min(values, **IN_BOUNDS)
+        counts = lax.dynamic_slice_in_dim(is_present, start, size)[:, None]
+        return index, low.at[place].min(jnp.where(counts, values, jnp.inf), **IN_BOUNDS)
 
     empty = (jnp.zeros(x.shape, jnp.uint16), jnp.full(x.shape[1] * width, jnp.inf, real()))
     index, low = fold_chunks(add_chunk, empty, len(x), chunk)
@@ -129,32 +151,12 @@ def _is_sampled(x: Float[Array, "rows columns"], n_bins: int, sharding: Sharding
     return n_rows > max(_sample_size(n_bins), ALL_ROWS_SORTED)
 
 
-def _sample(
-    x: Float[Array, "rows columns"], n_bins: int, sharding: Sharding | None
-) -> Float[Array, "sample columns"]:
-    """The same rows, however they are sharded. They include each column's extremes."""
-    size = _sample_size(n_bins)
-    n_rows = len(x) if sharding is None else sharding.n_rows
-    if not _is_sampled(x, n_bins, sharding):
-        return x if sharding is None else lax.all_gather(x, sharding.axis, tiled=True)
-    # Multiples of the golden ratio spread evenly, and never fall in step with a cycle in the rows.
-    chosen = (np.arange(size) * (np.sqrt(5) - 1) / 2 % 1 * n_rows).astype(np.int64)
-    if sharding is None:
-        sample = x[chosen.astype(np.int32)]
-    else:
-        device = (chosen // len(x)).astype(np.int32)
-        row = (chosen % len(x)).astype(np.int32)
-        is_here = device == lax.axis_index(sharding.axis)
-        sample = lax.psum(jnp.where(is_here[:, None], x[row], 0), sharding.axis)
-    return jnp.concatenate([sample, _missed_by(sample, x, sharding)])
-
-
-def _missed_by(
+def _extremes(
     sample: Float[Array, "sample columns"],
     x: Float[Array, "rows columns"],
     sharding: Sharding | None,
 ) -> Float[Array, "extremes columns"]:
-    """Values that lie beyond the sample's, or in its widest gap; and NaN for want of more.
+    """What a sample would miss: values in the tails, or in its widest gap. NaN fills the rest.
 
     Rows are dealt into groups. Each gives its extremes, and what lies nearest the gap's middle.
     """
@@ -191,9 +193,8 @@ def _missed_by(
     if sharding is not None:
         first_group = lax.axis_index(sharding.axis) * (len(x) % _GROUPS)
         found = lax.pmax(jnp.roll(found, first_group, axis=1), sharding.axis)
-    known = jnp.stack([one.max(0, keepdims=True) for one in signed(sample)])
     values = np.array(_SIGNS, np.float32)[:, None, None] * found
-    return lax.collapse(jnp.where(found > known, values, jnp.nan), 0, 2)
+    return lax.collapse(jnp.where(found > -jnp.inf, values, jnp.nan), 0, 2)
 
 
 def _widest_gap(x: Float[Array, "rows columns"]) -> Float[Array, "2 columns"]:
@@ -212,7 +213,7 @@ def _widest_gap(x: Float[Array, "rows columns"]) -> Float[Array, "2 columns"]:
 def _least_gap(
     ordered: Float[Array, " rows *columns"], n_present: Int[Array, "*columns"]
 ) -> Float[Array, "*columns"]:
-    """An eighth of the range of the central rows."""
+    """A gap is wide if it is over an eighth of the range of the central rows."""
     stretch = n_present // _STRETCHES
     low, high = _at(ordered, jnp.stack([stretch, n_present - 1 - stretch]), n_present)
     return (high - low) / 8
@@ -252,32 +253,23 @@ def _bins_of_first_values(
     position = lax.broadcasted_iota(np.int32, ordered.shape, 0)
     previous = lax.concatenate([jnp.full_like(ordered[:1], jnp.nan), ordered[:-1]], 0)
     is_new = (position < n_present) & (ordered != previous)
-    follows_gap = is_new & _follows_a_wide_gap(ordered, previous, n_present)
-    counts = running_sum(jnp.stack([is_new, follows_gap], axis=1).astype(jnp.int32))
+    gap = jnp.where(is_new & (position > 0), ordered - previous, 0)
+    gap = jnp.where(gap > 0, jnp.minimum(gap / _least_gap(ordered, n_present), 1), 0)
+    steps = (_STEPS_OF_A_GAP * gap).astype(jnp.int32)
+    counts = running_sum(jnp.stack([is_new.astype(jnp.int32), steps], axis=1))
     rank = counts[:, 0] - 1
     n_distinct = rank[-1] + 1
+    spare = min(n_bins / _USUAL_BINS, 1)
+
     # Half by rows and half by distinct values, so that one frequent value cannot waste most bins.
-    progress = (position / n_present + rank / n_distinct) / 2
-    by_quantile = (progress * n_bins).astype(jnp.int32)
-    # For each gap, one edge elsewhere is given up; not the median's, which often matters.
-    n_gaps = jnp.minimum(counts[:, 1], n_bins // _BINS_TO_A_GAP)
-    n_given_up = lax.div(by_quantile * n_gaps[-1] + 3 * n_bins // 8, np.int32(n_bins))
-    bins = jnp.where(n_distinct <= n_bins, rank, by_quantile + n_gaps - n_given_up)
+    evenly = (position / n_present + rank / n_distinct) / 2
+    # The log-odds of a row's place rise as fast from the first row to the second as further in.
+    log_odds = jnp.log((position + 0.5) / (n_present - position - 0.5))
+    by_tails = (1 + log_odds / jnp.log(2.0 * n_present)) / 2
+    progress = evenly + spare * _SHARE_OF_TAILS * (by_tails - evenly)
+    # A wide gap takes a whole bin, as far as there are enough.
+    for_gaps = counts[:, 1] / _STEPS_OF_A_GAP
+    for_gaps *= jnp.minimum(ratio(as_real(_SHARE_OF_GAPS * n_bins), for_gaps[-1]), 1)
+    by_quantile = (progress * (n_bins - for_gaps[-1]) + for_gaps).astype(jnp.int32)
+    bins = jnp.where(n_distinct <= n_bins, rank, jnp.minimum(by_quantile, n_bins - 1))
     return jnp.where(is_new, bins, otherwise)
-
-
-def _follows_a_wide_gap(
-    ordered: Float[Array, " rows *columns"],
-    previous: Float[Array, " rows *columns"],
-    n_present: Int[Array, "*columns"],
-) -> Bool[Array, " rows *columns"]:
-    position = lax.broadcasted_iota(np.int32, ordered.shape, 0)
-    stretch = n_present // _STRETCHES
-    before = previous - _at(ordered, position - 1 - stretch, n_present)
-    after = _at(ordered, position + stretch, n_present) - ordered
-    # Near an end of the column, only the other side has a whole stretch to compare with.
-    before = jnp.where(position > stretch, before, jnp.inf)
-    after = jnp.where(position + stretch < n_present, after, jnp.inf)
-    return ordered - previous > jnp.maximum(
-        jnp.minimum(before, after), _least_gap(ordered, n_present)
-    )

@@ -84,14 +84,14 @@ def present_folds(
 def held_out_share(key: Array, data: Dataset, share: ArrayLike) -> Bool[Array, " rows"]:
     """A stratified share of the rows that are present.
 
-    A class's only row is never held out, and nor is a row that has most of the weight.
+    A class's only row is never held out.
     """
-    can_go = (data.weight > 0) & (data.weight <= data.summed(data.weight.sum()) / 2)
-    classes = jnp.where(can_go, data.y, data.n_classes)
+    is_present = data.weight > 0
+    classes = jnp.where(is_present, data.y, data.n_classes)
     sizes = jnp.zeros(data.n_classes + 1, jnp.int32).at[classes].add(1)
     within_class = _turns(key, classes) - (jnp.cumsum(sizes) - sizes)[classes]
     n_held_out = jnp.minimum(jnp.round(share * sizes), sizes - 1)
-    return (within_class < n_held_out[classes]) & can_go
+    return (within_class < n_held_out[classes]) & is_present
 
 
 def check_masks(masks: Shaped[ArrayLike, "..."], data: Dataset) -> Masks:

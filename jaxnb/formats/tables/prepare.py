@@ -47,15 +47,37 @@ def findings_for(target: str, drop: Collection[str]) -> Findings:
     return Findings(dict.fromkeys(drop, "verbatim") | {target: "label"})
 
 
+def with_weights(loaded: Loaded, weights: str | None, target: str) -> Loaded:
+    """With the column `weights` as the labelled rows' weights, times any that the file has."""
+    if weights is None:
+        return loaded
+    if weights == target:
+        raise ValueError(f"{spelt('weights')} and {spelt('target')} need different columns")
+    frame = loaded.frame
+    given = with_labels(frame, target)[weights]
+    is_numeric = given.dtype.is_numeric() or not given.count()
+    is_sound = given.cast(pl.Float64).is_between(0, float("inf"), "left") if is_numeric else None
+    if is_sound is None or not is_sound.fill_null(False).all():
+        raise ValueError(
+            f"{spelt('weights')} needs a number that is not negative in every labelled row, "
+            f"and column {weights!r} does not have one"
+        )
+    weight = frame[weights].cast(pl.Float64) * frame.get_column(WEIGHT, default=1)
+    return loaded._replace(frame=frame.drop(weights).with_columns(weight.alias(WEIGHT)))
+
+
 def read_labelled(
     path: str | PathLike[str],
     target: str,
     reading: Reading,
     drop: Collection[str] = (),
     keep: Collection[str] = (),
+    weights: str | None = None,
 ) -> Labelled:
+    drop = [name for name in drop if name != weights]
     findings = findings_for(target, drop)
-    loaded = load_table(path, reading, findings, [target, *drop, *keep])
+    loaded = load_table(path, reading, findings, [target, *drop, *keep, *filter(None, [weights])])
+    loaded = with_weights(loaded, weights, target)
     return labelled(loaded, source_name(path), target, reading, findings, drop, keep)
 
 
@@ -190,6 +212,7 @@ def read_for(
     reading: Reading,
     carried: Sequence[str] = (),
     target: str | None = None,
+    weights: str | None = None,
 ) -> Loaded:
     """The model's columns and any `target` in its types, and the `carried` ones as they stand."""
     learnt = schema.reading or {}
@@ -201,6 +224,7 @@ def read_for(
     )
     labels = [] if target is None else [NominalColumn(target, tuple(map(plain, schema.classes)))]
     others = dict.fromkeys(carried, "verbatim") | {one.name: _kind_of(one) for one in labels}
+    others |= {} if weights is None else {weights: "number or time"}
     if not schema.named:
         return _by_position(schema, path, reading, others)
     nominal = [one for one in map(_with_levels, (*schema.columns, *labels)) if one]
@@ -233,13 +257,20 @@ def _with_levels(column: Column) -> NominalColumn | None:
 
 
 def read_test_rows(
-    schema: Schema, path: str | PathLike[str], target: str, reading: Reading
+    schema: Schema,
+    path: str | PathLike[str],
+    target: str,
+    reading: Reading,
+    weights: str | None = None,
 ) -> Labelled:
     """The rows that have a label, to score a model on."""
     source = source_name(path)
     if target in schema.names:
         raise ValueError(f"the model predicts from {target!r}, so that cannot hold the labels")
-    loaded = read_for(schema, path, reading, target=target)
+    if weights in schema.names:
+        raise ValueError(f"the model predicts from {weights!r}, so that cannot hold the weights")
+    loaded = read_for(schema, path, reading, target=target, weights=weights)
+    loaded = with_weights(loaded, weights, target)
     frame = with_labels(loaded.frame, target)
     if not len(frame):
         raise ValueError(f"{source} has no rows with a label in {target!r}")

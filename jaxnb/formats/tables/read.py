@@ -196,6 +196,8 @@ def chunks_of(
             cells = cells.drop(WEIGHT)
         has_warned = bool(findings.warnings)
         frame = typed(replace(sheet, cells=selected(cells)), reading, findings)
+        zoned = pl.selectors.datetime() & pl.selectors.by_name(findings.offsets, require_all=False)
+        frame = frame.with_columns(zoned.dt.replace_time_zone("UTC"))
         if not has_warned:
             for message in findings.warnings:
                 warn(message)

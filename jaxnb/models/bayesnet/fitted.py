@@ -48,6 +48,7 @@ class FittedBayesNet(Classifier[bayesnet.Config, bayesnet.Model]):
     name = "bayes-net"
     family: ClassVar[ModuleType] = bayesnet
     pictures = ("network", "dependencies")
+    core_only = ("charge_choices",)
     host_options: ClassVar[dict[str, Option]] = {
         "structure": _STRUCTURE._replace(
             meaning=f"{_STRUCTURE.meaning} Columns go by name or number, and the class also by a "
@@ -57,10 +58,6 @@ class FittedBayesNet(Classifier[bayesnet.Config, bayesnet.Model]):
         "cv": CV,
         "scoring": SCORING,
     }
-
-    @classmethod
-    def is_a_formula(cls, options: Values) -> bool:
-        return not isinstance(options["structure"], str)
 
     @classmethod
     def _fit(
@@ -74,7 +71,7 @@ class FittedBayesNet(Classifier[bayesnet.Config, bayesnet.Model]):
         in_force = penalty_for(config)
         is_choosing = is_tuned(options) and in_force is not None
         penalty = None if in_force is None else float(in_force)
-        config = replace(config, penalty=penalty or 0.0)
+        config = replace(config, penalty=penalty or 0.0, charge_choices=_charges_choices(options))
         folds = training.folds_to_refit(options["cv"]) if is_choosing or validate else None
         fit = tan_classifier.fit if config.structure in TRACEABLE else graph_classifier.fit
         model, curve = fit(training, config, folds, is_choosing)
@@ -100,7 +97,7 @@ class FittedBayesNet(Classifier[bayesnet.Config, bayesnet.Model]):
 
     @property
     def config(self) -> bayesnet.Config:
-        config = super().config
+        config = replace(super().config, charge_choices=_charges_choices(self.options))
         if isinstance(config.structure, str):
             return config
         return replace(config, structure=_numbered(config.structure, self.schema))
@@ -171,8 +168,9 @@ class FittedBayesNet(Classifier[bayesnet.Config, bayesnet.Model]):
         state = np.asarray(self.model.states.state_of_cell)[:-1][layout.column_of_cell == number]
         if isinstance(column, NominalColumn):
             groups = [np.flatnonzero(state == one) for one in range(state.max() + 1)]
+            several = "(any level)" if len(groups) == 1 else "(rarer levels)"
             levels = tuple(
-                column.levels[group[0]] if len(group) == 1 else "(rarer levels)" for group in groups
+                column.levels[group[0]] if len(group) == 1 else several for group in groups
             )
             return levels or interval_states([])
         assert layout.grid is not None
@@ -183,6 +181,11 @@ class FittedBayesNet(Classifier[bayesnet.Config, bayesnet.Model]):
             bounds = pairwise([None, *column.knots[knots].tolist(), None])
             return tuple(merged_state(column.levels_between(*pair)) for pair in bounds)
         return interval_states([threshold_text(column, knot) for knot in knots])
+
+
+def _charges_choices(options: Values) -> bool:
+    """With a given penalty, the score is the textbook's."""
+    return options.get("penalty") is None or is_tuned(options)
 
 
 def _n_edges(model: bayesnet.Model) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from jaxnb.bayesnet import Config, Model, Network
-from jaxnb.bayesnet.classifiers.config import penalty_for
+from jaxnb.bayesnet.classifiers.config import charges_choices, penalty_for
 from jaxnb.bayesnet.classifiers.fitting import graph_for, graph_model, refuse_tracing
 from jaxnb.bayesnet.classifiers.model import as_network, log_posterior
 from jaxnb.bayesnet.classifiers.states import Discretised, discretised
@@ -48,7 +48,9 @@ def fit(
 
     def discretised_by(weight: Float[np.ndarray, " rows"]) -> Discretised:
         rows = replace(data, weight=pad(weight, len(data.y)))
-        states, prior, x = jax.device_get(call(discretised, table, rows))
+        states, prior, x = jax.device_get(
+            call(discretised, table, rows, charges_choices=charges_choices(config))
+        )
         return Discretised(states, prior, x[:, :n_rows])
 
     of_all_rows = discretised_by(host.weight)

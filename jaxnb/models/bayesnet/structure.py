@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int32
-from numpy.typing import ArrayLike
 
 from jaxnb.bayesnet.graph import parents_from
 from jaxnb.bayesnet.structure.edges import Observations, check_variables
@@ -28,7 +27,7 @@ from jaxnb.core.options.checks import check_choice, check_integer, check_number,
 from jaxnb.models.bayesnet.sizes import (
     capacity_for_states,
 )
-from jaxnb.models.bayesnet.tables import padded_table, rows_of
+from jaxnb.models.bayesnet.tables import padded_table
 from jaxnb.models.bayesnet.tan_classifier import share_paired
 from jaxnb.runtime.driver import Progress, driving, solved
 from jaxnb.runtime.optimisation import Level
@@ -36,7 +35,6 @@ from jaxnb.runtime.padding import pad, pad_to
 from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Compiler, on_device
 from jaxnb.runtime.threads import in_threads
-from jaxnb.table.cells import Table
 from jaxnb.table.variables import NamedNetwork
 
 Pairs = Iterable[Sequence[str]]
@@ -72,28 +70,27 @@ class Wanted(NamedTuple):
 
 
 def learnt_parents(
-    named: NamedNetwork, table: Table, sample_weight: ArrayLike | None, wanted: Wanted
+    named: NamedNetwork, x: _States, weight: _Weights, wanted: Wanted
 ) -> tuple[tuple[int, ...], ...]:
     check_choice("method", wanted.method, (*METHODS, "chow-liu"))
     check_variables(wanted.method, len(named.names))
     n_states = named.graph.n_states
     if wanted.method in METHODS:
         limits = wanted.limits(named)
-        x, weight = rows_of(named, table, sample_weight)
         edges = searched_edges(x, weight, n_states, wanted.factor, limits, wanted.method)
     elif list(wanted.required) or list(wanted.forbidden) or wanted.max_parents is not None:
         raise ValueError(
             'required, forbidden and max_parents are for method="hill-climb" or "tabu"'
         )
     else:
-        edges = _edges_of_tree(*rows_of(named, table, sample_weight), n_states, wanted.factor)
+        edges = _edges_of_tree(x, weight, n_states, wanted.factor)
     return parents_from(edges, len(n_states))
 
 
 def bootstrap_shares(
     named: NamedNetwork,
-    table: Table,
-    sample_weight: ArrayLike | None,
+    x: _States,
+    weight: _Weights,
     wanted: Wanted,
     n_resamples: int,
     key: jax.Array,
@@ -103,7 +100,6 @@ def bootstrap_shares(
     check_integer("n_resamples", n_resamples, 1)
     limits = wanted.limits(named)
     n_states = named.graph.n_states
-    x, weight = rows_of(named, table, sample_weight)
     with placed_for(x.size), driving(Level.COUNTING, _share_of_moves, None, n_resamples) as driver:
         search = _search_for(x, weight, n_states, wanted.factor, limits, wanted.method)
 
@@ -181,7 +177,7 @@ def _edges_of_tree(
     one_class = as_jax(np.zeros(n_rows, np.int32))
     data = Dataset(ABSENT, one_class, as_jax(weights), 1, (width,) * size, true_extent=extent)
     with placed_for(x.size):
-        variables = Variables(on_device(states.T), counts, data, width)
+        variables = Variables(on_device(states.T), counts, data, width, is_charged=None)
         pairs = solved(PAIR_GAINS, variables, Level.SOME, share_paired)
         tree = Compiler.at(Level.SOME).call(spanning_tree, pairs, penalty)
     parents = np.asarray(tree.parent)[: len(n_states)].tolist()

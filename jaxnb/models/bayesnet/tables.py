@@ -21,13 +21,14 @@ from jaxnb.models.bayesnet.sizes import (
     padded_tables,
     row_class,
 )
+from jaxnb.models.options import COMMON
+from jaxnb.models.weights import weighed_states
 from jaxnb.runtime.driver import Progress, solved
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad
 from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Compiler, on_device
 from jaxnb.table.cells import Table
-from jaxnb.table.targets import encode_weights, with_mean_one
 from jaxnb.table.variables import NamedNetwork
 
 Tables = tuple[Float[np.ndarray, "*parent_states states"], ...]
@@ -37,8 +38,8 @@ _Weights = Float[np.ndarray, " rows"]
 
 def learnt_tables(
     named: NamedNetwork,
-    table: Table,
-    sample_weight: ArrayLike | None,
+    x: _States,
+    weight: _Weights,
     estimate: str,
     alpha: float,
     max_steps: int,
@@ -46,7 +47,6 @@ def learnt_tables(
 ) -> Tables:
     check_estimate(estimate, alpha)
     check_integer("max_steps", max_steps, 1)
-    x, weight = rows_of(named, table, sample_weight)
     observed = x[weight > 0] >= 0
     if not observed.any():
         raise ValueError("the table has no value of any of the network's variables")
@@ -136,11 +136,11 @@ def _start_of_em(
 
 
 def rows_of(
-    named: NamedNetwork, table: Table, sample_weight: ArrayLike | None
-) -> tuple[_States, _Weights]:
+    named: NamedNetwork, table: Table, sample_weight: ArrayLike | None, weight_kind: str
+) -> tuple[_States, _Weights, str]:
+    """The rows' states, their copies, and what their weights were taken for."""
+    COMMON["weight_kind"].check.checked("weight_kind", weight_kind)
     if not table.n_rows:
         raise ValueError("the table is empty: it has no rows")
-    weight = encode_weights(sample_weight, table.n_rows)
-    if weight.max() < 1:  # they are shares, as for a classifier
-        weight = with_mean_one(weight)
-    return named.encode(table, others_allowed=True), weight
+    x = named.encode(table, others_allowed=True)
+    return x, *weighed_states(x, sample_weight, weight_kind)

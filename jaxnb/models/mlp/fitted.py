@@ -35,7 +35,6 @@ from jaxnb.mlp.training import Problem
 from jaxnb.models.base import Incremental
 from jaxnb.models.folds import Folds
 from jaxnb.models.matching import check_single, check_table
-from jaxnb.models.mlp.far_values import warn_of_far_values
 from jaxnb.models.options import CV, SCORING, Values, is_tuned, tunable
 from jaxnb.models.thresholds import without_thresholds
 from jaxnb.models.training import Compilation, Training
@@ -88,7 +87,6 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
         if folds is not None and is_choosing and not validate:
             folds = _enough(folds, training.rows)
         model, curve = _trained(training, config, folds, is_choosing)
-        warn_of_far_values(training, model.inputs)
         tuning = None if curve is None else Tuning.of(curve, training.scoring)
         return cls(training.schema.without_knots(), model, options, tuning=tuning)
 
@@ -273,7 +271,7 @@ def _widened(config: mlp.Config, model: mlp.Model, n_levels: tuple[int, ...]) ->
     Their weights are 0.
     """
     old = model.inputs
-    new = Inputs.blank(n_levels, old.flagged)
+    new = replace(Inputs.blank(n_levels, old.flagged), is_robust=old.is_robust)
     place = {name: number for number, name in enumerate(_input_names(old))}
     source = np.array([place.get(name, -1) for name in _input_names(new)])
     n_numbers = n_levels.count(0)

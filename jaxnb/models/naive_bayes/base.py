@@ -1,5 +1,6 @@
 """What naive Bayes on a table and on counts have in common."""
 
+from dataclasses import replace
 from types import ModuleType
 from typing import ClassVar, TypeVar
 
@@ -24,17 +25,27 @@ class AnyNaiveBayes(Incremental[naive_bayes.Config, ModelT]):
     name = "naive-bayes"
     family: ClassVar[ModuleType] = naive_bayes
     pictures = ("columns", "penalty")
+    core_only = ("exponent", "charge_choices")
     host_options: ClassVar[dict[str, Option]] = {
         "penalty": tunable(naive_bayes.Config, "penalty", default="cv"),
         "cv": folds_option(options_of(naive_bayes.Config)["cv"].meaning),
         "scoring": SCORING,
     }
 
-    @classmethod
-    def is_a_formula(cls, options: Values) -> bool:
-        if options["selection"] in ("mdl", "average"):
-            return not is_tuned(options)
-        return options["selection"] is None
+    @property
+    def exponent(self) -> float:
+        return 1.0 if self.model.exponent is None else float(self.model.exponent)
+
+    @property
+    def config(self) -> naive_bayes.Config:
+        return self._as_tuned(super().config, self.defaults() | self.options)
+
+    def _as_tuned(self, config: naive_bayes.Config, options: Values) -> naive_bayes.Config:
+        """With what the folds chose, if the options leave the penalty to them."""
+        if not is_tuned(options):
+            return config
+        exponent = None if self.model.exponent is None else self.exponent
+        return replace(config, penalty=self.penalty or 0.0, exponent=exponent, charge_choices=True)
 
     @property
     def support(self) -> Bool[np.ndarray, " columns"]:

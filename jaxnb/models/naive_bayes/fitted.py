@@ -46,8 +46,8 @@ class FittedNaiveBayes(AnyNaiveBayes[naive_bayes.Model]):
     ) -> Self:
         if not (is_tuned(options) and config.selection == "mdl"):
             return cls._start(training, config, options, validate)
-        fits = [(cls._start(table, config, options), table) for table in training.candidates()]
-        fitted, training = max(fits, key=lambda pair: held_out_score(pair[0]))
+        training = training.without_ids()
+        fitted = cls._start(training, config, options)
         # A Gaussian with next to no variance in one class can claim more information than the
         # labels have. It then ranks first, and so is in every prefix.
         most = np.log(len(training.schema.classes))
@@ -62,6 +62,7 @@ class FittedNaiveBayes(AnyNaiveBayes[naive_bayes.Model]):
         cls, training: Training, config: naive_bayes.Config, options: Values, validate: int = 0
     ) -> Self:
         is_choosing = is_tuned(options) and config.selection in WITH_PENALTY
+        config = replace(config, charge_choices=is_tuned(options))
         is_guided = config.selection == "forward" and training.given_folds is not None
         folds = training.folds(config.cv) if is_choosing or is_guided or validate else None
         if folds is None:
@@ -78,8 +79,7 @@ class FittedNaiveBayes(AnyNaiveBayes[naive_bayes.Model]):
         self._check_unchanged(options, "numeric", "max_bins")
         if config.selection == "weights" or self.model.weighted:
             self._check_unchanged(options, "selection")
-        if is_tuned(options):
-            config = replace(config, penalty=self.penalty or 0.0)
+        config = self._as_tuned(config, options)
         n_levels = training.n_levels_within(self.model.layout.n_levels)
         data = replace(training.padded(training.host), n_levels=n_levels)
         call = Compiler.at(Level.SOME).call

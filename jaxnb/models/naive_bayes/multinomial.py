@@ -43,13 +43,13 @@ class FittedMultinomial(AnyNaiveBayes[Multinomial]):
 
     @classmethod
     def encoded(
-        cls, X: Any, y: Any, sample_weight: Any, options: Values, classes: Any = None
+        cls, X: Any, y: Any, options: Values, classes: Any = None
     ) -> tuple[Schema, HostDataset]:
         for name in ("categorical", "devices"):
             if options[name] is not None:
                 raise ValueError(f"{spelt('numeric', 'multinomial')} takes no {spelt(name)}")
         schema = CountSchema.learn(X, y, classes)
-        return schema, schema.encode_labelled(X, y, sample_weight)
+        return schema, schema.encode_labelled(X, y)
 
     @classmethod
     def _fit(
@@ -76,8 +76,7 @@ class FittedMultinomial(AnyNaiveBayes[Multinomial]):
 
     def _resume(self, training: Training, config: naive_bayes.Config, options: Values) -> Self:
         self._check_unchanged(options, "numeric")
-        if is_tuned(options):
-            config = replace(config, penalty=self.penalty or 0.0)
+        config = self._as_tuned(config, options)
         n_columns = len(self.schema.columns)
 
         def update(model: Multinomial) -> Multinomial:

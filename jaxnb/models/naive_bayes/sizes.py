@@ -112,6 +112,7 @@ def for_scoring(model: naive_bayes.Model, n_columns: int) -> naive_bayes.Model:
         mean=mean,
         variance=variance,
         inclusion=inclusion,
+        exponent=np.float32(1 if model.exponent is None else model.exponent),
     )
 
 

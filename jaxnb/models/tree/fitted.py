@@ -20,7 +20,7 @@ from jaxnb.explain import sql, tree_dict, tree_text
 from jaxnb.explain.nodes import Node, labels_in, nodes_of, shares_at_nodes
 from jaxnb.explain.rules import Rule, Step, path_of, rules_of
 from jaxnb.explain.short_rules import Sample, ShortRule, as_rules, simplified
-from jaxnb.models.base import Classifier, held_out_score, in_logs
+from jaxnb.models.base import Classifier, in_logs
 from jaxnb.models.matching import check_single, check_sizes, refuse
 from jaxnb.models.options import CV, SCORING, Values, is_tuned, tunable
 from jaxnb.models.thresholds import for_thresholds, numeric_columns
@@ -41,7 +41,6 @@ from jaxnb.tree.config import WITH_PENALTY
 from jaxnb.tree.grow.limits import bins_for
 from jaxnb.tree.model import node_labels, words_for
 from jaxnb.tree.predict import every_answer
-from jaxnb.tree.prune.grid import AS_GROWN
 from jaxnb.tree.task import Choices
 
 _ROWS_EXPLAINED_AT_ONCE = 2**13
@@ -59,8 +58,7 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
     name = "tree"
     family: ClassVar[ModuleType] = tree
     pictures = ("tree", "pruning", "importances")
-    core_only = ("leaf_l2",)
-    pools_rows = False
+    core_only = ("leaf_l2", "prune_by", "charge_choices")
     host_options: ClassVar[dict[str, Option]] = {
         "penalty": tunable(tree.Config, "penalty", default="cv"),
         "cv": CV,
@@ -69,7 +67,11 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
         ),
         "merge_leaves": Option(False, Switch(), "Make sibling leaves with one label into one."),
         "shrinkage": tunable(
-            tree.Config, "shrinkage", None, ', as None does if they score "log-loss" or "auc"'
+            tree.Config,
+            "shrinkage",
+            None,
+            ', as None does if they choose the penalty or score "log-loss" or "auc". '
+            "0 is no shrinkage",
         ),
         "scoring": SCORING,
     }
@@ -78,13 +80,17 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
     def _fit(
         cls, training: Training, config: tree.Config, options: Values, validate: int
     ) -> "FittedTree":
-        shrinks_by_default = options["shrinkage"] is None and training.scoring in OF_SHARES
+        config = _as_implied(config, options)
+        is_pruning_tuned = is_tuned(options) and config.prune in WITH_PENALTY
+        shrinks_by_default = is_pruning_tuned or training.scoring in OF_SHARES
         choices = Choices(
-            penalty=is_tuned(options) and config.prune in WITH_PENALTY,
-            shrinkage=is_tuned(options, "shrinkage") or shrinks_by_default,
+            penalty=is_pruning_tuned,
+            shrinkage=is_tuned(options, "shrinkage")
+            or (options["shrinkage"] is None and shrinks_by_default),
             scoring=training.scoring,
             one_standard_error=options["one_standard_error"],
             counts_rows=training.is_weighted,
+            absent_rows_are_blank=True,
         )
         config = _by_numbers(training.schema, config)
         if not config.shrinkage:
@@ -92,17 +98,14 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
         is_choosing = choices.penalty or choices.shrinkage
         folds = training.folds(options["cv"]) if is_choosing or validate else None
         _check_leaf_size(training, config)
-
-        def fitted(table: Training) -> "FittedTree":
-            _check_table(table, config)
-            if folds is None:
-                model = sizes.run(table, config, None, choices)
-                return cls._settled(table, config, options, model, None)
-            model, curve = sizes.search(table, config, folds, choices)
-            return cls._settled(table, config, options, model, Tuning.of(curve, table.scoring))
-
-        tables = training.candidates() if choices.penalty else [training]
-        return max(map(fitted, tables), key=held_out_score)
+        if choices.penalty:
+            training = training.without_ids()
+        _check_table(training, config)
+        if folds is None:
+            model = sizes.run(training, config, None, choices)
+            return cls._settled(training, config, options, model, None)
+        model, curve = sizes.search(training, config, folds, choices)
+        return cls._settled(training, config, options, model, Tuning.of(curve, training.scoring))
 
     @classmethod
     def _settled(
@@ -116,10 +119,13 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
         if model.overflowed:
             warn(f"the tree stopped growing at {spelt('max_nodes', config.max_nodes)}")
         model = sizes.unpadded(tree.compact(model), config, training.host)
+        if model.shrinkage == 0:
+            shares = None if model.monotonic is None else model.nodes.shares
+            model = replace(model, shrinkage=None, nodes=replace(model.nodes, shares=shares))
         if options["merge_leaves"]:
             model = tree.merge_leaves(model)
         penalty = None
-        if config.prune in WITH_PENALTY and not _is_as_grown(curve):
+        if config.prune in WITH_PENALTY:
             was_chosen = is_tuned(options) and curve is not None
             penalty = curve.penalty if curve and was_chosen else float(np.asarray(config.penalty))
         schema = training.schema
@@ -155,7 +161,8 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
     @property
     def config(self) -> tree.Config:
         config = _by_numbers(self.schema, replace(super().config, shrinkage=self.shrinkage or None))
-        if _is_as_grown(self.tuning):
+        config = _as_implied(config, self.defaults() | self.options)
+        if self.tuning and self.tuning.penalty < 0:  # as files of version 2 mark the tree as grown
             config = replace(config, prune=None)
         if self.options["devices"] is None:
             return config
@@ -316,8 +323,13 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
         return sizes.for_descending(self.model, n_columns)
 
 
-def _is_as_grown(curve: Tuning | None) -> bool:
-    return curve is not None and curve.penalty == AS_GROWN
+def _as_implied(config: tree.Config, options: Values) -> tree.Config:
+    """With the options that only the core offers."""
+    return replace(
+        config,
+        prune_by="log-loss" if options["scoring"] in OF_SHARES else "errors",
+        charge_choices=is_tuned(options) and config.prune in WITH_PENALTY,
+    )
 
 
 def _by_numbers(schema: Schema, config: tree.Config) -> tree.Config:

@@ -116,6 +116,7 @@ def primary_search(
         directions=job.limits.directions,
         places=None if draw is None else draw.places(job.data, number),
         round_size=None if draw is None else draw.n_columns,
+        charges_choices=job.limits.charges_choices,
     )
 
 

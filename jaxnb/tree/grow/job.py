@@ -61,6 +61,7 @@ class Limits:
     depth_bound: int | None = static(default=None)
     looks_ahead: bool = static(default=False)
     is_greedy: bool = static(default=True)
+    charges_choices: bool = static(default=False)
 
 
 class Job(NamedTuple):

@@ -19,7 +19,12 @@ _DEEPEST_IN_A_FIXED_LOOP = 24  # a tree seldom reaches a larger `max_depth`
 
 
 def job_for(
-    config: Config, data: Dataset, target: Target, least_errors: ArrayLike, key: Array | None
+    config: Config,
+    data: Dataset,
+    target: Target,
+    least_errors: ArrayLike,
+    key: Array | None,
+    absent_rows_are_blank: bool = False,
 ) -> Job:
     """`least_errors` is as in Limits. The key draws the columns for `max_features`."""
     n_bins = bins_for(config, data.n_rows, data.n_classes, is_sharded=data.sharding is not None)
@@ -42,9 +47,10 @@ def job_for(
         draw=None if config.max_features is None else Draw(seed_of(key), config.max_features),
         depth_bound=depth if depth <= _DEEPEST_IN_A_FIXED_LOOP else None,
         looks_ahead=config.search == "lookahead",
+        charges_choices=config.charge_choices,
         is_greedy=config.search == "greedy" or depth > lookahead.DEPTHS,
     )
-    return Job(data, prepare(data, n_bins), target, limits)
+    return Job(data, prepare(data, n_bins, absent_rows_are_blank), target, limits)
 
 
 def depth_for(config: Config) -> int:

@@ -17,28 +17,30 @@ from jaxnb.kernels.gathers import DROP, take
 from jaxnb.tree.criterion import gini
 from jaxnb.tree.model import Model
 from jaxnb.tree.paths import along_paths, bytes_of_a_pass, upwards
-from jaxnb.tree.prune.costs import errors_as_leaves
+from jaxnb.tree.prune.costs import losses_as_leaves
 
 
-def within_budget(model: Model, max_leaves: int | None) -> Model:
-    """The subtree of at most so many leaves that makes the fewest errors."""
+def within_budget(model: Model, max_leaves: int | None, by: str = "errors") -> Model:
+    """The subtree of at most so many leaves with the fewest errors, or the least log-loss."""
     if max_leaves is None or max_leaves >= len(model.nodes.parent):
         return model
 
     def n_bytes(model: Model) -> int:
         return bytes_of_a_pass(model) + 8 * len(model.nodes.parent) * max_leaves
 
-    in_use, n_children = in_groups(partial(_subtree, max_leaves), model, n_bytes=n_bytes)
+    in_use, n_children = in_groups(partial(_subtree, max_leaves, by), model, n_bytes=n_bytes)
     return replace(model, nodes=replace(model.nodes, in_use=in_use, n_children=n_children))
 
 
-def _subtree(max_leaves: int, grown: Model) -> tuple[Bool[Array, " nodes"], Int[Array, " nodes"]]:
+def _subtree(
+    max_leaves: int, by: str, grown: Model
+) -> tuple[Bool[Array, " nodes"], Int[Array, " nodes"]]:
     """The `in_use` and `n_children` of the best subtree."""
     nodes = grown.nodes
     size = _sizes(grown)
     place = jnp.where(nodes.in_use, _depth_first_places(grown, size), len(size))
     node_at = jnp.zeros_like(size).at[place].set(jnp.arange(len(size), dtype=jnp.int32), **DROP)
-    listed = _Listed(take(_costs(grown), node_at), take(size, node_at))
+    listed = _Listed(take(_costs(grown, by), node_at), take(size, node_at))
 
     is_split = take(_best_splits(listed, max_leaves), jnp.minimum(place, len(size) - 1))
     is_split &= nodes.in_use
@@ -53,13 +55,13 @@ class _Listed(NamedTuple):
     size: Int[Array, " nodes"]
 
 
-def _costs(model: Model) -> Float[Array, " nodes"]:
-    """A leaf's errors. Gini, at less than one typical error in all, decides between equal trees."""
+def _costs(model: Model, by: str) -> Float[Array, " nodes"]:
+    """A leaf's loss. Gini, at less than one typical error in all, decides between equal trees."""
     counts = model.nodes.counts
     weight = counts.sum(1)
     lightest = jnp.where(model.nodes.in_use, weight, jnp.inf).min()
     tie_breaker = ratio(weight, weight[0]) * gini(counts.T) * jnp.minimum(lightest, 1) / 2
-    return errors_as_leaves(model) + tie_breaker
+    return losses_as_leaves(model, by) + tie_breaker
 
 
 def _sizes(model: Model) -> Int[Array, " nodes"]:

@@ -16,6 +16,7 @@ from jaxtyping import Float, Int
 from jaxnb.core.conventions import formula, kernel
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.pytree import pytree, static
+from jaxnb.core.statistics import information
 from jaxnb.kernels.batching import in_groups
 from jaxnb.kernels.gathers import take
 from jaxnb.kernels.precision import as_real, real
@@ -45,20 +46,21 @@ class PruningRule:
     n_columns: ArrayLike
     n_classes: ArrayLike
     name: str | None = static()
+    by: str = static(default="errors")
 
     @classmethod
-    def for_table(cls, name: str | None, data: Dataset) -> "PruningRule":
-        extent = data.extent
-        return cls(extent.n_columns, extent.n_classes, name)
+    def for_table(cls, config: Config, data: Dataset) -> "PruningRule":
+        return cls(data.extent.n_columns, data.extent.n_classes, config.prune, config.prune_by)
 
     @classmethod
-    def for_model(cls, name: str | None, model: Model) -> "PruningRule":
-        return cls(model.n_columns, model.nodes.counts.shape[1], name)
+    def for_model(cls, name: str | None, model: Model, by: str = "errors") -> "PruningRule":
+        return cls(model.n_columns, model.nodes.counts.shape[1], name, by)
 
     def costs_in(self, model: Model) -> Partial:
         """A function of some of the tree's nodes, and of the penalties."""
         if self.name == "cost-complexity":
-            return Partial(_errors_and_leaves, errors_as_leaves(model), model.nodes.counts[0].sum())
+            losses = losses_as_leaves(model, self.by)
+            return Partial(_errors_and_leaves, losses, model.nodes.counts[0].sum())
         if self.name == "mdl":
             return Partial(_bits, self, model)
         return Partial(_keep_every_split)
@@ -92,10 +94,12 @@ def _keep_every_split(node: Int[Array, " nodes"], penalty: Float[Array, " penalt
     return Costs(one, one - jnp.inf)
 
 
-def errors_as_leaves(model: Model) -> Float[Array, " nodes"]:
-    """On the training rows, and before any shrinkage."""
+def losses_as_leaves(model: Model, by: str) -> Float[Array, " nodes"]:
+    """Each node's errors or log-loss on its training rows, before any shrinkage."""
     if model.nodes.squared_errors is not None:
         return model.nodes.squared_errors
+    if by == "log-loss":
+        return model.nodes.counts.sum(1) * information.entropy(model.nodes.counts.T)
     return losses_of(model, _labels(model), model.nodes.counts)
 
 
@@ -124,7 +128,8 @@ def prune(config: Config, model: Model, validation: Dataset | None = None) -> Mo
     if model.nodes.values is not None and config.prune not in ("cost-complexity", None):
         raise ValueError(f"a tree of real targets cannot be pruned by {config.prune!r}")
     if config.prune != "reduced-error":
-        return with_penalty(PruningRule.for_model(config.prune, model), model, config.penalty)
+        rule = PruningRule.for_model(config.prune, model, config.prune_by)
+        return with_penalty(rule, model, config.penalty)
     if validation is None:
         raise ValueError("reduced-error pruning needs validation rows")
     return with_least_error(model, validation)

@@ -6,14 +6,15 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from jaxnb.core.dataset import DOMINANCE, Dataset, weight_by_class
+from jaxnb.core.dataset import Dataset, weight_by_class
+from jaxnb.core.statistics.information import entropy
 from jaxnb.kernels.fixed_point import reproducible_sum
 from jaxnb.kernels.precision import real
 
 Penalties = Float[Array, " penalties"]
 
 SHRINKAGES = np.float32(2) ** np.arange(-1, 9, dtype=np.float32)
-AS_GROWN = -1.0  # a penalty that pays for leaves, and so prunes none
+_LEAST_NATS = 2.0  # that a leaf must save: about what the best of a few useless splits does
 _N_PENALTIES = 48
 _FEW_ERRORS = 4
 
@@ -34,7 +35,7 @@ def up_to_the_root(
     if losses is None:
         losses = 1 - jnp.eye(data.n_classes, dtype=real())
     counts = data.summed(reproducible_sum(weight_by_class(data)))
-    n_rows = _typical_rows(data, counts.sum())
+    n_rows = _n_copies(data, counts)
     least_loss = jnp.where(losses > 0, losses, jnp.inf).min()
     one_error = jnp.where(losses.any(), least_loss, 1) / n_rows
     least = floor or one_error / 4
@@ -46,15 +47,17 @@ def up_to_the_root(
     return penalties if floor else jnp.pad(penalties, (1, 0))
 
 
-def _typical_rows(data: Dataset, total: Float[Array, ""]) -> Float[Array, ""]:
-    """How many there are; or, if some are dominant, how many of the others their weight makes."""
-    n_rows = data.summed((data.weight > 0).sum()).astype(real())
-    is_heavy = data.weight > total / n_rows
-    n_heavy = data.summed(is_heavy.sum())
-    of_others = data.summed(jnp.where(is_heavy, 0, data.weight).sum())
-    n_dominant = data.summed((data.weight > DOMINANCE * of_others).sum())
-    are_dominant = (n_dominant == n_heavy) & (n_heavy > 0) & (of_others > 0)
-    return jnp.where(are_dominant, total * (n_rows - n_heavy) / of_others, n_rows)
+def by_log_loss(data: Dataset) -> Penalties:
+    """The penalties for cost-complexity by log-loss: evenly in log, up to what leaves the root."""
+    counts = data.summed(reproducible_sum(weight_by_class(data)))
+    least = _LEAST_NATS / _n_copies(data, counts)
+    steps = np.linspace(0, 1, _N_PENALTIES, dtype=np.float32)
+    return least * jnp.maximum(entropy(counts) / least, 2) ** steps
+
+
+def _n_copies(data: Dataset, counts: Float[Array, " classes"]) -> Float[Array, ""]:
+    """The rows that the weights stand for. A row that weighs less than 1 is still a row."""
+    return jnp.maximum(counts.sum(), data.summed((data.weight > 0).sum()).astype(real()))
 
 
 def _alike_in_folds(errors: Penalties, n_folds: ArrayLike) -> Penalties:

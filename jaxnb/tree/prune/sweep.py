@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float
 from jaxnb.core.scoring.metrics import ACCURACY, BY_NAME, Groups, right_counts
 from jaxnb.core.scoring.scores import Scores
 from jaxnb.tree.model import Model, labels_of, shares_of
-from jaxnb.tree.prune.costs import PruningRule, losses_of, spans_of
+from jaxnb.tree.prune.calibration import Paths
+from jaxnb.tree.prune.costs import Spans, losses_of
 from jaxnb.tree.prune.shrinkage import shares_with
 
 
@@ -27,15 +28,17 @@ class Sweep(NamedTuple):
     Attributes:
         scores: [shrinkages, penalties], with one row if there is no shrinkage.
         overflowed: As in the Model.
+        paths: Of some held-out rows, if the shrinkage is to be chosen after the penalty.
     """
 
     scores: Scores
     overflowed: Bool[Array, ""]
+    paths: Paths | None = None
 
 
 def sweep(
-    rule: PruningRule,
     model: Model,
+    spans: Spans,
     grid: PruningGrid,
     counts: Float[Array, "nodes classes"],
     scoring: str,
@@ -44,7 +47,6 @@ def sweep(
 
     A node counts for the penalties that make it a leaf.
     """
-    spans = spans_of(rule, model, grid.penalties)
 
     def terms(shares: Array, label: Array, counts: Array) -> Float[Array, "chunk 2"]:
         hits = right_counts(label, counts).sum(1)

@@ -13,6 +13,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
+from jaxnb.core.statistics.chance import spare_choices
 from jaxnb.kernels.gathers import take
 from jaxnb.kernels.loops import repeat, when
 from jaxnb.kernels.packing import Packed
@@ -107,11 +108,22 @@ def _with_best(
         )
 
     is_new = splits.column != chosen.unpack().column[:, :1]
-    is_eligible = is_new & (splits.score > search.least[:, None])
+    scores = splits.score - _charges(search, splits)
+    is_eligible = is_new & (scores > search.least[:, None])
     if search.places is not None:
         place = take(search.places, jnp.arange(n_slots)[:, None], jnp.maximum(splits.column, 0))
         is_eligible &= place < BARRED
         round_ = jnp.where(is_eligible, place // (search.round_size or 1), BARRED)
         is_eligible &= round_ == round_.min(1, keepdims=True)
-    start = _Picking(chosen.words, jnp.where(is_eligible, splits.score, -jnp.inf))
+    start = _Picking(chosen.words, jnp.where(is_eligible, scores, -jnp.inf))
     return chosen.holding(repeat(search.n_wanted, pick, start).chosen)
+
+
+def _charges(search: SplitSearch, splits: Splits) -> Float[Array, "slots lanes"] | float:
+    if not search.charges_choices or splits.seen_levels is None:
+        return 0.0
+    n_levels = lax.population_count(splits.seen_levels).sum(-1).astype(splits.score.dtype)
+    if splits.on_missing is not None:
+        n_levels = jnp.where(splits.on_missing, 0, n_levels)
+    node = search.statistics.T[..., None]
+    return search.criterion.by_chance(spare_choices(n_levels, search.criterion.weight(node)), node)

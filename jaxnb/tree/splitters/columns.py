@@ -5,6 +5,7 @@ the table's columns are padded. It then has narrow blocks, and those of padding 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -13,11 +14,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Shaped, UInt
 
-from jaxnb.core.binning.quantiles import quantile_bins
+from jaxnb.core.binning.quantiles import Bins, quantile_bins
 from jaxnb.core.dataset import NO_COLUMN, Dataset, level_codes
 from jaxnb.core.pytree import pytree, static
 from jaxnb.kernels.gathers import at, select_columns, take
 from jaxnb.kernels.loops import map_first
+from jaxnb.kernels.platform import by_platform
 from jaxnb.kernels.sorting import argsort_columns
 
 MOST_ENUMERATED = 12  # levels, whose subsets are all tried
@@ -68,7 +70,7 @@ class CodedColumns(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """A table made ready for growing. It depends on `x` alone, so that all folds share it.
+    """A table made ready for growing. It uses no labels, so all folds share it.
 
     Attributes:
         order: The rows in the order of each sorted column; or in one lane, as they come.
@@ -85,7 +87,7 @@ class Columns(NamedTuple):
         return jnp.maximum(self.sorted.n_blocks, 1)
 
 
-def prepare(data: Dataset, n_bins: int | None) -> Columns:
+def prepare(data: Dataset, n_bins: int | None, absent_rows_are_blank: bool = False) -> Columns:
     """Bin the numeric columns, or without bins sort them; and group the nominal ones."""
     x = lax.stop_gradient(data.x)
     numeric = np.flatnonzero(np.equal(data.n_levels, 0))
@@ -107,7 +109,7 @@ def prepare(data: Dataset, n_bins: int | None) -> Columns:
         )
     elif len(numeric) and n_bins:
         assert data.extent.is_static, "padded columns are sorted, not binned"
-        bins = quantile_bins(select_columns(x, numeric), n_bins, data.sharding)
+        bins = _bins(select_columns(x, numeric), data, n_bins, absent_rows_are_blank)
         codes.append(bins.index)
         groups.append(BinnedGroup(_blocks_of(data, numeric).column, n_bins, bins.low, bins.high))
     for columns in _nominal_groups(data.n_levels):
@@ -122,6 +124,25 @@ def prepare(data: Dataset, n_bins: int | None) -> Columns:
     code_type = jnp.uint16 if max(data.n_levels) < 2**16 else jnp.uint32
     coded = CodedColumns(jnp.concatenate(codes, axis=1, dtype=code_type), tuple(groups), n_blocks)
     return Columns(in_order, coded, order)
+
+
+def _bins(
+    x: Float[Array, "rows columns"], data: Dataset, n_bins: int, absent_rows_are_blank: bool
+) -> Bins:
+    """Bins that no absent row has moved."""
+    is_present = data.weight > 0
+    own = partial(quantile_bins, x, is_present, n_bins, data.sharding)
+    if absent_rows_are_blank or data.sharding is not None:
+        return own()
+
+    def shared_if_the_same() -> Bins:
+        """Bins that do not depend on the weights are found once, for a whole `vmap` or `scan`."""
+        of_all = quantile_bins(x, lax.optimization_barrier(jnp.ones(len(x), bool)), n_bins)
+        has_a_bin_per_value = (of_all.low >= of_all.high).all()
+        unless_some_are_absent = partial(lax.cond, is_present.all(), lambda: of_all, own)
+        return lax.cond(has_a_bin_per_value, lambda: of_all, unless_some_are_absent)
+
+    return by_platform(cpu=shared_if_the_same, accelerator=own)
 
 
 class _Blocks(NamedTuple):

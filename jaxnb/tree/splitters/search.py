@@ -71,6 +71,7 @@ class SplitSearch:
         directions: +1 where the criterion's response must not fall as the column rises; or −1.
         places: Each column's place in a node's queue of them, or BARRED. They are considered in
             rounds of `round_size`, until one of them has a split.
+        charges_choices: Whether columns compete by their score less what chance would give them.
     """
 
     data: Dataset
@@ -86,6 +87,7 @@ class SplitSearch:
     directions: Int[Array, " columns"] | None = None
     places: Int[Array, "slots columns"] | None = None
     round_size: int | None = None
+    charges_choices: bool = False
 
     @property
     def n_slots(self) -> int:

@@ -4,6 +4,7 @@ They are found by the same splitters, with the branch in place of the class, and
 of gain.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
@@ -70,6 +71,12 @@ class Agreement(Criterion):
         yes = yes[: self.n_counted]
         is_allowed = at_least(jnp.minimum(total(yes), total(no)), _LEAST_SIDE)
         return jnp.where(is_allowed, reduce(jnp.maximum, yes) + reduce(jnp.maximum, no), -jnp.inf)
+
+    def by_chance(
+        self, bits: Float[Array, "slots lanes"], node: Float[Array, "statistics slots 1"]
+    ) -> Score:
+        """Hoeffding's bound on how far the agreement of one among 2^bits random splits can rise."""
+        return jnp.sqrt(bits * math.log(2) * total(node) / 2)
 
     def branches(self, yes: Statistics, present: Statistics) -> Int[Array, "*batch 2"]:
         sides = jnp.stack([yes, present - yes], axis=-1)[: self.n_counted]
@@ -144,6 +151,7 @@ def surrogate_search(
         n_wanted=n_surrogates,
         asks_if_missing=False,
         places=places,
+        charges_choices=primary.charges_choices,
     )
 
 

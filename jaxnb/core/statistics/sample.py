@@ -1,0 +1,47 @@
+"""A sample of a table's rows that takes no key, and is the same however they are sharded."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int, Real, Shaped
+
+from jaxnb.core.dataset import Sharding
+from jaxnb.kernels.gathers import take
+
+
+def sampled(weight: Shaped[Array, " rows"], size: int) -> Int[Array, " size"]:
+    """Numbers of this device's rows, in proportion to their weight."""
+    ends = _laid_end_to_end(weight)
+    return _row_at(ends, _places(ends[-1], size))
+
+
+def sample_rows(
+    x: Float[Array, "rows columns"],
+    weight: Shaped[Array, " rows"],
+    size: int,
+    sharding: Sharding | None,
+) -> Float[Array, "size columns"]:
+    """Rows from all devices, in proportion to their weight, which may be boolean."""
+    if sharding is None:
+        return take(x, sampled(weight, size))
+    ends = _laid_end_to_end(weight)
+    of_devices = lax.all_gather(ends[-1], sharding.axis).cumsum(dtype=ends.dtype)
+    place = _places(of_devices[-1], size)
+    device = lax.axis_index(sharding.axis)
+    rows = take(x, _row_at(ends, place - (of_devices[device] - ends[-1])))
+    is_here = _row_at(of_devices, place) == device
+    return lax.psum(jnp.where(is_here[:, None], rows, 0), sharding.axis)
+
+
+def _laid_end_to_end(weight: Shaped[Array, " rows"]) -> Real[Array, " rows"]:
+    return jnp.cumsum(weight, dtype=jnp.int32 if weight.dtype == bool else None)
+
+
+def _places(total: Real[Array, ""], size: int) -> Real[Array, " size"]:
+    """Multiples of the golden ratio spread evenly, and keep step with no cycle in the rows."""
+    shares = ((np.arange(size) + 0.5) * (np.sqrt(5) - 1) / 2 % 1).astype(np.float32)
+    return (shares * total).astype(total.dtype)
+
+
+def _row_at(ends: Real[Array, " rows"], place: Real[Array, " size"]) -> Int[Array, " size"]:
+    return jnp.minimum(jnp.searchsorted(ends, place, side="right"), len(ends) - 1).astype(jnp.int32)
