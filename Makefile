@@ -33,7 +33,7 @@ test-lowest test-newest: .venv/.installed-dev
 	.venv/$@/bin/pytest -n 2 --dist worksteal -W error::FutureWarning $(SHORT_TESTS)
 
 experiments: .venv/.installed
-	for name in xor protocols votes missing_values cart independence bootstrap forest boosting smoothing mislabelled many_hosts; do \
+	for name in xor protocols votes missing_values cart independence bootstrap forest boosting smoothing mislabelled encoder factorial_hmm many_hosts; do \
 		$(BIN)/python experiments/$$name.py || exit 1; \
 	done
 

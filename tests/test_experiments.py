@@ -18,6 +18,8 @@ FINDINGS = {
     "missing_values": r"surrogates +\| 9\d\.\d%",
     "independence": r"collider.*\| nothing +\| True +\| 0\.00",
     "bootstrap": r"root +\| flipper_length_mm",
+    "encoder": r"(?s)network +\| (7[5-9]|8\d)\.\d%.*alone +\| [5-7]\d",
+    "factorial_hmm": r"(?s)elimination +(\| \S+\d)\d +(\| \S+\d)\d .*brute force +\1\d +\2",
     "forest": r"\| 15 +\| 9[4-9]\.\d% +\| 9",
     "boosting": r"\| 20 +\| 8[3-9]\.\d% +\| 8",
     "smoothing": r"\| 7 +\| [1-6]\.\d+",

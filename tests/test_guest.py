@@ -146,7 +146,8 @@ from jaxnb.runtime import programs
 signal.signal(signal.SIGINT, signal.default_int_handler)
 compile = programs._compile
 programs._compile = lambda *arguments: print(flush=True) or compile(*arguments)
-fit()"""
+fit()
+signal.pause()"""
     with subprocess.Popen(
         [sys.executable, "-c", START + script],
         env=os.environ | {"JAXNB_CACHE": "0", "XLA_FLAGS": "--xla_backend_optimization_level=3"},

@@ -7,8 +7,8 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from itertools import accumulate, groupby, pairwise
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,11 +19,9 @@ from jaxtyping import Float, Int, Real
 
 from jaxnb.bayesnet.graph import Graph, ancestral_order, families_of
 from jaxnb.core.arithmetic import as_floats
-from jaxnb.core.conventions import kernel
+from jaxnb.core.conventions import formula, kernel
 from jaxnb.core.dataset import level_codes
-from jaxnb.core.options.checks import check_integer
 from jaxnb.core.pytree import pytree, static
-from jaxnb.core.statistics.dirichlet import log_probability
 from jaxnb.kernels.gathers import take
 from jaxnb.kernels.scans import total
 
@@ -55,13 +53,52 @@ class Network:
 
     def __post_init__(self) -> None:
         tables = tuple(
-            table if hasattr(table, "shape") else np.asarray(table, np.float32)
+            table
+            if hasattr(table, "shape")
+            else np.asarray(table, jax.dtypes.canonicalize_dtype(float))
             for table in self.tables
         )
         object.__setattr__(self, "tables", tables)
-        shapes = [table.shape for table in tables]
-        if shapes != self.graph.shapes:
-            raise ValueError(f"the graph needs tables of shapes {self.graph.shapes}, not {shapes}")
+        _check_shapes(tables, self.graph)
+
+    @staticmethod
+    @formula
+    def from_logits(logits: Sequence[Real[ArrayLike, "..."]], graph: Graph) -> "Network":
+        """A network whose tables are the softmax of these logits, along their last axes.
+
+        It keeps them in logs, so that no probability underflows, however far apart the logits are.
+
+        Args:
+            logits: An array for each variable, in the shape of its table.
+            graph: The variables and edges.
+
+        Returns:
+            A Network whose leaves are its `log_tables`.
+
+        Example:
+            >>> network = bayesnet.Network.from_logits([[0.0, -200.0]], bayesnet.Graph((2,), ((),)))
+            >>> float(bayesnet.log_evidence(network, np.array([1])))
+            -200.0
+        """
+        logs = tuple(jax.nn.log_softmax(as_floats(one)) for one in logits)
+        return LogNetwork(graph=graph, log_tables=logs)  # type: ignore[call-arg]
+
+
+@pytree
+class LogNetwork(Network):
+    """A Network that keeps the logarithms of its tables."""
+
+    log_tables: Tables
+    tables: ClassVar = property(lambda self: tuple(map(jnp.exp, self.log_tables)))  # type: ignore
+
+    def __post_init__(self) -> None:
+        _check_shapes(self.log_tables, self.graph)
+
+
+def _check_shapes(tables: Tables, graph: Graph) -> None:
+    shapes = [table.shape for table in tables]
+    if shapes != graph.shapes:
+        raise ValueError(f"the graph needs tables of shapes {graph.shapes}, not {shapes}")
 
 
 class Families(NamedTuple):
@@ -184,13 +221,26 @@ def table_starts(graph: Graph) -> list[int]:
     return starts
 
 
-def flat_tables(network: Network) -> Float[Array, " cells"]:
-    """All the tables, end to end."""
-    return as_floats(jnp.concatenate([jnp.ravel(table) for table in network.tables]))
+def end_to_end(tables: Tables) -> Float[Array, " cells"]:
+    """Neighbours of one shape are joined first, so that a long chain traces few operations."""
+    runs = [list(map(as_floats, run)) for _, run in groupby(tables, np.shape)]
+    return jnp.concatenate([jnp.concatenate(run).ravel() for run in runs])
+
+
+def flat_logs(network: Network) -> Float[Array, " cells"]:
+    """The logarithms of all the tables, end to end."""
+    if isinstance(network, LogNetwork):
+        return end_to_end(network.log_tables)
+    return log_of(end_to_end(network.tables))
+
+
+def log_of(p: Any) -> Float[Array, "..."]:
+    """ln p, with a gradient of 0 at 0. What is no probability gives NaN, and so is not hidden."""
+    return jnp.where(p == 0, -jnp.inf, jnp.log(jnp.where(p == 0, 1, p)))
 
 
 def split_tables(flat: Float[Array, " cells"], graph: Graph) -> Tables:
-    """The reverse of `flat_tables`, for a JAX or a NumPy array, which may be padded."""
+    """The reverse of `end_to_end`, for a JAX or a NumPy array, which may be padded."""
     bounds = zip(pairwise(table_starts(graph)), graph.shapes, strict=True)
     return tuple(flat[start:end].reshape(shape) for (start, end), shape in bounds)
 
@@ -225,45 +275,21 @@ def log_joint(network: Network, x: Real[ArrayLike, "*rows variables"]) -> Float[
         0.600
     """
     graph = network.graph
-    return flat_log_joint(Families.of(graph), flat_tables(network), as_states(x, graph))
+    return flat_log_joint(Families.of(graph), flat_logs(network), as_states(x, graph))
 
 
 def flat_log_joint(
-    families: Families, tables: Float[Array, " cells"], x: Int[Array, "*rows variables"]
+    families: Families, logs: Float[Array, " cells"], x: Int[Array, "*rows variables"]
 ) -> Float[Array, "*rows"]:
-    """`log_joint`, with the tables end to end."""
-    logs = log_probability(tables).at[families.cells(x)].get(mode="fill", fill_value=np.nan)
-    return jnp.where(families.n_states > 0, logs, 0).sum(-1)
-
-
-@partial(jax.jit, static_argnames="n_rows")
-@kernel
-def sample(network: Network, key: Array, n_rows: int) -> Int[Array, "rows variables"]:
-    """Ancestral sampling: each variable is drawn given its parents.
-
-    Args:
-        network: The graph and its tables.
-        key: The random key to draw with.
-        n_rows: How many rows to draw. It is static.
-
-    Returns:
-        A state number for each row and variable.
-
-    Example:
-        >>> graph = bayesnet.Graph.from_edges((2, 2), [(0, 1)])
-        >>> network = bayesnet.Network(([0.8, 0.2], [[0.75, 0.25], [0.0, 1.0]]), graph)
-        >>> x = bayesnet.sample(network, key, 10_000)
-        >>> print(np.asarray(x).mean(0).round(1))
-        [0.2 0.4]
-    """
-    check_integer("n_rows", n_rows, 1)
-    return flat_sample(Walk.ancestral(network.graph), flat_tables(network), key, n_rows).T
+    """`log_joint`, with the logs of the tables end to end."""
+    of_variables = jnp.asarray(logs).at[families.cells(x)].get(mode="fill", fill_value=np.nan)
+    return jnp.where(families.n_states > 0, of_variables, 0).sum(-1)
 
 
 def flat_sample(
     walk: Walk, tables: Float[Array, " cells"], key: Array, n_rows: int
 ) -> Int[Array, "variables rows"]:
-    """`sample`, with the tables end to end."""
+    """Ancestral sampling, with the tables end to end: each variable is drawn given its parents."""
     return walked(walk, partial(take, tables), partial(drawn, key), n_rows, beyond=0)
 
 

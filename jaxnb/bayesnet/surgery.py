@@ -1,13 +1,14 @@
 """New networks from old: after an intervention, and without the variables that cannot matter."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxnb.bayesnet.graph import Graph
-from jaxnb.bayesnet.network import Network
+from jaxnb.bayesnet.network import LogNetwork, Network, log_of
 from jaxnb.core.conventions import formula
 from jaxnb.core.options.checks import check_integer
 
@@ -40,7 +41,7 @@ def do(network: Network, interventions: Mapping[int, Any]) -> Network:
             number = np.asarray(state).tolist() if not np.ndim(state) else state
             check_integer(f"the state of variable {variable}", number, 0, n_states[variable] - 1)
         is_forced: Any = state == np.arange(n_states[variable], dtype=np.int32)
-        tables[variable] = is_forced.astype(network.tables[variable].dtype)
+        tables[variable] = is_forced.astype(jax.tree.leaves(network)[variable].dtype)
     return with_roots(network, tables)
 
 
@@ -48,8 +49,15 @@ def with_roots(network: Network, tables: Mapping[int, Any]) -> Network:
     """Each of these variables loses its parents, and gets this table."""
     graph = network.graph
     parents = tuple(() if child in tables else own for child, own in enumerate(graph.parents))
-    all_tables = tuple(tables.get(child, own) for child, own in enumerate(network.tables))
-    return Network(all_tables, Graph(graph.n_states, parents))
+    if isinstance(network, LogNetwork):
+        tables = {variable: log_of(table) for variable, table in tables.items()}
+    leaves = tuple(tables.get(child, own) for child, own in enumerate(jax.tree.leaves(network)))
+    return _of_the_same_kind(network, leaves, Graph(graph.n_states, parents))
+
+
+def _of_the_same_kind(network: Network, leaves: tuple[Any, ...], graph: Graph) -> Network:
+    field = "log_tables" if isinstance(network, LogNetwork) else "tables"
+    return replace(network, graph=graph, **{field: leaves})
 
 
 def subnetwork(network: Network, variables: Iterable[int]) -> tuple[Network, list[int]]:
@@ -76,5 +84,6 @@ def subnetwork(network: Network, variables: Iterable[int]) -> tuple[Network, lis
     place = {variable: number for number, variable in enumerate(kept)}
     n_states = tuple(graph.n_states[variable] for variable in kept)
     parents = tuple(tuple(map(place.__getitem__, graph.parents[variable])) for variable in kept)
-    tables = tuple(network.tables[variable] for variable in kept)
-    return Network(tables, Graph(n_states, parents)), kept
+    leaves = jax.tree.leaves(network)
+    graph = Graph(n_states, parents)
+    return _of_the_same_kind(network, tuple(leaves[variable] for variable in kept), graph), kept

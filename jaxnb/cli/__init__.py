@@ -14,6 +14,7 @@ from jaxnb.cli.evaluate import evaluate
 from jaxnb.cli.example import example
 from jaxnb.cli.fit import fit
 from jaxnb.cli.groups import CommandWithGroups
+from jaxnb.cli.learn import learn
 from jaxnb.cli.predict import predict
 from jaxnb.cli.query import query
 from jaxnb.cli.show import show
@@ -24,7 +25,7 @@ from jaxnb.core.options.spelling import spelling
 app = typer.Typer(
     help="Fit classifiers that you can read.", add_completion=False, rich_markup_mode=None
 )
-for command in (fit, compare, evaluate, predict, show, query, example):
+for command in (fit, compare, evaluate, predict, show, learn, query, example):
     app.command(cls=CommandWithGroups)(command)
 
 

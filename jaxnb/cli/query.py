@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -12,9 +12,6 @@ from typer import Option
 from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.options import reading_flags
 from jaxnb.cli.terminal import notice
-
-if TYPE_CHECKING:
-    pass
 
 
 @with_groups(reading=reading_flags)
@@ -61,7 +58,7 @@ def query(
     ] = None,
     seed: Annotated[int, Option(help="Seeds the samples.", min=0)] = 0,
     most_probable: Annotated[
-        bool, Option("--most-probable", help="The likeliest state of all together.")
+        bool, Option("--most-probable", help="The likeliest state of the variables together.")
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     plot: Annotated[
@@ -104,9 +101,9 @@ def query(
         return
 
     if most_probable:
-        best = net.most_probable(evidence, likelihoods=likelihoods)
-        shown = [net._named.names[number] for number in net._asked(variable or None)]
-        answers: Any = {name: best[name] for name in shown}
+        answers: Any = net.most_probable(
+            evidence, likelihoods=likelihoods, variables=variable or None
+        )
     else:
         answers = net.query(evidence, likelihoods=likelihoods, **options)
     if as_json:

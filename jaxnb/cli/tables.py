@@ -11,7 +11,13 @@ from jaxnb import store
 from jaxnb.cli.groups import Flags
 from jaxnb.cli.terminal import notice
 from jaxnb.core.scoring.metrics import ACCURACY
-from jaxnb.formats.tables.prepare import Labelled, read_for, read_labelled, read_test_rows
+from jaxnb.formats.tables.prepare import (
+    Labelled,
+    read_for,
+    read_labelled,
+    read_test_rows,
+    read_unlabelled,
+)
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.models.base import Classifier
 from jaxnb.runtime.files import check_writable, replacing
@@ -39,6 +45,17 @@ def training_table(
     drop = [*columns.get("drop", ()), *filter(None, [groups])]
     keep = columns.get("keep", ())
     return announced(read_labelled(path, target, reading_of(reading, columns), drop, keep, weights))
+
+
+def variables_table(
+    path: Path, reading: Flags, columns: Flags, weights: str | None
+) -> tuple[pl.DataFrame, pl.Series | None]:
+    """The variables of a network, and the rows' weights."""
+    chosen = (columns.get("drop", ()), columns.get("keep", ()))
+    X, weight, notices = read_unlabelled(path, reading_of(reading, columns), *chosen, weights)
+    for line in notices:
+        notice(line)
+    return X, weight
 
 
 def groups_in(table: Labelled, groups: str | None) -> pl.Series | None:

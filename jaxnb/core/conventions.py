@@ -70,7 +70,7 @@ def row_kernel(function: Function) -> Function:
         if not isinstance(x, jax.Array) or x.ndim != 2:
             return whole(model, x)
         if jax.export.is_symbolic_dim(x.shape[0]):
-            return _in_fixed_chunks(partial(whole, model), x)
+            return in_fixed_chunks(partial(whole, model), x)
         rows = PartitionSpec(*jax.typeof(x).sharding.spec[:1])
         return _on_a_mesh(whole, [model, x], [PartitionSpec(), rows], rows)
 
@@ -134,10 +134,14 @@ def _explicit_mesh(arguments: list[Any]) -> AbstractMesh | None:
     return next((mesh for mesh in meshes if AxisType.Explicit in mesh.axis_types), None)
 
 
-def _in_fixed_chunks(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
-    n_rows = x.shape[0]
+def in_fixed_chunks(function: Callable[[Any], Any], arrays: Any) -> Any:
+    """`function`, which treats each row alone, of arrays with a symbolic number of rows."""
+    n_rows = jax.tree.leaves(arrays)[0].shape[0]
     size = _ROWS_OF_A_SYMBOLIC_CHUNK
     n_chunks = (n_rows - 1) // size + 1
-    rows = jnp.arange(n_chunks * size).reshape(n_chunks, size)
-    results = lax.map(lambda row: function(x.at[row].get(mode="clip")), rows)
-    return lax.collapse(results, 0, 2)[jnp.arange(n_rows)]
+
+    def of_chunk(row: jax.Array) -> Any:
+        return function(jax.tree.map(lambda array: array.at[row].get(mode="clip"), arrays))
+
+    results = lax.map(of_chunk, jnp.arange(n_chunks * size).reshape(n_chunks, size))
+    return jax.tree.map(lambda result: lax.collapse(result, 0, 2)[jnp.arange(n_rows)], results)

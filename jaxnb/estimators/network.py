@@ -147,6 +147,7 @@ class BayesNet(Exports):
         required: Iterable[Sequence[str]] = (),
         forbidden: Iterable[Sequence[str]] = (),
         max_parents: int | None = None,
+        tiers: Iterable[Sequence[str]] = (),
         sample_weight: Any = None,
         weight_kind: str = "auto",
         **fitting: Any,
@@ -154,7 +155,8 @@ class BayesNet(Exports):
         """Learn the edges by description length, and then `fit` the tables.
 
         Args:
-            table: A column for each variable. Every value or declared category is a state.
+            table: A column for each variable. Every value or declared category is a state, but
+                numbers or dates of over 20 values are cut into a few intervals.
             method: "hill-climb"; "tabu", which goes on past a local optimum and finds better
                 graphs; or "chow-liu" for the best tree.
             penalty: The factor on ½ ln N for each free parameter. None is 0 for a tree, and
@@ -162,6 +164,7 @@ class BayesNet(Exports):
             required: Pairs (parent, child) that a search must keep.
             forbidden: Pairs that it must not add.
             max_parents: The most parents that it gives a variable.
+            tiers: Lists of variables, from causes to effects. No edge leads to an earlier tier.
             sample_weight: A weight for each row.
             weight_kind: "counts" takes the weights for copies, and "relative" only by their ratios.
                 "auto" takes whole numbers for counts if some row weighs 1, or no two are equal.
@@ -180,12 +183,13 @@ class BayesNet(Exports):
 
         table = as_table(table)
         table = replace(table, column=cache(table.column))  # each is read three times
-        states = tuple(states_in(table, name) for name in table.names)
+        states = tuple(states_in(table, name, sample_weight) for name in table.names)
         unconnected = NamedNetwork(table.names, states, parents=((),) * len(table.names))
-        wanted = Wanted(method, penalty, required, forbidden, max_parents)
+        wanted = Wanted(method, penalty, required, forbidden, max_parents, tiers)
+        wanted = wanted.checked(unconnected)
         x, weight, _ = rows_of(unconnected, table, sample_weight, weight_kind)
         parents = learnt_parents(unconnected, x, weight, wanted)
-        network = cls(replace(unconnected, parents=parents))
+        network = cls(replace(unconnected, parents=parents, learnt_with=wanted._asdict()))
         return network.fit(table, sample_weight=sample_weight, weight_kind=weight_kind, **fitting)
 
     def fit(
@@ -196,7 +200,7 @@ class BayesNet(Exports):
         alpha: float = 1,
         sample_weight: Any = None,
         weight_kind: str = "auto",
-        max_steps: int = 100,
+        max_steps: int = 3000,
         random_state: int | None = 0,
     ) -> Self:
         """Learn the tables, in place; by EM if values, or whole variables, are missing.
@@ -208,8 +212,8 @@ class BayesNet(Exports):
             sample_weight: A weight for each row.
             weight_kind: "counts" takes the weights for copies, and "relative" only by their ratios.
                 "auto" takes whole numbers for counts if some row weighs 1, or no two are equal.
-            max_steps: The most steps of EM.
-            random_state: Seeds EM's first guess for a variable that the table lacks.
+            max_steps: The most steps of EM. If they run out, there is a warning.
+            random_state: Seeds EM's eight first guesses for a variable that the table lacks.
 
         Returns:
             The network itself.
@@ -224,7 +228,7 @@ class BayesNet(Exports):
         from jaxnb.models.training import key_for
 
         table = as_table(table)
-        named = self._with_states_of(table)
+        named = self._with_states_of(table, sample_weight)
         key = key_for(random_state)
         x, weight, kind = rows_of(named, table, sample_weight, weight_kind)
         tables = learnt_tables(named, x, weight, estimate, alpha, max_steps, key)
@@ -237,25 +241,29 @@ class BayesNet(Exports):
         table: Any,
         *,
         n_resamples: int = 100,
-        method: str = "hill-climb",
+        method: str | None = None,
         penalty: float | None = None,
-        required: Iterable[Sequence[str]] = (),
-        forbidden: Iterable[Sequence[str]] = (),
+        required: Iterable[Sequence[str]] | None = None,
+        forbidden: Iterable[Sequence[str]] | None = None,
         max_parents: int | None = None,
+        tiers: Iterable[Sequence[str]] | None = None,
         sample_weight: Any = None,
         weight_kind: str = "auto",
         random_state: int | None = 0,
     ) -> dict[tuple[str, str], float]:
         """Learn the edges afresh from resamples of a table, to see which the rows really support.
 
+        The method and its limits are those that the network was learnt with, unless they are given.
+
         Args:
             table: Columns named after the variables.
             n_resamples: How many, by the bootstrap.
-            method: "hill-climb" or "tabu".
+            method: As for `learn`.
             penalty: As for `learn`.
             required: As for `learn`.
             forbidden: As for `learn`.
             max_parents: As for `learn`.
+            tiers: As for `learn`.
             sample_weight: A weight for each row.
             weight_kind: "counts" takes the weights for copies, and "relative" only by their ratios.
                 "auto" takes whole numbers for counts if some row weighs 1, or no two are equal.
@@ -276,8 +284,11 @@ class BayesNet(Exports):
         from jaxnb.models.training import key_for
 
         table = as_table(table)
-        named = self._with_states_of(table)
-        wanted = Wanted(method, penalty, required, forbidden, max_parents)
+        named = self._with_states_of(table, sample_weight)
+        options = (method, penalty, required, forbidden, max_parents, tiers)
+        pairs = zip(Wanted._fields, options, strict=True)
+        given = {name: value for name, value in pairs if value is not None}
+        wanted = Wanted(**(named.learnt_with or {}) | given).checked(named)
         key = key_for(random_state)
         x, weight, _ = rows_of(named, table, sample_weight, weight_kind)
         shares = bootstrap_shares(named, x, weight, wanted, n_resamples, key)
@@ -339,7 +350,7 @@ class BayesNet(Exports):
             raise ValueError(
                 f"the network has {len(graph.n_states)} variables, not {len(named.names)}"
             )
-        tables = tuple(np.array(table, np.float32) for table in network.tables)
+        tables = tuple(map(np.array, network.tables))
         for name, states, n_states in zip(named.names, named.states, graph.n_states, strict=True):
             if states and len(states) != n_states:
                 raise ValueError(f"the network gives {name} {n_states} states, not {len(states)}")
@@ -347,13 +358,12 @@ class BayesNet(Exports):
         dicts.check_tables(named, tables)
         return type(self)(named)
 
-    def _with_states_of(self, table: Table) -> NamedNetwork:
+    def _with_states_of(self, table: Table, sample_weight: Any) -> NamedNetwork:
         """The states that are not known yet are the table's."""
         named = self._named
         pairs = zip(named.names, named.states, strict=True)
-        return replace(
-            named, states=tuple(known or states_in(table, name) for name, known in pairs)
-        )
+        states = tuple(known or states_in(table, name, sample_weight) for name, known in pairs)
+        return replace(named, states=states)
 
     def __repr__(self) -> str:
         return f"<BayesNet with {len(self._named.names)} variables and {len(self.edges)} edges>"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain, product
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int32
 
@@ -12,7 +13,6 @@ from jaxnb import bayesnet
 from jaxnb.bayesnet.inference.sampling import MOST_SAMPLES
 from jaxnb.core.options.checks import check_choice, check_integer, listed
 from jaxnb.core.options.spelling import spelt
-from jaxnb.models.bayesnet import inference
 from jaxnb.models.bayesnet.queries import Query
 from jaxnb.runtime.warning import warn
 from jaxnb.table.inputs import as_table
@@ -72,8 +72,9 @@ class Queries:
 
     @property
     def network(self) -> bayesnet.Network:
-        """The graph and tables, for the pure functions of `jaxnb.bayesnet`."""
-        return self._named.network
+        """The graph and tables, for the functions of `jaxnb.bayesnet`; under x64, in float64."""
+        dtype = jax.dtypes.canonicalize_dtype(float)
+        return jax.tree.map(lambda table: table.astype(dtype), self._named.network)
 
     def independent(
         self, a: str | Iterable[str], b: str | Iterable[str], given: str | Iterable[str] = ()
@@ -275,20 +276,25 @@ class Queries:
             -0.693
         """
         if isinstance(table, Mapping) and not any(np.ndim(value) for value in table.values()):
-            return Query(self.network, self._row(table)).answers(()).log_p.item()
-        return Query(self.network, self._named.encode(as_table(table))).answers(()).log_p
+            return Query(self._named.network, self._row(table)).answers(()).log_p.item()
+        return Query(self._named.network, self._named.encode(as_table(table))).answers(()).log_p
 
     def most_probable(
-        self, evidence: Evidence = None, *, likelihoods: Likelihoods = None
+        self,
+        evidence: Evidence = None,
+        *,
+        likelihoods: Likelihoods = None,
+        variables: str | Iterable[str] | None = None,
     ) -> dict[str, Level]:
-        """Find the likeliest state of all the variables together.
+        """Find the likeliest state of some variables together, or of all.
 
         Args:
             evidence: `{variable: state}` for those that are observed.
             likelihoods: Soft evidence, as for `query`.
+            variables: Those that are wanted; by default all. The others are summed out.
 
         Returns:
-            `{variable: state}` for every variable.
+            `{variable: state}` for each of them.
 
         Example:
             >>> table = {"rain": ["no", "no", "no", "yes"], "lawn": ["dry", "dry", "wet", "wet"]}
@@ -296,19 +302,28 @@ class Queries:
             >>> net.most_probable()
             {'rain': 'no', 'lawn': 'dry'}
         """
-        (row,), (log_p,) = self._question(self._row(evidence), likelihoods).most_probable()
-        _check_possible(log_p > -np.inf, evidence, likelihoods)
-        return {
-            name: states[state]
-            for (name, states), state in zip(self.states.items(), row, strict=True)
-        }
+        asked = self._asked(variables)
+        question = self._question(self._row(evidence), likelihoods)
+        row = question.likeliest(asked)
+        _check_possible(row is not None, evidence, likelihoods)
+        assert row is not None
+        return {self._named.names[one]: self._named.states[one][row[one]] for one in asked}
 
-    def sample(self, n: int, seed: int | None = 0) -> "polars.DataFrame":
-        """Draw rows from the joint distribution.
+    def sample(
+        self,
+        n: int,
+        seed: int | None = 0,
+        *,
+        evidence: Evidence = None,
+        likelihoods: Likelihoods = None,
+    ) -> "polars.DataFrame":
+        """Draw rows from the joint distribution, given any evidence. They are exact.
 
         Args:
             n: How many.
             seed: Seeds the draws; None for new ones at each call.
+            evidence: `{variable: state}` for those that are observed.
+            likelihoods: Soft evidence, as for `query`.
 
         Returns:
             A polars frame with a column for each variable.
@@ -324,10 +339,11 @@ class Queries:
         from jaxnb.models.training import key_for
 
         check_integer("n", n, 0)
-        x = inference.sample(self.network, key_for(seed), max(n, 1))[:n]
+        x = self._question(self._row(evidence), likelihoods).sample(key_for(seed), max(n, 1))
+        _check_possible(x.min() >= 0, evidence, likelihoods)
         columns = [
             polars.Series(name, states, strict=False).gather(codes)
-            for (name, states), codes in zip(self.states.items(), x.T, strict=True)
+            for (name, states), codes in zip(self.states.items(), x[:n].T, strict=True)
         ]
         return polars.DataFrame(columns)
 
@@ -343,7 +359,9 @@ class Queries:
         seed: int | None = 0,
     ) -> Query:
         check_choice("method", method, ("exact", "sample"))
-        question = Query(self.network, x, self._named.encode_likelihoods(likelihoods, len(x)))
+        question = Query(
+            self._named.network, x, self._named.encode_likelihoods(likelihoods, len(x))
+        )
         if method == "exact":
             return question
         from jaxnb.models.bayesnet.sampling import Sampling

@@ -23,7 +23,7 @@ class TreeClassifier(ValidatedEstimator[FittedTree]):
         penalty_: The penalty that the tree was pruned with; None if it has none.
         shrinkage_: The shrinkage that it predicts with.
         cv_results_: If the penalty was chosen, the score and `n_leaves` of each one tried. The
-            log-loss is negated; it and the AUC are those of the best shrinkage.
+            log-loss is negated, and is that of the best shrinkage.
         feature_importances_: Each column's share of the gain of the splits.
 
     Example:
@@ -52,7 +52,7 @@ class TreeClassifier(ValidatedEstimator[FittedTree]):
         min_impurity: float = 0,
         min_gain: float = 0,
         significance: float | None = None,
-        missing: str = "surrogate",
+        missing: str = "auto",
         loss_matrix: Any = None,
         max_surrogates: int = 5,
         max_bins: int | str | None = "auto",

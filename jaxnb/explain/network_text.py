@@ -22,6 +22,15 @@ def to_text(named: NamedNetwork) -> str:
     return aligned(rows)
 
 
+def edges_text(named: NamedNetwork, strengths: Mapping[tuple[int, int], float]) -> str:
+    """From the strongest down."""
+    rows = [["Edge", "Share of resamples"]]
+    for ends in sorted(strengths, key=lambda ends: -strengths[ends]):
+        edge = " → ".join(printable(named.names[end]) for end in ends)
+        rows.append([edge, f"{strengths[ends]:.0%}"])
+    return aligned(rows, right=[1])
+
+
 def table_text(named: NamedNetwork, variable: int) -> str:
     """A line for each combination of the parents' states, with a column for each own state."""
     table = np.asarray(named.network.tables[variable])

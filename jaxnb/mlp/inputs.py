@@ -218,7 +218,7 @@ class Inputs:
         standard = (jnp.where(is_finite, numbers, 0) - moments.mean) * scale
         beyond = jnp.where(jnp.isinf(numbers) & (variance > 0), jnp.copysign(_FURTHEST, numbers), 0)
         standard = jnp.where(is_finite, jnp.clip(standard, -_FURTHEST, _FURTHEST), beyond)
-        return standard * lax.rsqrt(1 + (standard / _CLIP) ** 2) if self.is_robust else standard
+        return standard / jnp.sqrt(1 + (standard / _CLIP) ** 2) if self.is_robust else standard
 
     def _has_level(self, x: Float[Array, "rows columns"]) -> Bool[Array, "rows levels"]:
         sources = self.sources

@@ -93,6 +93,11 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
                 raise ValueError(f"the {cls.name} model has no option {name!r}; {hint}")
             declared[name].check.checked(name, value)
         options = cls.defaults() | given
+        return options, cls.family.Config(**cls._for_config(options))
+
+    @classmethod
+    def _for_config(cls, options: Values) -> Values:
+        """Those of the options that the Config has, in values that it takes."""
         of_config = {
             name: options[name] for name in options_of(cls.family.Config) if name in options
         }
@@ -101,7 +106,7 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
                 of_config[name] = 0.0  # until one is chosen
         if not isinstance(of_config.get("cv", 0), Integral):
             del of_config["cv"]  # only the host can ask a splitter
-        return options, cls.family.Config(**of_config)
+        return of_config
 
     @classmethod
     def kind_for(cls, options: Values, model: object = None) -> "type[Classifier]":

@@ -83,7 +83,8 @@ def weighed(
     # its opposite; so the cells are cut up, and the folds deal out their copies.
     n_pieces = max(_MOST_PIECES, _PIECES_OF_A_CELL * n_rows) if is_aggregated else _USUAL_FOLDS
     source, weight = _in_pieces(given, max(1, total / n_pieces) if kind == COUNTS else np.inf)
-    x, y = (host.x, host.y) if isinstance(source, slice) else (host.x[source], host.y[source])
+    x = host.x if isinstance(source, slice) else host.x[source]
+    y = host.y[source]
     weight = _as_float32(weight * factors[y] * weighing.scale)
     host = replace(host, x=as_jax(x), y=as_jax(y), weight=as_jax(weight))
     return Weighed(host, source, weighing, is_aggregated and class_weight is None)
@@ -157,7 +158,8 @@ def _in_pieces(
         return slice(None), weight
     source = np.repeat(np.arange(len(weight)), n_pieces)
     number = np.arange(len(source)) - (np.cumsum(n_pieces) - n_pieces)[source]
-    whole, size = weight[source], n_pieces[source]
+    whole = weight[source]
+    size = n_pieces[source]
     end = np.where(number + 1 == size, whole, (number + 1) * whole // size)
     return source, end - number * whole // size
 

@@ -79,15 +79,15 @@ def sample_size(masks: Masks, terms_of_a_row: int) -> int:
 def best_exponent(
     log_joint: Float[Array, "folds classes rows"],
     y: Int[Array, "folds rows"],
-    weight: Float[Array, " folds"],
+    weight: Float[Array, "folds rows"],
     data: Dataset,
 ) -> Float[Array, ""]:
-    """Given a sample of each fold's held-out rows, and the weight that it stands for."""
+    """Given a sample of each fold's held-out rows, and the weight that each stands for."""
 
     def log_loss(exponent: Float[Array, ""]) -> Float[Array, ""]:
         logs = jax.nn.log_softmax(exponent * log_joint, axis=1)
         own = jnp.take_along_axis(logs, y[:, None], axis=1)[:, 0]
-        return -(weight * jnp.maximum(own, np.log(LEAST_PROBABILITY)).mean(1)).sum()
+        return -(weight * jnp.maximum(own, np.log(LEAST_PROBABILITY))).sum()
 
     exponents = as_real(_EXPONENTS)
     return exponents[data.summed(jax.lax.map(log_loss, exponents)).argmin()]

@@ -63,7 +63,7 @@ class Sample(NamedTuple):
     merit: Float[Array, " columns"]
     terms: Float[Array, "columns classes rows"]
     y: Int[Array, " rows"]
-    weight: Float[Array, ""]
+    weight: Float[Array, " rows"]
 
     def log_joint(self, penalty: Float[Array, ""], averaged: bool) -> Float[Array, "classes rows"]:
         inclusion = inclusion_for(self.merit, penalty, averaged)
@@ -72,10 +72,11 @@ class Sample(NamedTuple):
 
 
 def sample_of(model: Factors, rows: Rows, held_out: Dataset, size: int) -> Sample:
-    some = _gathered(rows, held_out, sampled(held_out.weight, size), jnp.ones(size, bool))
+    row, weight = sampled(held_out.weight, size)
+    some = _gathered(rows, held_out, row, jnp.ones(size, bool))
     every_column = jnp.arange(len(model.merit), dtype=jnp.int32)
     terms = jax.vmap(partial(column_term, model, columns=some.columns))(every_column)
-    return Sample(model.log_prior, model.merit, terms, some.y, held_out.weight.sum())
+    return Sample(model.log_prior, model.merit, terms, some.y, weight)
 
 
 def _gathered(

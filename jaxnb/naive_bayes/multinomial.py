@@ -155,7 +155,7 @@ class _Swept(NamedTuple):
     scores: Scores
     log_joint: Float[Array, "penalties classes rows"]
     y: Int[Array, " rows"]
-    weight: Float[Array, ""]
+    weight: Float[Array, " rows"]
 
 
 @pytree
@@ -191,7 +191,8 @@ class MultinomialTask(Task):
         merit = self._merit(model)
         assert self.masks is not None
         exponents = exponents_to_score(self.config, self.scoring, self.is_choosing)
-        row = sampled(held_out.weight, sample_size(self.masks, len(grid) * held_out.n_classes))
+        size = sample_size(self.masks, len(grid) * held_out.n_classes)
+        row, weight = sampled(held_out.weight, size)
 
         def score(sums: Float[Array, "rows classes"]) -> tuple[Scores, Array]:
             log_joint = or_the_prior(model.log_prior[:, None] + sums.T, model.log_prior)
@@ -211,7 +212,7 @@ class MultinomialTask(Task):
         scores, log_joint = jax.tree.map(
             lambda one: lax.collapse(one, 0, 2)[: len(grid)], of_groups
         )
-        return _Swept(scores, log_joint, held_out.y[row], held_out.weight.sum())
+        return _Swept(scores, log_joint, held_out.y[row], weight)
 
     def choose(
         self, whole: Fitted, grid: Float[Array, " penalties"], swept: Annotated[_Swept, "folds"]

@@ -226,6 +226,7 @@ FIELDS_NEW_IN_3: dict[str, dict[str, object]] = {
     "multinomial.model": {"exponent": None},
     "mlp.inputs": {"is_robust": False},
     "numeric-column": {"has_zone": None},
+    "network": {"learnt_with": None},
 }
 
 RECORDS_NEW_IN_3 = {

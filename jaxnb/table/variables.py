@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
@@ -16,11 +15,12 @@ from jaxnb.bayesnet.network import Network
 from jaxnb.core.options.checks import listed, suggestion
 from jaxnb.table.cells import Cells, Table
 from jaxnb.table.inputs import as_cells
-from jaxnb.table.nominal import Level, NominalColumn, as_levels, as_numbers
+from jaxnb.table.intervals import ANY_VALUE, cuts_for, interval_states, intervals_in
+from jaxnb.table.nominal import Level, NominalColumn, as_levels
+from jaxnb.table.targets import checked_weights
 
 MOST_STATES = 1000
 _OR = " | "
-_ANY = "(any value)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +30,14 @@ class NamedNetwork:
     Attributes:
         states: Empty for a variable whose states are not known yet.
         tables: As in `Network`.
+        learnt_with: The options that shaped the edges, if those were learnt.
     """
 
     names: tuple[str, ...]
     states: tuple[tuple[Level, ...], ...]
     parents: tuple[tuple[int, ...], ...]
     tables: tuple[Float[np.ndarray, "*parent_states states"], ...] | None = None
+    learnt_with: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         ancestral_order(self.parents, self.names)
@@ -48,7 +50,7 @@ class NamedNetwork:
     def network(self) -> Network:
         if self.tables is None:
             raise ValueError("the network has no tables yet; call fit(table) to learn them")
-        tables = tuple(cast(Array, np.asarray(table, np.float32)) for table in self.tables)
+        tables = tuple(cast(Array, np.asarray(table)) for table in self.tables)
         return Network(tables, self.graph)
 
     def check(self) -> None:
@@ -152,7 +154,7 @@ class NamedNetwork:
     def _codes(self, variable: int, cells: Cells, by_row: bool) -> Int32[np.ndarray, " rows"]:
         name = self.names[variable]
         states = self.states[variable]
-        if states == (_ANY,):
+        if states == (ANY_VALUE,):
             return np.where(cells.missing, -1, 0).astype(np.int32)
         levels = _as_booleans(states) if cells.values.dtype == bool else states
         codes = NominalColumn(name, levels).encode(cells)
@@ -163,10 +165,8 @@ class NamedNetwork:
                 np.nan_to_num(of_members, nan=-1).astype(int)
             ]
             codes = np.where(np.isnan(codes), merged, codes)
-        cuts = _cuts_of(states)
-        if cuts is not None:
-            numbers = as_numbers(cells)
-            codes = np.where(np.isnan(numbers), codes, np.searchsorted(cuts, numbers))
+        if (intervals := intervals_in(states, cells)) is not None:
+            codes = np.where(np.isnan(intervals), codes, intervals)
         is_unknown = np.isnan(codes) & ~cells.missing
         if is_unknown.any():
             row = int(is_unknown.argmax())
@@ -180,14 +180,16 @@ class NamedNetwork:
         return {name: number for number, name in enumerate(self.names)}
 
 
-def states_in(table: Table, name: str) -> tuple[Level, ...]:
-    """The values of a column, and any others that it declares, each of which is a state."""
+def states_in(table: Table, name: str, sample_weight: Any = None) -> tuple[Level, ...]:
+    """A column's values, and any others that it declares; or intervals of its many numbers."""
     if name not in table.names:
         raise ValueError(
             f"the table has no column {name!r}, only {listed(table.names)}; "
             "if it is hidden, give its states to from_edges"
         )
     cells = table.column(table.names.index(name))
+    if cuts := cuts_for(cells, checked_weights(sample_weight, table.n_rows)):
+        return interval_states(cuts)
     if cells.categories is None:
         states = NominalColumn.learn(cells)[0].levels
     else:
@@ -198,7 +200,7 @@ def states_in(table: Table, name: str) -> tuple[Level, ...]:
     if len(states) > MOST_STATES:
         raise ValueError(
             f"column {name!r} has {len(states):,} different values, and a variable takes from 1 to "
-            f"{MOST_STATES:,} states; cut it into ranges, or leave it out"
+            f"{MOST_STATES:,} states; merge some, or leave it out"
         )
     return states
 
@@ -212,14 +214,6 @@ def labelled(likelihoods: Any) -> Any:
     return likelihoods.to_dict() if has_labels else likelihoods
 
 
-def interval_states(cuts: Sequence[str]) -> tuple[str, ...]:
-    """The states of a column that is cut at these values."""
-    if not cuts:
-        return (_ANY,)
-    between = [f"{low} to {high}" for low, high in pairwise(cuts)]
-    return (f"≤ {cuts[0]}", *between, f"> {cuts[-1]}")
-
-
 def merged_state(levels: Sequence[Level]) -> str:
     """The state that stands for neighbouring levels of an ordered category."""
     return _OR.join(map(str, levels))
@@ -229,14 +223,3 @@ def _as_booleans(states: tuple[Level, ...]) -> tuple[Level, ...]:
     """TRUE and FALSE as Python spells them, since dataframes turn those words into booleans."""
     capitalised = tuple(str(state).capitalize() for state in states)
     return capitalised if set(capitalised) <= {"True", "False"} else states
-
-
-def _cuts_of(states: Sequence[Level]) -> list[float] | None:
-    """The numbers of which `states` are the `interval_states`, if they are."""
-    cuts = [str(state).rpartition(" ")[2] for state in states[:-1]]
-    if not cuts or tuple(states) != interval_states(cuts):
-        return None
-    try:
-        return list(map(float, cuts))
-    except ValueError:  # dates
-        return None

@@ -168,8 +168,8 @@ class TreeTask(Task):
 
     @property
     def _shrinks_afterwards(self) -> bool:
-        """A score of the labels alone cannot choose a shrinkage."""
-        return self.choices.shrinkage and self.choices.scoring not in OF_SHARES
+        """Only the log-loss can tell how sure a tree should be."""
+        return self.choices.shrinkage and self.choices.scoring != "log-loss"
 
     def _before_penalty(self, fitted: Fitted, counts_rows: bool = False) -> Model:
         """The grown tree. Under reduced-error, which has no penalty, it is pruned already."""

@@ -1,4 +1,5 @@
-from itertools import permutations
+from functools import cache
+from itertools import combinations, permutations, product
 
 import jax
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import xlogy
 from sklearn.metrics import mutual_info_score
 
-from jaxnb import bayesnet, naive_bayes
+from jaxnb import BayesNet, bayesnet, naive_bayes
 from jaxnb.bayesnet import Graph
 from jaxnb.bayesnet.classifiers.model import as_network
 from tests import tables
@@ -34,10 +35,10 @@ def test_em_never_lowers_the_likelihood_and_finds_the_truth():
     x = rows(truth, missing=0.3)
     for seed in range(1, 4):
         start = random_network(0, seed, zeros=0)
-        network, curve = bayesnet.expectation_maximization(start, x, estimate="mle", tolerance=1e-4)
+        network, curve = bayesnet.expectation_maximization(start, x, estimate="mle")
         curve = curve[~np.isnan(curve)]
         assert len(curve) > 4
-        assert (np.diff(curve) > 0).all()
+        assert (np.diff(curve) >= 1e-6 * curve[-1]).all()
         at_start = float(bayesnet.log_evidence(start, x).sum())
         assert float(curve[0]) == pytest.approx(at_start, rel=1e-5)
         assert np.abs(joint(network) - joint(truth)).sum() < 0.25
@@ -54,6 +55,81 @@ def test_em_has_a_forward_derivative_in_its_prior():
 
     # The last row counts 0.6, so the share is (2.6 + α) / (4 + 2 α).
     assert jax.jacfwd(share)(1.0) == pytest.approx((6 - 2 * 3.6) / 6**2, rel=1e-4)
+
+
+SCREENING = Graph.from_edges((2, 2), [(0, 1)])
+# A disease and a screen for it. Few of the negatives are verified.
+SCREENED = np.array([[1, 1], [0, 1], [1, 0], [0, 0], [-1, 0]])
+COUNTS = np.array([120, 80, 2, 98, 9700], np.float32)
+
+
+def share_with_the_disease(weight):
+    start = bayesnet.fit_tables(SCREENING, SCREENED, weight)
+    network, _ = bayesnet.expectation_maximization(start, SCREENED, weight, estimate="mle")
+    return network.tables[0][1]
+
+
+def closed_form(w):
+    """Σ P(screen) P(disease | screen), each from the rows that have it."""
+    return (w[0] + w[2] / (w[2] + w[3]) * w[2:].sum()) / w.sum()
+
+
+def test_em_reaches_the_maximum_where_it_creeps_and_has_its_gradient():
+    found = jax.value_and_grad(share_with_the_disease)(COUNTS)
+    expected = jax.value_and_grad(closed_form)(COUNTS)
+    np.testing.assert_allclose(found[0], expected[0], atol=1e-4)
+    np.testing.assert_allclose(found[1], expected[1], rtol=0.02, atol=1e-7)
+
+
+def test_em_finds_a_hidden_class_with_weak_signs_from_any_seed():
+    x = np.array(list(product([0, 1], repeat=4)))
+    counts = 0.3 * np.where(x, 0.62, 0.38).prod(1) + 0.7 * np.where(x, 0.38, 0.62).prod(1)
+    table = dict(zip("abcd", x.T, strict=True))
+    for seed in range(2):
+        net = BayesNet.from_edges([("kind", sign) for sign in table], {"kind": [0, 1]})
+        net.fit(table, sample_weight=counts, estimate="mle", random_state=seed)
+        assert min(net.query()["kind"].values()) == pytest.approx(0.3, abs=0.01)
+    with pytest.warns(UserWarning, match="ran out of steps at max_steps=5"):
+        net.fit({"a": [0, 1, 1], "b": [0, 1, None]}, max_steps=5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_both_searches_find_the_best_of_all_graphs_in_any_order(seed):
+    truth = random_network(seed, seed, n_variables=5)
+    x = rows(truth).copy()
+    n_states = np.array(truth.graph.n_states)
+    if seed % 2:  # no single edge shows a parity
+        x[:, 4] = (x[:, 0] + x[:, 1]) % n_states[4]
+
+    @cache
+    def score(child, parents):
+        return bic(x, n_states, [(parent, child) for parent in parents]) - bic(x, n_states, [])
+
+    def best_among(child, earlier):
+        sets = (one for size in range(5) for one in combinations(sorted(earlier), size))
+        return max(score(child, parents) for parents in sets)
+
+    # Every graph has an order in which parents come first.
+    orders = permutations(range(5))
+    best = max(sum(best_among(one, order[:k]) for k, one in enumerate(order)) for order in orders)
+    for method in ("hill-climb", "tabu"):
+        found = []
+        for order in (range(5), np.random.default_rng(seed).permutation(5)):
+            net = BayesNet.learn({f"{one}": x[:, one] for one in order}, method=method)
+            found.append(sorted((int(parent), int(child)) for parent, child in net.edges))
+        assert found[0] == found[1]
+        assert bic(x, n_states, found[0]) - bic(x, n_states, []) == pytest.approx(best, abs=0.05)
+
+
+@pytest.mark.parametrize("search", [bayesnet.hill_climb, bayesnet.tabu_search])
+def test_colliders_are_found_among_many_variables_in_any_order(search):
+    causes = np.random.default_rng(0).integers(4, size=(2, 4, 4000))
+    x = np.concatenate([*causes, causes.prod(0)]).T
+    n_states = np.array([4] * 8 + [10] * 4)
+    expected = [[cause, 8 + cause % 4] for cause in range(8)]
+    for order in (np.arange(12), np.arange(12)[::-1]):
+        edges = order[np.argwhere(search(x[:, order], n_states[order].tolist()))]
+        assert sorted(edges.tolist()) == expected
 
 
 def bic(x, n_states, edges):

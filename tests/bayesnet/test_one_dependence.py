@@ -43,7 +43,7 @@ def test_the_core_and_the_estimator_follow_the_formula():
     assert not np.allclose(of_half, expected, atol=0.01)
 
     with_an_empty_column = np.c_[x, np.full(120, np.nan)]
-    model = BayesNetClassifier(structure="aode", categorical=range(4))
+    model = BayesNetClassifier(structure="aode", categorical=range(4), weight_kind="counts")
     model.fit(with_an_empty_column, y, weight)
     np.testing.assert_allclose(model.predict_proba(with_an_empty_column), expected, atol=1e-5)
 
@@ -51,7 +51,9 @@ def test_the_core_and_the_estimator_follow_the_formula():
 def test_it_shows_what_columns_tell_of_each_other():
     x, y, _ = tables.mixed(0, n_levels=N_LEVELS, missing=0)
     x[:, 3] = x[:, 1]
-    model = BayesNetClassifier(structure="aode", categorical=range(4)).fit(x, y)
+    model = BayesNetClassifier(structure="aode", categorical=range(4), weight_kind="counts").fit(
+        x, y
+    )
     expected = sum(np.mean(y == one) * mutual_info_score(*x[y == one, 1::2].T) for one in range(3))
     assert model.model_.network.information[1, 3] == pytest.approx(expected, rel=1e-4)
     assert model.to_text().splitlines()[4].split()[:3] == ["x1", "x3", f"{expected:.4f}"]

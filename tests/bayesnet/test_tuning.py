@@ -14,7 +14,7 @@ def test_a_fold_scored_in_chunks_has_the_hits_of_a_refit(structure, monkeypatch)
     data = dataset(0)
     key = jax.random.key(0)
     masks = selection.fold_masks(key, data.y, 3)
-    config = bayesnet.Config(structure=structure, penalty=0.0, max_bins=8)
+    config = bayesnet.Config(structure=structure, penalty=0.0, max_bins=64)
     (hits,) = jax.jit(lambda: search(task.network_task(config, data, masks=masks)))().curve.hits
 
     for held_out, found in zip(masks, hits, strict=True):

@@ -144,3 +144,12 @@ def test_any_family_takes_its_folds_from_cv(run):
 
 def test_version(run):
     assert run("--version").out == f"jaxnb {jaxnb.__version__}\n"
+
+
+def test_learn_writes_a_network_and_its_picture(run):
+    told = run("learn penguins.csv --out p.bif --tier species,sex --tier body_mass_g --resamples 4")
+    assert "species → " in told.out
+    assert "body_mass_g → s" not in told.out
+    assert Path("p.bif.png").stat().st_size > 10_000
+    answer = run("query p.bif --given body_mass_g=5900 --variable species --most-probable").out
+    assert answer.split() == ["species", "Gentoo"]

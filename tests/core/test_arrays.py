@@ -8,7 +8,7 @@ from jaxnb.kernels import sorting
 from jaxnb.kernels.loops import map_chunks
 from jaxnb.kernels.scans import sum_before_in_segment
 
-bins_of = jax.jit(quantile_bins, static_argnums=1)
+bins_of = jax.jit(lambda x, n: quantile_bins(x, np.ones(len(x), bool), n), static_argnums=1)
 
 
 @pytest.mark.parametrize("rows", [50, 3000])
@@ -62,7 +62,9 @@ def test_bins_are_quantiles_in_order_and_know_their_extremes(seed):
     x[:, 1] *= rng.random(len(x)) < 0.05  # one value in most rows must not take most bins
     x[:, 2] = np.where(rng.random(len(x)) < 0.1, np.nan, rng.integers(16, size=len(x)))
     index, low, high = map(np.asarray, bins_of(x, 16))
-    np.testing.assert_allclose(np.bincount(index[:, 0]), len(x) / 16, rtol=0.1)
+    sizes = np.bincount(index[:, 0])
+    np.testing.assert_allclose(sizes[1:12], sizes[1:12].mean(), rtol=0.1)
+    assert 0 < sizes[-1] < len(x) / 1000  # the long tail
     assert len(np.unique(index[:, 1])) >= 8
     np.testing.assert_array_equal(index[:, 2], np.nan_to_num(x[:, 2], nan=16))
     assert (high[:-1, 0] < low[1:, 0]).all()

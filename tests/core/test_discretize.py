@@ -49,7 +49,7 @@ def cuts_by_recursion(x, y, weight):
 
 @jax.jit
 def intervals(x, y, weight):
-    bins = quantile_bins(x[:, None], 256)
+    bins = quantile_bins(x[:, None], np.ones(len(x), bool), 256)
     bin_of_row = bins.index[:, 0]
     histograms = jax.numpy.zeros((1, 256, 4)).at[0, bin_of_row, y].add(weight)
     return intervals_of_columns(histograms, grid_of(bins))[0, bin_of_row]

@@ -144,7 +144,8 @@ def test_a_classifier_with_a_graph_is_the_cores_and_new_graphs_share_their_progr
     compilations.clear()
     other = {"rows": 200, "n_levels": (2, 0, 3, 0), "n_classes": 2}
     fitted(BayesNetClassifier, other, structure=structure).predict(table(other)[0])
-    assert set(compilations) <= {"binned", "discretised", "states_of"}  # which see the columns
+    # Only these see the columns or the classes.
+    assert set(compilations) <= {"binned", "discretised", "states_of", "log_posterior"}
 
 
 def test_climbing_is_tuned_on_the_folds_of_the_other_structures():

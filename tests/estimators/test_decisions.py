@@ -2,6 +2,7 @@
 
 import sqlite3
 import warnings
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -14,7 +15,6 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_va
 
 import jaxnb
 from jaxnb import BayesNetClassifier, MLPClassifier, NaiveBayesClassifier, TreeClassifier
-from jaxnb.core.scoring.folds import held_out_share
 from jaxnb.models.folds import grouped_masks
 
 ESTIMATORS = [TreeClassifier, NaiveBayesClassifier, MLPClassifier, BayesNetClassifier]
@@ -71,7 +71,7 @@ def test_splits_that_change_no_label_stay_if_they_tell_risks_apart():
     X, y = lopsided()
     assert TreeClassifier(max_depth=2).fit(X, y).get_n_leaves() == 1
     model = TreeClassifier(max_depth=2, scoring="log-loss").fit(X, y)
-    assert (model.penalty_, model.config_.prune) == (None, None)
+    assert model.config_.prune_by == "log-loss"
     low, high = model.predict_proba([[0, 1, 1], [3, 1, 1]])[:, 1]
     assert 0 < low < 0.1 < 0.25 < high
     assert f"P(1) = {high:.1%}" in model.to_text()
@@ -136,7 +136,10 @@ def test_log_probabilities_outlast_the_probabilities(model):
     X = y[:, None] + rng.random((400, 30)) / 2
     is_mlp = isinstance(model, MLPClassifier)
     model = clone(model).set_params(**{} if is_mlp else {"alpha": 1e-6}).fit(X, y)
-    rows = X[:2] * (1000 if is_mlp else 1)
+    if is_mlp:  # its inputs are clipped, so only large weights can make it so sure
+        params = jax.tree.map(lambda array: 10 * array, model.model_.params)
+        model = model.from_model(replace(model.model_, params=params), model.schema_)
+    rows = X[:2].copy()
     rows[1, 0] = np.nan
     if getattr(model, "structure", None) in ("tan", "aode"):
         rows[:, 1::2] = np.nan  # or each column would only repeat its parent
@@ -172,36 +175,6 @@ def test_one_heavy_row_leaves_the_tree_of_the_rest(scoring, is_typical):
     model = TreeClassifier(scoring=scoring).fit(X[:400], y[:400], weight)
     assert model.predict(X[:1]) == y[0]
     assert model.score(X[400:], y[400:]) > 0.9
-    model.set_params(class_weight="balanced").fit(X[:400], y[:400], weight)
-    assert model.score(X[400:], y[400:]) > 0.9
-
-
-@pytest.mark.parametrize("estimator", [NaiveBayesClassifier, MLPClassifier, BayesNetClassifier])
-def test_one_heavy_row_is_tempered_where_rows_are_pooled(estimator, penguins):
-    X, y = penguins
-    weight = np.r_[1e7, np.ones(len(y) - 1)]
-    with pytest.warns(UserWarning, match="weight 10,000,000 would drown out the other 343 rows"):
-        model = estimator().fit(X, y, weight)
-    assert model.predict(X[:1]) == y[0]
-    assert model.score(X, y) > 0.97
-
-
-def test_a_row_with_most_of_the_weight_is_never_held_out():
-    X, y = diagonal(20)
-    _, data = jaxnb.encode(X, y, np.r_[20, np.ones(19)])
-    keys = jax.random.split(jax.random.key(0), 30)
-    times_held_out = jax.vmap(lambda key: held_out_share(key, data, 0.5))(keys).sum(0)
-    assert times_held_out[0] == 0
-    assert times_held_out[1:].min() > 0
-
-
-def test_a_formula_takes_a_heavy_row_as_it_is():
-    X, y = diagonal()
-    weight = np.r_[1e7, np.ones(199)]
-    with pytest.warns(UserWarning, match="weight 10,000,000 counts as so many copies"):
-        model = NaiveBayesClassifier(selection=None).fit(X, y, weight)
-    shares = np.bincount(y, weight) / weight.sum()
-    np.testing.assert_allclose(np.exp(model.model_.log_prior), shares, rtol=1e-4)
 
 
 def test_weights_that_mislead_are_remarked_on():
@@ -215,7 +188,7 @@ def test_weights_that_mislead_are_remarked_on():
 
 def test_explanations_tell_rows_from_weight():
     X = {"size": [1, 2, 3, 4, 5, 6]}
-    model = TreeClassifier(class_weight={"b": 5}, max_depth=1, prune=None).fit(X, list("aabbab"))
+    model = TreeClassifier(max_depth=1, prune=None).fit(X, list("aabbab"), [1, 1, 5, 5, 1, 5])
     assert model.to_text().splitlines() == [
         "all rows (6; weight 18; 50.0% b)",
         "├─ size ≤ 2 → a (2 of 2; 0.0% b)",

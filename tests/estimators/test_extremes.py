@@ -93,7 +93,7 @@ def test_labels_from_pandas_cut_are_saved(labels, tmp_path):
 @pytest.mark.parametrize("numeric", ["discretize", "multinomial"])
 def test_small_chunks_still_count_after_a_huge_one(numeric, tmp_path):
     x = np.array([[1.0, 0], [0, 1]])
-    model = NaiveBayesClassifier(selection=None, numeric=numeric)
+    model = NaiveBayesClassifier(selection=None, numeric=numeric, weight_kind="counts")
     model.partial_fit(x, [0, 1], sample_weight=[2**25, 2**25])
     for _ in range(9):
         model.partial_fit(x[:1], [0])

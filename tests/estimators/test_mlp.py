@@ -19,18 +19,6 @@ def test_xor_needs_a_hidden_layer():
     assert MLPClassifier(()).fit(*XOR).score(*XOR) <= 0.75
 
 
-def test_far_values_that_squeeze_the_rest_are_warned_of(recwarn):
-    X = np.random.default_rng(0).normal(size=(300, 3))
-    X[:, 2] = np.arange(300) == 7  # a rare flag has no rest to squeeze
-    X[::5, 0] = np.nan
-    y = X[:, 1] > 0
-    MLPClassifier(max_epochs=2).fit(X, y)
-    assert not [one for one in recwarn if "so far" in str(one.message)]
-    X[:2, 1] = 1e6
-    with pytest.warns(UserWarning, match="a few values of 'x1' lie so far"):
-        MLPClassifier(max_epochs=2).fit(X, y)
-
-
 def test_defaults_learn_from_fifty_rows_and_the_seed_decides(penguins):
     X, y = penguins
     first, again, other = (

@@ -24,7 +24,8 @@ def fitted(shape, **options):
     x, y, weight = tables.mixed(0, **shape)
     weight += 0.5
     nominal = np.flatnonzero(shape["n_levels"]).tolist()
-    model = MLPClassifier(categorical=nominal, **{"max_epochs": 4} | options).fit(x, y, weight)
+    options = {"max_epochs": 4, "weight_kind": "counts"} | options
+    model = MLPClassifier(categorical=nominal, **options).fit(x, y, weight)
     return model, x, y, weight
 
 

@@ -38,7 +38,8 @@ def test_mixed_columns_equal_the_product_of_scikit_learns_two_models():
     )
     X = np.c_[codes[:, 0], numbers + 1.7e9, codes[:, 1]]
     # That is Laplace's rule for the levels, and no prior for the variances.
-    model = plain(numeric="gaussian", categorical=[0, 3], estimate="map", alpha=2).fit(X, y, weight)
+    model = plain(numeric="gaussian", categorical=[0, 3], estimate="map", alpha=2)
+    model.set_params(weight_kind="counts").fit(X, y, weight)
     np.testing.assert_allclose(model.predict_proba(X), softmax(expected, axis=1), atol=1e-5)
 
 
@@ -83,7 +84,7 @@ def test_an_id_does_not_spoil_the_default(rows_per_level, votes):
     np.testing.assert_allclose(
         model.predict_proba(with_id), NaiveBayesClassifier().fit(X, y).predict_proba(X), atol=1e-6
     )
-    assert "left out" in model.to_text()
+    assert not model.get_support()[-1]
 
 
 def test_a_gaussian_without_variance_in_one_class_does_not_spoil_the_default(penguins):

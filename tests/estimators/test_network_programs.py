@@ -62,6 +62,7 @@ def test_padding_changes_nothing_that_is_learnt(missing):
     n_states = truth.graph.n_states
     x = with_missing_values(named(truth).sample(700).to_numpy(), missing)
     weight = np.random.default_rng(0).random(len(x)) + 0.5
+    weight /= weight.mean()
     for method, search in {
         "chow-liu": bayesnet.chow_liu,
         "hill-climb": bayesnet.hill_climb,
@@ -84,6 +85,7 @@ def test_the_program_compiled_ahead_is_the_one_that_runs(compilations, monkeypat
     assert compilations.count("posteriors_of") == 1
 
 
+@pytest.mark.filterwarnings("ignore:EM ran out")
 def test_a_second_network_compiles_nothing(compilations):
     def use(network, n_rows):
         net = named(network)

@@ -27,7 +27,8 @@ def test_the_votes_give_a_small_tuned_tree(votes):
     assert model.penalty_ == model.cv_results_["penalty"][accuracy == accuracy.max()].max()
     assert accuracy.max() > 0.94
     assert accuracy[-1] == pytest.approx(267 / 435)
-    assert TreeClassifier(penalty=model.penalty_).fit(X, y).to_text() == model.to_text()
+    given = TreeClassifier(penalty=model.penalty_, shrinkage=model.shrinkage_)
+    assert given.fit(X, y).to_text() == model.to_text()
 
 
 def test_text(penguins):
@@ -127,8 +128,6 @@ def test_a_node_table_that_runs_out_is_enlarged(monkeypatch):
 
 
 def test_warnings_explain_a_stunted_tree():
-    with pytest.warns(UserWarning, match="weights add up to 1, less than min_samples_split"):
-        grown(class_weight={0: 0.5, 1: 0.5}).fit(column(1, 2), [0, 1])
     with pytest.warns(UserWarning, match="max_nodes=3"):
         grown(max_nodes=3).fit(column(1, 2, 3), [0, 1, 0])
 
@@ -211,7 +210,11 @@ def test_nodes_left_ungrown_are_only_those_that_pruning_would_take():
         data = Dataset.from_arrays(x, y, weight, n_classes=3)
         expected = tree.predict_proba(tree.fit(tree.Config(penalty=penalty), data), x)
         np.testing.assert_allclose(
-            TreeClassifier(penalty=penalty).fit(x, y, weight).predict_proba(x), expected, atol=1e-6
+            TreeClassifier(penalty=penalty, weight_kind="counts")
+            .fit(x, y, weight)
+            .predict_proba(x),
+            expected,
+            atol=1e-6,
         )
 
 

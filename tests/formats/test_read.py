@@ -154,7 +154,7 @@ def test_arff(read):
         (
             ["2024-01-01T00:30:00-01:30", "Tue, 2 Jan 2024 10:00:00 GMT"],
             {},
-            [dt.datetime(2024, 1, 1, 2), dt.datetime(2024, 1, 2, 10)],
+            [dt.datetime(2024, 1, 1, 2, tzinfo=dt.UTC), dt.datetime(2024, 1, 2, 10, tzinfo=dt.UTC)],
         ),
         (["01.02.2024"], {}, [dt.datetime(2024, 2, 1)]),
         (["01.02.2024"], {"day_first": False}, [dt.datetime(2024, 1, 2)]),

@@ -104,12 +104,14 @@ def test_absent_rows_have_no_influence_and_weights_do(protocol):
 def test_inputs_are_standardised_one_hot_and_flagged_by_the_training_rows():
     x = np.array([[2**23 + 1, 0, 5], [2**23 + 3, 2, 5], [np.nan, 2, 5], [1e9, 1, np.nan]])
     data = Dataset.from_arrays(x, [0, 1, 1, 0], [1, 1, 1, 0], n_classes=2, n_levels=(0, 3, 0))
-    assert mlp.fit(PLAIN, data, KEY).inputs.encode(data.x).tolist() == [
-        [-1, 0, 1, 0, 0, 0, 0, 0],
-        [1, 0, 0, 0, 1, 0, 0, 0],
+    one = 1 / np.sqrt(1 + 1 / 25)  # a standard deviation, smoothly clipped
+    expected = [
+        [-one, 0, 1, 0, 0, 0, 0, 0],
+        [one, 0, 0, 0, 1, 0, 0, 0],
         [0, 0, 0, 0, 1, 1, 0, 0],
-        [1e4, 0, 0, 0, 0, 0, 0, 0],
+        [5, 0, 0, 0, 0, 0, 0, 0],
     ]
+    np.testing.assert_allclose(mlp.fit(PLAIN, data, KEY).inputs.encode(data.x), expected, rtol=1e-6)
 
 
 @pytest.mark.optimised

@@ -18,15 +18,14 @@ from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.learning import fit_tables
 from jaxnb.bayesnet.network import Network
 from jaxnb.bayesnet.structure.edges import Observations
-from jaxnb.bayesnet.structure.learners import table_size_for
-from jaxnb.bayesnet.structure.local_search import METHODS, SEARCH, StructureSearch
+from jaxnb.bayesnet.structure.learners import best_edges, table_size_for
+from jaxnb.bayesnet.structure.local_search import METHODS, StructureSearch
 from jaxnb.bayesnet.structure.moves import Constraints
 from jaxnb.core.binning.layout import binned
 from jaxnb.core.conventions import formula, kernel
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.options.spelling import spelt
 from jaxnb.core.scoring import search
-from jaxnb.core.solver import solve
 
 _MOST_PARENTS = 3  # the class and two columns
 
@@ -74,9 +73,9 @@ def _fit_with_graph(config: Config, data: Dataset) -> Model:
     rows = Observations(jnp.vstack([x, data.y]), data.weight, jnp.array(n_states, jnp.int32))
 
     def climbed(limits: Constraints) -> list[list[int]]:
-        sizes = (len(n_states), len(data.y), table_size_for(n_states))
+        sizes = (len(n_states), len(data.y), limits.required, table_size_for(n_states))
         climb = StructureSearch(rows, penalty_for(config), limits, METHODS["hill-climb"], *sizes)
-        is_parent = solve(SEARCH, climb)
+        is_parent = best_edges(climb)
         return np.argwhere(np.asarray(is_parent).T).tolist()
 
     graph = graph_for(config, n_states, climbed)

@@ -222,9 +222,9 @@ def _by_class(
 def _by_inference(model: Model, states: Int[Array, "rows columns"]) -> Float[Array, "rows classes"]:
     """For a model with a Graph."""
     evidence = jnp.pad(states, ((0, 0), (0, 1)), constant_values=-1)  # the class is unobserved
-    of_all_variables, _ = flat_posteriors(model.network, evidence)
+    of_all_variables, log_p = flat_posteriors(model.network, evidence)
     shares = of_all_variables[:, -len(model.prior) :]
-    return jnp.where(jnp.isnan(shares), model.prior, shares / shares.sum(1, keepdims=True))
+    return jnp.where(log_p[:, None] == -jnp.inf, model.prior, shares / shares.sum(1, keepdims=True))
 
 
 def log_posterior(

@@ -1,4 +1,4 @@
-"""Running a table of steps on rows of evidence, with all the tables end to end.
+"""Running a table of steps on rows of evidence, with the logs of all the tables end to end.
 
 The rows lie along the last axis of the cells, so that an operand is gathered for all of them at
 once. Rows beyond the first `n_used` are skipped.
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -15,9 +16,8 @@ from jaxtyping import Float, Int, Shaped
 
 from jaxnb.bayesnet.inference.circuit import CONSTANTS, NEVER, Kind
 from jaxnb.bayesnet.inference.steps import Steps
-from jaxnb.bayesnet.network import Walk, walked
+from jaxnb.bayesnet.network import Walk, drawn, walked
 from jaxnb.core.arithmetic import ratio
-from jaxnb.core.statistics.dirichlet import log_probability
 from jaxnb.kernels.gathers import IN_BOUNDS, take
 from jaxnb.kernels.loops import fold_chunks, map_chunks
 from jaxnb.kernels.platform import at_once, by_platform
@@ -37,7 +37,7 @@ _CLIP: dict[str, Any] = IN_BOUNDS | {"mode": "clip"}
 
 def log_evidence_of(
     steps: Steps,
-    tables: Float[Array, " table_cells"],
+    logs: Float[Array, " table_cells"],
     evidence: Int[Array, "rows variables"],
     n_used: _Count = None,
     soft: _Soft = None,
@@ -49,13 +49,13 @@ def log_evidence_of(
     ) -> Float[Array, " rows"]:
         return _written(log_p, _log_evidence(steps, cells), start)
 
-    nothing = jnp.zeros(len(evidence), tables.dtype)
-    return _fold_rows(note, nothing, steps, tables, evidence, n_used, soft)
+    nothing = jnp.zeros(len(evidence), logs.dtype)
+    return _fold_rows(note, nothing, steps, logs, evidence, n_used, soft)
 
 
 def posteriors_of(
     steps: Steps,
-    tables: Float[Array, " table_cells"],
+    logs: Float[Array, " table_cells"],
     evidence: Int[Array, "rows variables"],
     n_used: _Count = None,
     soft: _Soft = None,
@@ -72,31 +72,14 @@ def posteriors_of(
         shares = jnp.where(log_p > -jnp.inf, ratio(masses, take(totals, variable)), jnp.nan)
         return _written(so_far[0], shares, start), _written(so_far[1], log_p, start)
 
-    no_shares = jnp.zeros((len(variable), len(evidence)), tables.dtype)
-    return _fold_rows(note, (no_shares, no_shares[0]), steps, tables, evidence, n_used, soft)
-
-
-def scope_posteriors_of(
-    steps: Steps,
-    tables: Float[Array, " table_cells"],
-    evidence: Int[Array, "rows variables"],
-    soft: _Soft = None,
-) -> tuple[Float[Array, "results rows"], Float[Array, " rows"]]:
-    """P(scope | e) of each of the steps' scopes, end to end, which is 0 if P(e) is; and ln P(e)."""
-
-    def note(so_far: _Answers, cells: _Cells, start: Int[Array, ""]) -> _Answers:
-        log_p = _log_evidence(steps, cells)
-        shares = jnp.where(log_p > -jnp.inf, take(cells, steps.results[1:]), 0)
-        return _written(so_far[0], shares, start), _written(so_far[1], log_p, start)
-
-    no_shares = jnp.zeros((len(steps.results) - 1, len(evidence)), tables.dtype)
-    return _fold_rows(note, (no_shares, no_shares[0]), steps, tables, evidence, None, soft)
+    no_shares = jnp.zeros((len(variable), len(evidence)), logs.dtype)
+    return _fold_rows(note, (no_shares, no_shares[0]), steps, logs, evidence, n_used, soft)
 
 
 def explanations_of(
     steps: Steps,
     back: Walk,
-    tables: Float[Array, " table_cells"],
+    logs: Float[Array, " table_cells"],
     evidence: Int[Array, "rows variables"],
     n_used: _Count = None,
     soft: _Soft = None,
@@ -107,8 +90,8 @@ def explanations_of(
     gives each variable its best state beside those already chosen, so ties are broken consistently.
     """
 
-    def best(_: Int[Array, ""], logs: Float[Array, "states chunk"]) -> Int[Array, " chunk"]:
-        return logs.argmax(0).astype(jnp.int32)
+    def best(_: Int[Array, ""], values: Float[Array, "states chunk"]) -> Int[Array, " chunk"]:
+        return values.argmax(0).astype(jnp.int32)
 
     def note(so_far: _Answers, cells: _Cells, start: Int[Array, ""]) -> _Answers:
         row = jnp.arange(cells.shape[1])
@@ -116,8 +99,38 @@ def explanations_of(
         log_p = _log_evidence(steps, cells)
         return _written(so_far[0], x, start), _written(so_far[1], log_p, start)
 
-    nothing = (jnp.zeros(evidence.T.shape, jnp.int32), jnp.zeros(len(evidence), tables.dtype))
-    return _fold_rows(note, nothing, steps, tables, evidence, n_used, soft, _largest)
+    nothing = (jnp.zeros(evidence.T.shape, jnp.int32), jnp.zeros(len(evidence), logs.dtype))
+    return _fold_rows(note, nothing, steps, logs, evidence, n_used, soft, _largest)
+
+
+def samples_of(
+    steps: Steps,
+    back: Walk,
+    key: Array,
+    logs: Float[Array, " table_cells"],
+    evidence: Int[Array, "rows variables"],
+    soft: _Soft = None,
+    *,
+    n_each: int,
+) -> Int[Array, "variables samples"]:
+    """`n_each` exact samples given each row; −1 if it is impossible.
+
+    It is the walk of `explanations_of`, which here draws each state in place of taking the best.
+    """
+
+    def note(
+        so_far: Int[Array, "variables samples"], cells: _Cells, start: Int[Array, ""]
+    ) -> Int[Array, "variables samples"]:
+        def draw(variable: Int[Array, ""], values: Float[Array, "states some"]) -> Array:
+            return drawn(jax.random.fold_in(key, start), variable, jnp.exp(values - values.max(0)))
+
+        row = jnp.arange(cells.shape[1] * n_each) // n_each
+        x = walked(back, lambda cell: take(cells, cell, row), draw, len(row), beyond=-jnp.inf)
+        is_possible = take(_log_evidence(steps, cells), row) > -jnp.inf
+        return _written(so_far, jnp.where(is_possible, x, -1), start * n_each)
+
+    nothing = jnp.zeros((evidence.shape[1], len(evidence) * n_each), jnp.int32)
+    return _fold_rows(note, nothing, steps, logs, evidence, None, soft)
 
 
 class _Sum(NamedTuple):
@@ -132,46 +145,61 @@ class _Sum(NamedTuple):
         return _Sum(total, (total - self.total) - corrected)
 
 
-class _Expectation(NamedTuple):
-    """EM's expected counts, summed over the first `n_seen` rows."""
+class Point(NamedTuple):
+    """What Σ weight · ln P(e) depends on; or its gradient in each of these."""
+
+    logs: Float[Array, " table_cells"]
+    soft: _Soft
+    weight: Float[Array, " rows"]
+
+
+class _Expectations(NamedTuple):
+    """Of the first `n_seen` rows."""
 
     counts: _Sum
-    log_likelihood: _Sum
+    posteriors: Float[Array, "all_states rows"] | None
+    log_p: Float[Array, " rows"]
     n_seen: Int[Array, ""]
 
 
-def expected_counts(
-    steps: Steps,
-    tables: Float[Array, " table_cells"],
-    x: Int[Array, "rows variables"],
-    weight: Float[Array, " rows"],
-    n_used: _Count = None,
-) -> tuple[Float[Array, " table_cells"], Float[Array, ""]]:
-    """Σ weight · P(family | row) for each table, and the log-likelihood of the possible rows."""
+def expectations_of(
+    steps: Steps, point: Point, x: Int[Array, "rows variables"], n_used: _Count = None
+) -> Point:
+    """Σ weight · P(family | row) for each table; weight · P(state | row); and ln P(row).
 
-    def add(so_far: _Expectation, cells: _Cells, start: Int[Array, ""]) -> _Expectation:
+    The steps' scopes are the families, and then, given soft evidence, each variable. An impossible
+    row counts for nothing.
+    """
+    logs, soft, weight = point
+    of_families, of_states = jnp.split(steps.results[1:], [len(logs)])
+
+    def add(so_far: _Expectations, cells: _Cells, start: Int[Array, ""]) -> _Expectations:
         chunk = cells.shape[1]
         log_p = _log_evidence(steps, cells)
-        is_counted = (start + jnp.arange(chunk) >= so_far.n_seen) & (log_p > -jnp.inf)
-        weights = jnp.where(is_counted, lax.dynamic_slice_in_dim(weight, start, chunk), 0)
-        log_likelihood = (jnp.where(is_counted, log_p, 0) * weights).sum()
-        return _Expectation(
-            counts=so_far.counts.plus(_weighted_results(steps, cells, weights)),
-            log_likelihood=so_far.log_likelihood.plus(log_likelihood),
+        weights = jnp.where(log_p == -jnp.inf, 0, lax.dynamic_slice_in_dim(weight, start, chunk))
+        weights *= jnp.where(jnp.isnan(log_p), jnp.nan, 1)
+        of_new_rows = jnp.where(start + jnp.arange(chunk) >= so_far.n_seen, weights, 0)
+        posteriors = so_far.posteriors
+        if posteriors is not None:
+            posteriors = _written(posteriors, take(cells, of_states) * weights, start)
+        return _Expectations(
+            counts=so_far.counts.plus(_weighted_sums(steps, of_families, cells, of_new_rows)),
+            posteriors=posteriors,
+            log_p=_written(so_far.log_p, log_p, start),
             n_seen=jnp.int32(start + chunk),
         )
 
-    zeros = jnp.zeros_like(tables)
-    nothing = _Expectation(_Sum(zeros, zeros), _Sum(zeros[0], zeros[0]), jnp.int32(0))
-    found = _fold_rows(add, nothing, steps, tables, x, n_used)
-    return found.counts.total, found.log_likelihood.total
+    zeros = jnp.zeros_like(logs)
+    posteriors = None if soft is None else jnp.zeros_like(soft.T)
+    nothing = _Expectations(_Sum(zeros, zeros), posteriors, jnp.zeros_like(weight), jnp.int32(0))
+    counts, posteriors, log_p, _ = _fold_rows(add, nothing, steps, logs, x, n_used, soft)
+    return Point(counts.total, None if posteriors is None else posteriors.T, log_p)
 
 
-def _weighted_results(
-    steps: Steps, cells: _Cells, weights: Float[Array, " chunk"]
-) -> Float[Array, " table_cells"]:
-    """Σ weight · result over the rows, for all results but ln P(e); 0 for padding."""
-    results = steps.results[1:]
+def _weighted_sums(
+    steps: Steps, results: Int[Array, " results"], cells: _Cells, weights: Float[Array, " chunk"]
+) -> Float[Array, " results"]:
+    """Σ weight · cell over the rows, for the first of the steps' results; 0 for padding."""
     n_used = steps.n_results - 1
 
     def of_some(some: Int[Array, " some"]) -> Float[Array, " some"]:
@@ -206,7 +234,7 @@ def _fold_rows(
     read: Callable[[T, _Cells, Int[Array, ""]], T],
     results: T,
     steps: Steps,
-    tables: Float[Array, " table_cells"],
+    logs: Float[Array, " table_cells"],
     evidence: Int[Array, "rows variables"],
     n_used: _Count,
     soft: _Soft = None,
@@ -225,7 +253,7 @@ def _fold_rows(
         cells = lax.fori_loop(0, steps.n_steps, partial(_step, steps, sum_out), cells)
         return cells, read(results, cells, start)
 
-    logs = jnp.maximum(log_probability(tables), NEVER)
+    logs = jnp.maximum(logs, NEVER)
     inputs = jnp.concatenate([jnp.array(CONSTANTS, logs.dtype), logs])
     cells = jnp.zeros((steps.n_cells, min(steps.n_rows, len(evidence))), logs.dtype)
     cells = lax.optimization_barrier(cells)  # XLA would pad the inputs instead, a cell at a time
@@ -269,7 +297,7 @@ def _log_indicators(
 
 def _log_evidence(steps: Steps, cells: _Cells) -> Float[Array, " chunk"]:
     log_p = lax.dynamic_index_in_dim(cells, steps.results[0], keepdims=False)
-    return jnp.where(log_p > NEVER / 2, log_p, -jnp.inf)
+    return jnp.where(log_p < NEVER / 2, -jnp.inf, log_p)  # NaN stays
 
 
 def _set_cells(

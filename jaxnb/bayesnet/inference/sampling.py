@@ -18,14 +18,13 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.bayesnet.inference.circuit import NEVER
+from jaxnb.bayesnet.inference.evidence import Likelihoods, LogLikelihoods, given_for
 from jaxnb.bayesnet.inference.propagation import Links, messages
-from jaxnb.bayesnet.inference.queries import Likelihoods, soft_evidence
-from jaxnb.bayesnet.network import Network, Walk, as_states, drawn, flat_tables
+from jaxnb.bayesnet.network import Network, Walk, drawn
 from jaxnb.core.arithmetic import ratio
 from jaxnb.core.conventions import formula
 from jaxnb.core.options.checks import check_integer
 from jaxnb.core.solver import Solver, solve
-from jaxnb.core.statistics.dirichlet import log_probability
 from jaxnb.kernels.gathers import take
 from jaxnb.kernels.platform import at_once
 from jaxnb.kernels.precision import as_real, real
@@ -63,12 +62,13 @@ class Problem(NamedTuple):
     """One row of evidence, and the network in arrays that may be padded.
 
     Attributes:
+        logs: Of the tables, end to end.
         evidence: The logs of the evidence vectors, end to end.
     """
 
     walk: Walk
     links: Links
-    tables: Float[Array, " cells"]
+    logs: Float[Array, " cells"]
     evidence: Float[Array, " all_states"]
     key: Array
     n_samples: Int[ArrayLike, ""]
@@ -81,6 +81,7 @@ def importance_sampling(
     key: Array,
     n_samples: Int[ArrayLike, ""] = 100_000,
     likelihoods: Likelihoods = None,
+    log_likelihoods: LogLikelihoods = None,
 ) -> Estimate:
     """Estimate every variable's posterior. Time and memory grow only with the size of the tables.
 
@@ -90,6 +91,7 @@ def importance_sampling(
         key: The random key to draw with.
         n_samples: How many to draw. It may be traced.
         likelihoods: Soft evidence: `{variable: a number for each state}`.
+        log_likelihoods: Soft evidence in logs, as `[variables, most states]`.
 
     Returns:
         The Estimate. Its posteriors are NaN if no sample agreed with the evidence.
@@ -104,24 +106,20 @@ def importance_sampling(
     graph = network.graph
     if not isinstance(n_samples, Array):
         check_integer("n_samples", n_samples, 1, MOST_SAMPLES)
-    states = as_states(evidence, graph)
-    if states.ndim != 1:
-        raise ValueError(f"evidence must be one row, not of shape {states.shape}; vmap over rows")
-    observed = jnp.repeat(states, np.array(graph.n_states), total_repeat_length=sum(graph.n_states))
-    state = np.concatenate(list(map(np.arange, graph.n_states)))
-    logs = as_real(jnp.where((observed < 0) | (observed == state), 0, -jnp.inf))
-    soft = soft_evidence(likelihoods, graph, ())
-    problem = Problem(
-        walk=Walk.ancestral(graph),
-        links=Links.of(graph),
-        tables=as_real(flat_tables(network)),
-        evidence=logs if soft is None else logs + soft[0],
-        key=key,
-        n_samples=n_samples,
+    factors, rows, log_scale, batch_shape = given_for(
+        network, evidence, likelihoods, log_likelihoods
     )
-    estimate = solve(SAMPLING, problem)
-    posteriors = [row[:n] for row, n in zip(estimate.posteriors, graph.n_states, strict=True)]
-    return estimate._replace(posteriors=tuple(posteriors))
+    if batch_shape:
+        raise ValueError(f"evidence must be one row, not {batch_shape} of them; vmap over rows")
+    observed = rows[0, np.repeat(np.arange(len(graph.n_states)), graph.n_states)]
+    state = np.concatenate(list(map(np.arange, graph.n_states)))
+    logs, soft = factors.in_logs()
+    vectors = as_real(jnp.where((observed < 0) | (observed == state), 0, -jnp.inf))
+    vectors = vectors if soft is None else vectors + soft[0]
+    problem = Problem(Walk.ancestral(graph), Links.of(graph), logs, vectors, key, n_samples)
+    shares, log_p, effective = solve(SAMPLING, problem)
+    posteriors = tuple(row[:n] for row, n in zip(shares, graph.n_states, strict=True))
+    return Estimate(posteriors, log_p + log_scale[0], effective)
 
 
 class _Sums(NamedTuple):
@@ -152,7 +150,7 @@ class _Samples(NamedTuple):
 def init(problem: Problem) -> Drawing:
     links = problem.links
     of_own_state = take(problem.evidence, take(links.state, links.slots[0]))
-    target = jnp.maximum(log_probability(problem.tables) + of_own_state, NEVER)
+    target = jnp.maximum(problem.logs + of_own_state, NEVER)
     zero = as_real(0)
     by_state = jnp.zeros((len(problem.walk.order), problem.walk.most_states), real())
     sums = _Sums(by_state, zero, zero, as_real(NEVER))
@@ -250,9 +248,10 @@ def _added(
 def finish(problem: Problem, state: Drawing) -> Estimate:
     """The estimate, whose posteriors are a matrix with a row for each variable."""
     by_state, weight, of_squares, log_unit = state.sums
+    weight = jnp.where(jnp.isnan(state.messages[0]).any(), jnp.nan, weight)
     return Estimate(
         posteriors=jnp.where(weight > 0, ratio(by_state, by_state.sum(1, keepdims=True)), jnp.nan),
-        log_evidence=log_unit + log_probability(weight / as_real(problem.n_samples)),
+        log_evidence=log_unit + jnp.log(weight / as_real(problem.n_samples)),
         effective_samples=ratio(weight**2, of_squares),
     )
 

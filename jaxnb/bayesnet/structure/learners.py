@@ -7,18 +7,26 @@ parents, so missing values need no imputing.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.bayesnet.graph import Graph
 from jaxnb.bayesnet.learning import rows_and_weights
 from jaxnb.bayesnet.structure.edges import Observations
-from jaxnb.bayesnet.structure.local_search import METHODS, SEARCH, StructureSearch, resampled
+from jaxnb.bayesnet.structure.local_search import (
+    METHODS,
+    SEARCH,
+    StructureSearch,
+    in_own_order,
+    resampled,
+)
 from jaxnb.bayesnet.structure.moves import Constraints
+from jaxnb.bayesnet.structure.optimum import MOST_VARIABLES, best_graph
 from jaxnb.bayesnet.structure.spanning import PAIR_GAINS, Variables, spanning_tree
 from jaxnb.core.conventions import formula
 from jaxnb.core.dataset import Dataset
@@ -45,6 +53,9 @@ def hill_climb(
     The score is log-likelihood − penalty · ½ ln N · free parameters. No edge is added that makes a
     table of over 8,192 cells. `x`, `weight` and `penalty` may be traced.
 
+    It crosses plateaus of equivalent graphs, and the order of the variables does not matter. With
+    up to ten of them and complete rows, it finds the best graph of all.
+
     Args:
         x: State numbers, with −1 for a missing value.
         n_states: How many states each variable has.
@@ -66,7 +77,7 @@ def hill_climb(
         [[0, 1]]
     """
     limits = (required, forbidden, max_parents)
-    return solve(SEARCH, _search_for("hill-climb", x, n_states, weight, penalty, *limits)).T
+    return best_edges(_search_for("hill-climb", x, n_states, weight, penalty, *limits)).T
 
 
 @formula
@@ -81,8 +92,8 @@ def tabu_search(
 ) -> Bool[Array, "parents children"]:
     """`hill_climb`, which then goes on past the local optimum, and keeps the best graph it meets.
 
-    A pair of variables that a move has changed is left alone for the next 20 moves. Twice the
-    penalty drops to a quarter for a while, so that the search can pass through denser graphs.
+    A pair of variables that a move has changed is left alone for the next 20 moves. Three times
+    the penalty drops and then rises for a while, so that the search passes through other graphs.
 
     Args:
         x: State numbers, with −1 for a missing value.
@@ -102,7 +113,7 @@ def tabu_search(
         [[0, 1]]
     """
     limits = (required, forbidden, max_parents)
-    return solve(SEARCH, _search_for("tabu", x, n_states, weight, penalty, *limits)).T
+    return best_edges(_search_for("tabu", x, n_states, weight, penalty, *limits)).T
 
 
 @formula
@@ -146,7 +157,7 @@ def bootstrap_edges(
     search = _search_for(method, x, n_states, weight, penalty, required, forbidden, max_parents)
 
     def on_a_resample(number: Int[Array, ""]) -> Bool[Array, "children parents"]:
-        return solve(SEARCH, resampled(search, key, number))
+        return best_edges(resampled(search, key, number))
 
     found = jax.vmap(on_a_resample)(jnp.arange(n_resamples))
     return found.mean(0, real()).T
@@ -190,6 +201,20 @@ def chow_liu(
     return tree.parent == jnp.arange(len(n_states))[:, None]
 
 
+def best_edges(search: StructureSearch) -> Bool[Array, "children parents"]:
+    """Of a search without padding."""
+    search, place = jax.jit(prepared)(search)
+    return solve(SEARCH, search)[place][:, place]
+
+
+def prepared(search: StructureSearch) -> tuple[StructureSearch, Int[Array, " variables"]]:
+    """`in_own_order`. If the variables are few, the search starts from the best graph of all."""
+    search, place = in_own_order(lax.stop_gradient(search))
+    are_few = search.n_variables <= MOST_VARIABLES
+    start = lax.cond(are_few, best_graph, lambda search: search.start, search)
+    return replace(search, start=start), place
+
+
 def table_size_for(n_states: Sequence[int]) -> int:
     """The most cells that hill climbing lets a table have."""
     return min(math.prod(n_states), LARGEST_TABLE)
@@ -208,7 +233,7 @@ def _search_for(
     check_number("penalty", penalty)
     limits = Constraints.checked(len(n_states), required, forbidden, max_parents)
     rows = _checked_rows(Graph.from_edges(n_states, required), x, weight)
-    sizes = (len(n_states), len(rows.weight), table_size_for(n_states))
+    sizes = (len(n_states), len(rows.weight), limits.required, table_size_for(n_states))
     return StructureSearch(rows, penalty, limits, METHODS[method], *sizes)
 
 

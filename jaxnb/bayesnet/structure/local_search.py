@@ -3,7 +3,11 @@
 A search has rounds. Each makes the best move that is not tabu, until so many in a row have found no
 better graph. Hill climbing is one round without patience. Tabu search goes on downhill, and in some
 rounds lowers the penalty: a denser graph has more edges that can be reversed for free, after which
-others become needless.
+others become needless. A round with a high penalty then clears the weak ones away.
+
+An edge is *covered* if its two ends have the same other parents. Reversing it changes no
+independence, and so no score, but may open the way to a better graph. So before a search goes
+downhill or gives up, it crosses that plateau, always turning the edge that has waited longest.
 """
 
 from dataclasses import replace
@@ -18,7 +22,14 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int, Real
 
 from jaxnb.bayesnet.structure.edges import ROUNDING_ERROR, Observations, ScoreGain
-from jaxnb.bayesnet.structure.moves import ADD, REVERSE, Constraints, allowed_moves, gains_of_moves
+from jaxnb.bayesnet.structure.moves import (
+    ADD,
+    REVERSE,
+    Constraints,
+    allowed_moves,
+    are_covered,
+    gains_of_moves,
+)
 from jaxnb.bayesnet.structure.parent_gains import score_gains_of_parents
 from jaxnb.core.host import as_jax
 from jaxnb.core.pytree import pytree, static
@@ -27,9 +38,10 @@ from jaxnb.kernels.precision import as_real, real
 
 _RELATIVE_ROUNDING_ERROR = 1e-5
 # With missing values, moves are scored on different rows and could go round in a circle.
-_MOST_MOVES_PER_VARIABLE = 20
+_MOST_MOVES_PER_VARIABLE = 100
 _REMEMBERED = 8  # sets of parents, for each child
-_MOST_ROUNDS = 5
+_MOST_ROUNDS = 10
+_TURNS_OF_A_COVERED_EDGE = 6  # on a plateau; three variables have so many orders
 
 
 class Method(NamedTuple):
@@ -55,7 +67,7 @@ class Method(NamedTuple):
 
 METHODS = {
     "hill-climb": Method.of(factors=[1], patience=[0], tenure=0),
-    "tabu": Method.of(factors=[1, 0.25, 1, 0.25, 1], patience=[20, 5, 20, 5, 20], tenure=20),
+    "tabu": Method.of(factors=[1, 0.25, 4] * 3 + [1], patience=[20, 5, 0] * 3 + [20], tenure=20),
 }
 
 
@@ -66,6 +78,7 @@ class StructureSearch:
     Attributes:
         n_variables: How many are not padding. A padded variable has one state.
         n_rows: How many are not padding.
+        start: The first graph.
         table_size: No edge is added that makes a table of more cells.
     """
 
@@ -75,6 +88,7 @@ class StructureSearch:
     method: Method
     n_variables: Int[ArrayLike, ""]
     n_rows: Int[ArrayLike, ""]
+    start: Bool[Array, "children parents"]
     table_size: int = static()
 
 
@@ -92,8 +106,10 @@ class _Walk(NamedTuple):
     Attributes:
         below_best: How far its score lies below that of the `best` graph.
         below_top: The same for the best of this round, at this round's penalty.
-        moved_at: When each pair was last changed.
+        moved_at: When each pair was last changed. On a plateau, its time stands still.
+        turned_at: When each pair's edge was last reversed on a plateau.
         n_idle: How many moves in a row have found nothing better.
+        n_level: How many of the moves since a better graph were on a plateau.
     """
 
     edges: Bool[Array, "children parents"]
@@ -101,8 +117,10 @@ class _Walk(NamedTuple):
     below_best: Float[Array, ""]
     below_top: Float[Array, ""]
     moved_at: Int[Array, "children parents"]
+    turned_at: Int[Array, "children parents"]
     n_moves: Int[Array, ""]
     n_idle: Int[Array, ""]
+    n_level: Int[Array, ""]
     round: Int[Array, ""]
 
 
@@ -126,11 +144,11 @@ def init(search: StructureSearch) -> Searching:
     size = len(search.rows.n_states)
     zero = as_real(0)
     none = jnp.int32(0)
-    edges = jnp.asarray(search.limits.required)
+    edges = jnp.asarray(search.start)
     long_ago = jnp.full((size, size), -1 - search.method.tenure, jnp.int32)
     nothing = jnp.zeros((size, size), real())
     return Searching(
-        walk=_Walk(edges, edges, zero, zero, long_ago, none, none, none),
+        walk=_Walk(edges, edges, zero, zero, long_ago, long_ago, none, none, none, none),
         score_gain=ScoreGain(gain=nothing - jnp.inf, cost=nothing),
         memory=_Memory(
             parents=jnp.ones((size, _REMEMBERED, size), bool),  # no child is its own parent
@@ -172,6 +190,26 @@ def finish(search: StructureSearch, state: Searching) -> Bool[Array, "children p
 
 
 SEARCH = Solver(init, step, finish)
+
+
+def in_own_order(search: StructureSearch) -> tuple[StructureSearch, Int[Array, " variables"]]:
+    """With the variables sorted by what they hold, so that their given order breaks no tie.
+
+    Also returns where each has gone.
+    """
+    states, weight, n_states = search.rows
+    checksums = ((states + 1) * (weight > 0) * jnp.arange(1, len(weight) + 1) ** 2).sum(1)
+    mean = ((states + 1) * weight).sum(1) / weight.sum()
+    is_padding = jnp.arange(len(states)) >= search.n_variables
+    order = jnp.lexsort((checksums, mean.round(3), n_states, is_padding))
+
+    def sorted_(edges: Bool[Array, "children parents"]) -> Bool[Array, "children parents"]:
+        return jnp.asarray(edges)[order][:, order]
+
+    required, forbidden, max_parents = search.limits
+    limits = Constraints(sorted_(required), sorted_(forbidden), max_parents)
+    rows = Observations(states[order], weight, n_states[order])
+    return replace(search, rows=rows, limits=limits, start=sorted_(search.start)), order.argsort()
 
 
 def resampled(search: StructureSearch, key: Array, number: Int[ArrayLike, ""]) -> StructureSearch:
@@ -222,26 +260,40 @@ def _moved(
     is_patient = walk.n_idle < method.patience[walk.round]
     is_useless = (jnp.arange(3)[:, None, None] == ADD) & (gains <= 0)
     is_wanted = improves | (is_free & is_patient & ~is_useless)
-    gains = jnp.where(allowed_moves(search.limits, walk.edges) & is_wanted, gains, -jnp.inf)
+    is_allowed = allowed_moves(search.limits, walk.edges)
+    may_turn = is_allowed[REVERSE] & are_covered(walk.edges) & jnp.isfinite(gains[REVERSE])
+    is_stuck = ~(is_allowed & improves).any() & (walk.n_idle == 0)
+    is_level = is_stuck & (walk.n_level < _TURNS_OF_A_COVERED_EDGE * may_turn.sum())
+    longest_waiting = walk.turned_at == jnp.where(may_turn, walk.turned_at, walk.n_moves).min()
+    turns = (jnp.arange(3)[:, None, None] == REVERSE) & may_turn & longest_waiting
+    gains = jnp.where(is_allowed & is_wanted, gains, -jnp.inf)
+    gains = jnp.where(is_level, jnp.where(turns, 0, -jnp.inf), gains)
 
     # Of moves that only rounding error tells apart, the first is taken.
     top = gains.max()
     is_best = gains >= top - _RELATIVE_ROUNDING_ERROR * jnp.abs(top)
     chosen = move, child, parent = jnp.unravel_index(is_best.argmax(), gains.shape)
     edges = walk.edges.at[child, parent].set(move == ADD).at[parent, child].set(move == REVERSE)
-    below_best = walk.below_best - gains_of_moves(score_gain.net(search.penalty))[chosen]
+    gain = gains_of_moves(score_gain.net(search.penalty))[chosen]
+    below_best = walk.below_best - jnp.where(is_level, 0, gain)
+    pair = (child, parent), (parent, child)
     is_record = below_best < -rounding_error[child, parent]
     moved = _Walk(
         edges=edges,
         best=jnp.where(is_record, edges, walk.best),
         below_best=jnp.maximum(below_best, 0),
         below_top=jnp.maximum(walk.below_top - gains[chosen], 0),
-        moved_at=walk.moved_at.at[(child, parent), (parent, child)].set(walk.n_moves),
+        moved_at=jnp.where(is_level, walk.moved_at + 1, walk.moved_at.at[pair].set(walk.n_moves)),
+        turned_at=jnp.where(is_level, walk.turned_at.at[pair].set(walk.n_moves), walk.turned_at),
         n_moves=walk.n_moves + 1,
-        n_idle=jnp.where(improves[chosen], 0, walk.n_idle + 1),
+        n_idle=jnp.where(improves[chosen] | is_level, 0, walk.n_idle + 1),
+        n_level=jnp.where(is_level, walk.n_level + 1, 0),
         round=walk.round,
     )
-    next_round = walk._replace(below_top=as_real(0), n_idle=jnp.int32(0), round=walk.round + 1)
+    none = jnp.int32(0)
+    next_round = walk._replace(
+        below_top=as_real(0), n_idle=none, n_level=none, round=walk.round + 1
+    )
 
     can_move = jnp.isfinite(top)
     n_stale = 1 + (can_move & (move == REVERSE))  # the child's parents, and then also the parent's

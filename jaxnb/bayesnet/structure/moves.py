@@ -63,6 +63,13 @@ def allowed_moves(
     return jnp.stack(list(by_move.values()))
 
 
+def are_covered(edges: Bool[Array, "children parents"]) -> Bool[Array, "children parents"]:
+    """Whether the child's other parents are just the parent's."""
+    n_parents = edges.sum(1)
+    n_shared = edges.astype(real()) @ edges.T.astype(real())
+    return edges & (n_shared == n_parents) & (n_parents[:, None] == n_parents + 1)
+
+
 def gains_of_moves(
     score_gain: Float[Array, "children parents"],
 ) -> Float[Array, "3 children parents"]:

@@ -9,8 +9,23 @@ from jaxnb.core.dataset import Sharding
 from jaxnb.kernels.gathers import take
 
 
-def sampled(weight: Shaped[Array, " rows"], size: int) -> Int[Array, " size"]:
-    """Numbers of this device's rows, in proportion to their weight."""
+def sampled(
+    weight: Float[Array, " rows"], size: int
+) -> tuple[Int[Array, " size"], Float[Array, " size"]]:
+    """Numbers of this device's rows, and the weight that each stands for.
+
+    They are all its rows that are present, if those fit; and else drawn in proportion to weight.
+    """
+    n_up_to = _laid_end_to_end(weight > 0)
+    turn = jnp.arange(size, dtype=jnp.int32)
+    every_row = _row_at(n_up_to, turn)
+    own = jnp.where(turn < n_up_to[-1], take(weight, every_row), 0)
+    all_fit = n_up_to[-1] <= size
+    drawn = _drawn(weight, size)
+    return jnp.where(all_fit, every_row, drawn), jnp.where(all_fit, own, weight.sum() / size)
+
+
+def _drawn(weight: Shaped[Array, " rows"], size: int) -> Int[Array, " size"]:
     ends = _laid_end_to_end(weight)
     return _row_at(ends, _places(ends[-1], size))
 
@@ -23,7 +38,7 @@ def sample_rows(
 ) -> Float[Array, "size columns"]:
     """Rows from all devices, in proportion to their weight, which may be boolean."""
     if sharding is None:
-        return take(x, sampled(weight, size))
+        return take(x, _drawn(weight, size))
     ends = _laid_end_to_end(weight)
     of_devices = lax.all_gather(ends[-1], sharding.axis).cumsum(dtype=ends.dtype)
     place = _places(of_devices[-1], size)

@@ -47,14 +47,14 @@ def findings_for(target: str, drop: Collection[str]) -> Findings:
     return Findings(dict.fromkeys(drop, "verbatim") | {target: "label"})
 
 
-def with_weights(loaded: Loaded, weights: str | None, target: str) -> Loaded:
+def with_weights(loaded: Loaded, weights: str | None, target: str | None) -> Loaded:
     """With the column `weights` as the labelled rows' weights, times any that the file has."""
     if weights is None:
         return loaded
     if weights == target:
         raise ValueError(f"{spelt('weights')} and {spelt('target')} need different columns")
     frame = loaded.frame
-    given = with_labels(frame, target)[weights]
+    given = (frame if target is None else with_labels(frame, target))[weights]
     is_numeric = given.dtype.is_numeric() or not given.count()
     is_sound = given.cast(pl.Float64).is_between(0, float("inf"), "left") if is_numeric else None
     if is_sound is None or not is_sound.fill_null(False).all():
@@ -79,6 +79,38 @@ def read_labelled(
     loaded = load_table(path, reading, findings, [target, *drop, *keep, *filter(None, [weights])])
     loaded = with_weights(loaded, weights, target)
     return labelled(loaded, source_name(path), target, reading, findings, drop, keep)
+
+
+def read_unlabelled(
+    path: str | PathLike[str],
+    reading: Reading,
+    drop: Collection[str],
+    keep: Collection[str],
+    weights: str | None,
+) -> tuple[pl.DataFrame, pl.Series | None, list[str]]:
+    """The columns to learn a network from, the rows' weights, and notices."""
+    source = source_name(path)
+    drop = [name for name in drop if name != weights]
+    findings = Findings(dict.fromkeys(drop, "verbatim"))
+    loaded = load_table(path, reading, findings, [*drop, *keep, *filter(None, [weights])])
+    loaded = with_weights(loaded, weights, None)
+    frame = loaded.frame
+    if not len(frame):
+        raise ValueError(f"{source} has no rows")
+    candidates = [column for column in frame if column.name not in (WEIGHT, *drop)]
+    doubtful = [column for column in candidates if column.name not in keep]
+    unfit = _unfit(doubtful, len(candidates), loaded, reading)
+    unfit |= {column.name: "it is empty" for column in candidates if not column.count()}
+    if len(unfit) == len(candidates):
+        raise ValueError(f"{source} has no column to learn from; see {spelt('keep')}")
+    X = pl.DataFrame([column for column in candidates if column.name not in unfit])
+    nominal = {name for name, role in loaded.roles.items() if role == "nominal"}
+    nominal |= set(reading.categorical)
+    notices = _notices_of_reading(loaded, source, loaded.form, len(frame))
+    notices += [f"Left out {name!r}: {why}." for name, why in unfit.items()]
+    notices.append(f"Learning from {_described(X, nominal)}.")
+    X = X.with_columns(pl.selectors.by_name(nominal, require_all=False).cast(pl.String))
+    return X, frame.get_column(WEIGHT, default=None), notices
 
 
 def labelled(

@@ -33,9 +33,10 @@ from jaxnb.models.training import Training
 from jaxnb.models.tuning import Tuning
 from jaxnb.runtime import optimisation
 from jaxnb.runtime.blocks import Blocks, large_blocks
+from jaxnb.table.intervals import interval_states
 from jaxnb.table.nominal import Level, NominalColumn
 from jaxnb.table.schema import Schema
-from jaxnb.table.variables import NamedNetwork, interval_states, merged_state
+from jaxnb.table.variables import NamedNetwork, merged_state
 
 _STRUCTURE = options_of(bayesnet.Config)["structure"]
 _CLASS = -1

@@ -107,9 +107,10 @@ def _fitted(
 
     def climbed(limits: Constraints) -> list[list[int]]:
         penalty = float(penalty_for(config))
-        return structure.searched_edges(
+        is_parent = structure.searched(
             x, weight, n_states, penalty, limits, "hill-climb", training.progress
         )
+        return np.argwhere(is_parent.T).tolist()
 
     graph = graph_for(config, n_states, climbed)
     counted = tables.counted(graph, x, weight, pseudo_count(config.estimate, config.alpha))

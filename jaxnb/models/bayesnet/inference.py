@@ -13,13 +13,19 @@ import numpy as np
 from jaxtyping import Float, Float32, Float64, Int32
 
 from jaxnb.bayesnet.graph import Graph
-from jaxnb.bayesnet.inference.elimination import explanations_of, log_evidence_of, posteriors_of
+from jaxnb.bayesnet.inference.elimination import (
+    explanations_of,
+    log_evidence_of,
+    posteriors_of,
+    samples_of,
+)
 from jaxnb.bayesnet.inference.plan import plan_for
 from jaxnb.bayesnet.inference.steps import CircuitLayout, Steps, each_variable, layout_for
 from jaxnb.bayesnet.network import Families, Network, Walk, flat_log_joint, flat_sample
 from jaxnb.models.bayesnet.sizes import (
     NetworkSize,
     padded_families,
+    padded_logs,
     padded_rows,
     padded_steps,
     padded_tables,
@@ -115,6 +121,21 @@ def sample(network: Network, key: jax.Array, n_rows: int) -> _States:
     return np.asarray(x)[: len(graph.n_states), :n_rows].T
 
 
+def sample_given(
+    network: Network, key: jax.Array, n_rows: int, x: _States, soft: Soft
+) -> Int32[np.ndarray, "samples variables"]:
+    """Given one row of evidence; −1 if that is impossible."""
+    graph = network.graph
+    size = NetworkSize.class_of(graph)
+    with placed_for(n_rows * len(graph.n_states)):
+        plan = (_steps_for(graph, (), for_one_row=True), _way_back(layout_for(graph, ())), key)
+        logs = None if soft is None else pad_to(soft, (1, size.states))
+        given = (padded_logs(network, size), padded_rows(x, 1, size.variables), logs)
+        n_each = row_class(n_rows, size.variables) or n_rows
+        found = Compiler.at(Level.SOME).call(samples_of, *plan, *given, n_each=n_each)
+    return np.asarray(found)[: len(graph.n_states), :n_rows].T
+
+
 def _steps_for(graph: Graph, scopes: tuple[tuple[int, ...], ...], for_one_row: bool) -> Steps:
     return _steps_of(layout_for(graph, scopes), for_one_row)
 
@@ -156,13 +177,13 @@ def _fill(
     x: _States,
     soft: Soft,
 ) -> None:
-    """Copy in `function(*plan, tables, rows, n_used, soft)` of each block, less its padding.
+    """Copy in `function(*plan, logs, rows, n_used, soft)` of each block, less its padding.
 
     The plan starts with the Steps. The rows lie along the last axis of each answer.
     """
     size = NetworkSize.class_of(network.graph)
     call = partial(Compiler.at(_LEVEL).call, function, *plan)
-    tables = padded_tables(network, size)
+    tables = padded_logs(network, size)
     block = _block_of(plan[0], len(x) == 1)
 
     def fill_block(start: int) -> None:
@@ -185,7 +206,7 @@ def _log_joint(network: Network, x: _States) -> Float[np.ndarray, " rows"]:
     else:
         families = padded_families(families, size)
         blocks = Blocks(_VALUES_TO_LOOK_UP // size.variables, size.variables, Level.SOME)
-    return by_blocks(_looked_up, (families, padded_tables(network, size)), x, blocks)
+    return by_blocks(_looked_up, (families, padded_logs(network, size)), x, blocks)
 
 
 def _looked_up(

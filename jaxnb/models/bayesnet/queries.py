@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Float64, Int, Int32
 
@@ -103,12 +104,26 @@ class Query:
         variance = (shares[agrees] ** 2 / np.maximum(effective, 1)).sum()
         return shares, 1 / variance if variance else np.inf
 
-    def most_probable(
-        self,
-    ) -> tuple[Int32[np.ndarray, "rows variables"], Float64[np.ndarray, " rows"]]:
-        """Every variable counts here, since a table's largest entries do not add up to 1."""
+    def likeliest(self, variables: Sequence[int]) -> Int32[np.ndarray, " variables"] | None:
+        """The one row, with the likeliest states of these variables; None if it is impossible."""
+        row = self.x[0].copy()
+        open_ = [variable for variable in dict.fromkeys(variables) if row[variable] < 0]
+        if len(open_) == (row < 0).sum():
+            # Every table counts here, since its largest entries do not add up to 1.
+            soft, _ = self._soft(range(len(row)))
+            (row,), (log_p,) = exact.most_probable(self.network, self.x, soft)
+            return row if log_p > -np.inf else None
+        asked = open_ or list(variables[:1])
+        shares, _ = self.joint(asked)
+        row[asked] = np.unravel_index(shares.argmax(), joint_shape(self.network.graph, asked))
+        return None if np.isnan(shares).any() else row
+
+    def sample(self, key: jax.Array, n_rows: int) -> Int32[np.ndarray, "samples variables"]:
+        """Given the one row; −1 if that is impossible."""
+        if self.x.max() < 0 and not self.likelihoods:
+            return exact.sample(self.network, key, n_rows)
         soft, _ = self._soft(range(self.x.shape[1]))
-        return exact.most_probable(self.network, self.x, soft)
+        return exact.sample_given(self.network, key, n_rows, self.x, soft)
 
     def _of_rows(self, rows: Int[np.ndarray, " some"]) -> "Query":
         likelihoods = {variable: values[rows] for variable, values in self.likelihoods.items()}

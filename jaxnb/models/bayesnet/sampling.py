@@ -13,7 +13,7 @@ from jaxnb.models.bayesnet.inference import Soft
 from jaxnb.models.bayesnet.sizes import (
     NetworkSize,
     padded_links,
-    padded_tables,
+    padded_logs,
     padded_walk,
 )
 from jaxnb.runtime.driver import Progress, solved
@@ -59,7 +59,7 @@ def _posteriors(
     size = NetworkSize.class_of(graph)
     walk = on_device(padded_walk(Walk.ancestral(graph), size))
     links = on_device(padded_links(Links.of(graph), size))
-    tables = on_device(padded_tables(network, size))
+    tables = on_device(padded_logs(network, size))
 
     variable = np.repeat(np.arange(len(graph.n_states)), graph.n_states)
     state = np.arange(len(variable)) - variable.searchsorted(variable)

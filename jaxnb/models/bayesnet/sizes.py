@@ -75,6 +75,13 @@ def padded_tables(network: Network, size: NetworkSize) -> Float32[np.ndarray, " 
     return pad(np.concatenate(tables, dtype=np.float32), size.table_cells)
 
 
+def padded_logs(network: Network, size: NetworkSize) -> Float32[np.ndarray, " cells"]:
+    """Of the tables, end to end."""
+    with np.errstate(divide="ignore"):
+        logs = np.log(np.concatenate([np.ravel(table) for table in network.tables]))
+    return pad(logs.astype(np.float32), size.table_cells, -np.inf)
+
+
 def padded_families(families: Families, size: NetworkSize, least: int = _LEAST_FAMILY) -> Families:
     """`least` is the capacity for the members of each."""
     members, strides, starts, n_states = map(np.asarray, families)

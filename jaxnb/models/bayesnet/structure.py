@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int32
+from jaxtyping import Bool, Float, Int, Int32
 
 from jaxnb.bayesnet.graph import parents_from
 from jaxnb.bayesnet.structure.edges import Observations, check_variables
-from jaxnb.bayesnet.structure.learners import LARGEST_TABLE
+from jaxnb.bayesnet.structure.learners import LARGEST_TABLE, prepared
 from jaxnb.bayesnet.structure.local_search import (
     METHODS,
     SEARCH,
@@ -24,12 +24,13 @@ from jaxnb.bayesnet.structure.spanning import PAIR_GAINS, Variables, spanning_tr
 from jaxnb.core.dataset import Dataset, Extent
 from jaxnb.core.host import ABSENT, as_jax
 from jaxnb.core.options.checks import check_choice, check_integer, check_number, check_pairs
+from jaxnb.core.options.spelling import spelt
 from jaxnb.models.bayesnet.sizes import (
     capacity_for_states,
 )
-from jaxnb.models.bayesnet.tables import padded_table
+from jaxnb.models.bayesnet.tables import padded_table, without_repeats
 from jaxnb.models.bayesnet.tan_classifier import share_paired
-from jaxnb.runtime.driver import Progress, driving, solved
+from jaxnb.runtime.driver import Driver, Progress, driving, solved
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad, pad_to
 from jaxnb.runtime.placement import placed_for
@@ -49,42 +50,83 @@ _VARIABLES_OF_A_TREE = 128
 class Wanted(NamedTuple):
     """The options of `BayesNet.learn` that shape the edges."""
 
-    method: str
-    penalty: float | None
-    required: Pairs
-    forbidden: Pairs
-    max_parents: int | None
+    method: str = "hill-climb"
+    penalty: float | None = None
+    required: Pairs = ()
+    forbidden: Pairs = ()
+    max_parents: int | None = None
+    tiers: Iterable[Any] = ()
+
+    def checked(self, named: NamedNetwork) -> "Wanted":
+        """In plain values, which a model file can keep."""
+        check_choice("method", self.method, (*METHODS, "chow-liu"))
+        check_variables(self.method, len(named.names))
+        check_number("penalty", self.penalty, also=(None,))
+        check_integer("max_parents", self.max_parents, 0, also=(None,))
+        if isinstance(self.tiers, str):
+            raise ValueError(f"{spelt('tiers')} must list the tiers, not be {self.tiers!r}")
+
+        def by_name(groups: Iterable[Any]) -> tuple[tuple[str, ...], ...]:
+            return tuple(
+                tuple(named.names[one] for one in named.numbers(group)) for group in groups
+            )
+
+        checked = self._replace(
+            penalty=None if self.penalty is None else float(self.penalty),
+            required=by_name(check_pairs("required", self.required)),
+            forbidden=by_name(check_pairs("forbidden", self.forbidden)),
+            max_parents=None if self.max_parents is None else int(self.max_parents),
+            tiers=by_name(self.tiers),
+        )
+        if self.method == "chow-liu" and checked != Wanted("chow-liu", checked.penalty):
+            raise ValueError(
+                'required, forbidden, max_parents and tiers are for method="hill-climb" or "tabu"'
+            )
+        return checked
 
     def limits(self, named: NamedNetwork) -> Constraints:
-        must = [named.numbers(pair) for pair in check_pairs("required", self.required)]
-        must_not = [named.numbers(pair) for pair in check_pairs("forbidden", self.forbidden)]
+        must = list(map(named.numbers, self.required))
+        must_not = list(map(named.numbers, self.forbidden))
         limits = Constraints.checked(len(named.names), must, must_not, self.max_parents)
         replace(named, parents=parents_from(must, len(named.names)))  # names a cycle
-        return limits
+        tier = np.full(len(named.names), np.nan)
+        for number, names in enumerate(self.tiers):
+            for variable in set(named.numbers(names)):
+                if tier[variable] < number:
+                    raise ValueError(f"{named.names[variable]} is in two of the {spelt('tiers')}")
+                tier[variable] = number
+        leads_back = tier[:, None] < tier
+        for child, parent in np.argwhere(leads_back & limits.required):
+            edge = f"{named.names[parent]} → {named.names[child]}"
+            raise ValueError(f"the required edge {edge} leads to an earlier tier")
+        return limits._replace(forbidden=limits.forbidden | leads_back)
 
     @property
     def factor(self) -> float:
-        check_number("penalty", self.penalty, also=(None,))
         default = 0.0 if self.method == "chow-liu" else 1.0
-        return default if self.penalty is None else float(self.penalty)
+        return default if self.penalty is None else self.penalty
 
 
 def learnt_parents(
     named: NamedNetwork, x: _States, weight: _Weights, wanted: Wanted
 ) -> tuple[tuple[int, ...], ...]:
-    check_choice("method", wanted.method, (*METHODS, "chow-liu"))
-    check_variables(wanted.method, len(named.names))
-    n_states = named.graph.n_states
-    if wanted.method in METHODS:
-        limits = wanted.limits(named)
-        edges = searched_edges(x, weight, n_states, wanted.factor, limits, wanted.method)
-    elif list(wanted.required) or list(wanted.forbidden) or wanted.max_parents is not None:
-        raise ValueError(
-            'required, forbidden and max_parents are for method="hill-climb" or "tabu"'
-        )
+    if wanted.method == "chow-liu":
+        edges = _edges_of_tree(x, weight, named.graph.n_states, wanted.factor)
     else:
-        edges = _edges_of_tree(x, weight, n_states, wanted.factor)
-    return parents_from(edges, len(n_states))
+        by_name, x, place = _sorted_by_name(named, x)
+        sizes = by_name.graph.n_states
+        is_parent = searched(x, weight, sizes, wanted.factor, wanted.limits(by_name), wanted.method)
+        edges = np.argwhere(is_parent[place][:, place].T).tolist()
+    return parents_from(edges, len(named.names))
+
+
+def _sorted_by_name(
+    named: NamedNetwork, x: _States
+) -> tuple[NamedNetwork, _States, Int[np.ndarray, " variables"]]:
+    """So that even between equal columns, their order breaks no tie. Also where each has gone."""
+    order = np.argsort(named.names)
+    names, states = (tuple(one[number] for number in order) for one in (named.names, named.states))
+    return NamedNetwork(names, states, ((),) * len(names)), x[:, order], order.argsort()
 
 
 def bootstrap_shares(
@@ -96,22 +138,40 @@ def bootstrap_shares(
     key: jax.Array,
 ) -> Float[np.ndarray, "parents children"]:
     """Those of `bayesnet.bootstrap_edges`. The resamples share the cores."""
-    check_choice("method", wanted.method, METHODS)
     check_integer("n_resamples", n_resamples, 1)
+    if wanted.method == "chow-liu":
+        return _shares_in_trees(named, x, weight, wanted.factor, n_resamples, key)
+    named, x, place = _sorted_by_name(named, x)
     limits = wanted.limits(named)
-    n_states = named.graph.n_states
     with placed_for(x.size), driving(Level.COUNTING, _share_of_moves, None, n_resamples) as driver:
-        search = _search_for(x, weight, n_states, wanted.factor, limits, wanted.method)
+        search = _search_for(x, weight, named.graph.n_states, wanted.factor, limits, wanted.method)
 
         def on_a_resample(number: int) -> Bool[np.ndarray, "children parents"]:
             resample = driver.compiler.call(resampled, search, key, number)
-            return np.asarray(driver.solve(SEARCH, resample))
+            return _best_edges(driver, resample, len(place))
 
         found = np.array(in_threads(on_a_resample, range(n_resamples)))
-    return found[:, : len(n_states), : len(n_states)].mean(0).T
+    return found.mean(0)[place][:, place].T
 
 
-def searched_edges(
+def _shares_in_trees(
+    named: NamedNetwork,
+    x: _States,
+    weight: _Weights,
+    penalty: float,
+    n_resamples: int,
+    key: jax.Array,
+) -> Float[np.ndarray, "parents children"]:
+    draws = np.random.default_rng(np.asarray(key))
+    counts = np.zeros((len(named.names),) * 2)
+    for _ in range(n_resamples):
+        resample = draws.poisson(weight).astype(np.float32)
+        for parent, child in _edges_of_tree(x, resample, named.graph.n_states, penalty):
+            counts[parent, child] += 1
+    return counts / n_resamples
+
+
+def searched(
     x: _States,
     weight: _Weights,
     n_states: tuple[int, ...],
@@ -119,12 +179,19 @@ def searched_edges(
     limits: Constraints,
     method: str,
     progress: bool | None = None,
-) -> list[list[int]]:
-    """Those of `bayesnet.hill_climb` or `bayesnet.tabu_search`."""
-    with placed_for(x.size):
+) -> Bool[np.ndarray, "children parents"]:
+    """The edges of `bayesnet.hill_climb` or `bayesnet.tabu_search`."""
+    with placed_for(x.size), driving(Level.COUNTING, _share_of_moves, progress) as driver:
         search = _search_for(x, weight, n_states, penalty, limits, method)
-        is_parent = solved(SEARCH, search, Level.COUNTING, _share_of_moves, progress)
-    return np.argwhere(is_parent.T).tolist()
+        return _best_edges(driver, search, len(n_states))
+
+
+def _best_edges(
+    driver: Driver, search: StructureSearch, n_variables: int
+) -> Bool[np.ndarray, "children parents"]:
+    search, place = driver.compiler.call(prepared, search)
+    own = np.asarray(place)[:n_variables]
+    return np.asarray(driver.solve(SEARCH, search))[own][:, own]
 
 
 def _share_of_moves(search: StructureSearch, state: Searching) -> Progress:
@@ -140,7 +207,7 @@ def _search_for(
     limits: Constraints,
     method: str,
 ) -> StructureSearch:
-    x, weight = _without_repeats(x, weight)
+    x, weight = without_repeats(x, weight)
     n_rows = len(x)
     if len(n_states) <= _VARIABLES_OF_A_SEARCH and n_rows <= _ROWS_OF_A_SEARCH:
         x, weight = padded_table(x, weight, _VARIABLES_OF_A_SEARCH)
@@ -150,19 +217,8 @@ def _search_for(
     forbidden = as_jax(pad_to(np.asarray(limits.forbidden), (size, size)))
     limits = Constraints(required, forbidden, limits.max_parents)
     return StructureSearch(
-        rows, penalty, limits, METHODS[method], len(n_states), n_rows, LARGEST_TABLE
+        rows, penalty, limits, METHODS[method], len(n_states), n_rows, required, LARGEST_TABLE
     )
-
-
-def _without_repeats(
-    x: _States, weight: _Weights
-) -> tuple[Int32[np.ndarray, "distinct variables"], Float[np.ndarray, " distinct"]]:
-    """Equal rows become one, with their summed weight, since a search counts them many times."""
-    narrow = np.ascontiguousarray(x, np.int16)
-    rows = narrow.view(np.dtype((np.void, narrow.itemsize * x.shape[1]))).ravel()
-    _, first, place = np.unique(rows, return_index=True, return_inverse=True)
-    order = first.argsort()  # sorted rows would each wait for the last to add to the same cell
-    return x[first[order]], np.bincount(place, weight)[order].astype(np.float32)
 
 
 def _edges_of_tree(

@@ -1,16 +1,21 @@
 """Learning the tables of a named network from a table."""
 
+from functools import partial
+from typing import Any
+
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int32
 from numpy.typing import ArrayLike
 
+from jaxnb.bayesnet.em import EM, TOLERANCE, Climb, Problem
 from jaxnb.bayesnet.graph import Graph, families_of
 from jaxnb.bayesnet.inference.steps import layout_for
-from jaxnb.bayesnet.learning import EM, TOLERANCE, Climb, Problem, counted_tables
+from jaxnb.bayesnet.learning import counted_tables
 from jaxnb.bayesnet.network import Families, Network, split_tables
 from jaxnb.core.host import as_jax
 from jaxnb.core.options.checks import check_integer
+from jaxnb.core.options.spelling import spelt
 from jaxnb.core.statistics.dirichlet import check_estimate, pseudo_count
 from jaxnb.models.bayesnet.sizes import (
     NetworkSize,
@@ -23,17 +28,22 @@ from jaxnb.models.bayesnet.sizes import (
 )
 from jaxnb.models.options import COMMON
 from jaxnb.models.weights import weighed_states
-from jaxnb.runtime.driver import Progress, solved
+from jaxnb.runtime.driver import Progress, driving
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad
 from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Compiler, on_device
+from jaxnb.runtime.threads import in_threads
+from jaxnb.runtime.warning import warn
 from jaxnb.table.cells import Table
 from jaxnb.table.variables import NamedNetwork
 
 Tables = tuple[Float[np.ndarray, "*parent_states states"], ...]
 _States = Int32[np.ndarray, "rows variables"]
 _Weights = Float[np.ndarray, " rows"]
+
+_STARTS = 8  # of EM with a hidden variable, whose likelihood has several peaks
+_STEPS_OF_A_TRIAL = 60
 
 
 def learnt_tables(
@@ -55,8 +65,11 @@ def learnt_tables(
         if observed.all():
             return counted(named.graph, x, weight, added)
         smoothed = counted(named.graph, x, weight, added=1.0)
-        start = _start_of_em(named, smoothed, observed.sum(0) == 0, key)
-        return _improved_by_em(start, x, weight, added, max_steps)
+        is_hidden = observed.sum(0) == 0
+        guesses = np.random.default_rng(np.asarray(key))
+        n_starts = _STARTS if is_hidden.any() and named.tables is None else 1
+        starts = [_start_of_em(named, smoothed, is_hidden, guesses) for _ in range(n_starts)]
+        return _improved_by_em(starts, *without_repeats(x, weight), added, max_steps)
 
 
 def counted(graph: Graph, x: _States, weight: _Weights, added: float) -> Tables:
@@ -74,16 +87,17 @@ def counted(graph: Graph, x: _States, weight: _Weights, added: float) -> Tables:
 
 
 def _improved_by_em(
-    start: Network, x: _States, weight: _Weights, added: float, max_steps: int
+    starts: list[Network], x: _States, weight: _Weights, added: float, max_steps: int
 ) -> Tables:
-    graph = start.graph
+    """From the start that climbs highest in a short trial."""
+    graph = starts[0].graph
     size = NetworkSize.class_of(graph)
     layout = layout_for(graph, families_of(graph))
     rows, weights = on_device(padded_table(x, weight, size.variables))
     problem = Problem(
         steps=padded_steps(layout, size, size.table_cells, for_one_row=False),
         distributions=padded_distributions(graph, size),
-        tables=on_device(padded_tables(start, size)),
+        tables=as_jax(padded_tables(starts[0], size)),
         x=rows,
         weight=weights,
         n_rows=len(x),
@@ -91,11 +105,30 @@ def _improved_by_em(
         tolerance=TOLERANCE,
         max_steps=int(max_steps),
     )
-    return _split(solved(EM, problem, Level.ONE_THREAD, _share_of_steps), graph)
+    with driving(Level.ONE_THREAD, _share_of_steps, None, len(starts)) as driver:
+
+        def climbed(tables: Float[np.ndarray, " cells"], n_steps: int) -> Any:
+            own = problem._replace(tables=on_device(tables), max_steps=int(n_steps))
+            return jax.device_get(driver.solve(EM, own))
+
+        tables, *others = (padded_tables(start, size) for start in starts)
+        if others:
+            trial = partial(climbed, n_steps=min(max_steps, _STEPS_OF_A_TRIAL))
+            ends = [end for end, _ in in_threads(trial, [tables, *others])]
+            tables = max(ends, key=lambda end: end.objective).tables
+        best, has_settled = climbed(tables, max_steps)
+    if not has_settled:
+        warn(
+            f"EM ran out of steps at {spelt('max_steps', max_steps)} while the tables were still "
+            "changing, so they are not yet the likeliest; give it more"
+        )
+    return _split(best.tables, graph)
 
 
 def _share_of_steps(problem: Problem, state: Climb) -> Progress:
-    return Progress(state.n_steps / problem.max_steps, -state.log_likelihood / problem.weight.sum())
+    return Progress(
+        state.n_steps / problem.max_steps, -state.best.log_likelihood / problem.weight.sum()
+    )
 
 
 def padded_table(
@@ -116,13 +149,12 @@ def _start_of_em(
     named: NamedNetwork,
     smoothed: Tables,
     hidden: Bool[np.ndarray, " variables"],
-    key: jax.Array,
+    guesses: np.random.Generator,
 ) -> Network:
     """The smoothed tables, but a guess for each that has a hidden variable.
 
     EM could never leave a zero, nor a symmetric start.
     """
-    guesses = np.random.default_rng(np.asarray(key))
     tables = list(smoothed)
     for variable, parents in enumerate(named.parents):
         if hidden[[variable, *parents]].any():
@@ -144,3 +176,14 @@ def rows_of(
         raise ValueError("the table is empty: it has no rows")
     x = named.encode(table, others_allowed=True)
     return x, *weighed_states(x, sample_weight, weight_kind)
+
+
+def without_repeats(
+    x: _States, weight: _Weights
+) -> tuple[Int32[np.ndarray, "distinct variables"], Float[np.ndarray, " distinct"]]:
+    """Equal rows become one, with their summed weight, since each is counted many times."""
+    narrow = np.ascontiguousarray(x, np.int16)
+    rows = narrow.view(np.dtype((np.void, narrow.itemsize * x.shape[1]))).ravel()
+    _, first, place = np.unique(rows, return_index=True, return_inverse=True)
+    order = first.argsort()  # sorted rows would each wait for the last to add to the same cell
+    return x[first[order]], np.bincount(place, weight)[order].astype(np.float32)

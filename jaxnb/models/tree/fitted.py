@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int, Int32, Shaped
 
 from jaxnb import tree
 from jaxnb.core.options.checks import check_integer
-from jaxnb.core.options.declarations import Option, Switch
+from jaxnb.core.options.declarations import Choice, Option, Switch
 from jaxnb.core.options.spelling import spelt
 from jaxnb.core.scoring.metrics import OF_SHARES
 from jaxnb.explain import sql, tree_dict, tree_text
@@ -74,7 +74,20 @@ class FittedTree(Classifier[tree.Config, tree.Model]):
             "0 is no shrinkage",
         ),
         "scoring": SCORING,
+        "missing": Option(
+            "auto",
+            Choice(("auto", "surrogate", "informative")),
+            '"informative" lets a node also split on whether a value is missing, and "surrogate" '
+            'does not. "auto" is the first under "log-loss" or "auc", as a gap often tells a risk.',
+        ),
     }
+
+    @classmethod
+    def _for_config(cls, options: Values) -> Values:
+        own = super()._for_config(options)
+        if own["missing"] == "auto":
+            own["missing"] = "informative" if options.get("scoring") in OF_SHARES else "surrogate"
+        return own
 
     @classmethod
     def _fit(
@@ -371,12 +384,6 @@ def _check_table(training: Training, config: tree.Config) -> None:
         raise ValueError(
             f"only {spelt('prune', 'reduced-error')} uses validation rows, "
             f"not {spelt('prune', config.prune)}"
-        )
-    weight = training.devices.total(training.host.weight.sum(dtype=float))
-    if weight < np.asarray(config.min_samples_split) <= training.rows:
-        warn(
-            f"the weights add up to {weight:g}, less than {spelt('min_samples_split')}, so the "
-            "tree cannot grow; a weight counts copies of its row, so scale the weights up"
         )
 
 

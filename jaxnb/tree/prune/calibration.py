@@ -33,18 +33,18 @@ class Paths(NamedTuple):
         share: Of the row's own class.
         weight: Of the node's training rows.
         high: The node is in the tree for penalties below this.
-        held_out: The weight that the sample stands for.
+        held_out: The weight that each row stands for.
     """
 
     share: Float[Array, "depths rows"]
     weight: Float[Array, "depths rows"]
     high: Float[Array, "depths rows"]
-    held_out: Float[Array, ""]
+    held_out: Float[Array, " rows"]
 
 
 def paths_of(model: Model, spans: Spans, held_out: Dataset, n_rows: int) -> Paths:
     nodes = model.nodes
-    row = sampled(held_out.weight, n_rows)
+    row, stands_for = sampled(held_out.weight, n_rows)
 
     def step_up(state: tuple[Array, Array]) -> tuple[Array, Array]:
         node, path = state
@@ -58,7 +58,7 @@ def paths_of(model: Model, spans: Spans, held_out: Dataset, n_rows: int) -> Path
     weight = take(nodes.counts.sum(1), node)
     share = ratio(take(nodes.counts, node, take(held_out.y, row)), weight)
     high = jnp.where(path >= 0, take(spans.high, node), -jnp.inf)
-    return Paths(share, weight, high, held_out.weight.sum())
+    return Paths(share, weight, high, stands_for)
 
 
 def best_shrinkage(
@@ -70,7 +70,7 @@ def best_shrinkage(
 
     def log_loss(shrinkage: Float[Array, ""]) -> Float[Array, ""]:
         share = paths.share[:, 0] + (steps * ratio(above, above + shrinkage)).sum(1)
-        return -(paths.held_out * jnp.log(jnp.maximum(share, LEAST_PROBABILITY)).mean(1)).sum()
+        return -(paths.held_out * jnp.log(jnp.maximum(share, LEAST_PROBABILITY))).sum()
 
     shrinkages = jnp.asarray(np.r_[0, SHRINKAGES], real())
     return shrinkages[data.summed(jax.vmap(log_loss)(shrinkages)).argmin()]
