@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxnb import runtime as _runtime  # noqa: F401 (it notes the time, before any model is read)
 from jaxnb.models.registry import FAMILIES as _FAMILIES
+from jaxnb.models.registry import registered as _registered
 
 if TYPE_CHECKING:  # for editors, which cannot follow __getattr__
     from jaxnb import bayesnet as bayesnet
@@ -23,7 +24,10 @@ if TYPE_CHECKING:  # for editors, which cannot follow __getattr__
     from jaxnb.estimators.mlp import MLPClassifier as MLPClassifier
     from jaxnb.estimators.naive_bayes import NaiveBayesClassifier as NaiveBayesClassifier
     from jaxnb.estimators.network import BayesNet as BayesNet
+    from jaxnb.estimators.results import compare as compare
+    from jaxnb.estimators.results import evaluate as evaluate
     from jaxnb.estimators.tree import TreeClassifier as TreeClassifier
+    from jaxnb.estimators.tree import TreeRegressor as TreeRegressor
     from jaxnb.formats.tables.read import read_chunks as read_chunks
     from jaxnb.formats.tables.read import read_table as read_table
     from jaxnb.table.schema import Schema as Schema
@@ -43,7 +47,9 @@ _ADDRESSES = [
     "jaxnb.formats.tables.read:read_table",
     "jaxnb.table.schema:Schema",
     "jaxnb.table.schema:encode",
-    *(one.estimator for one in _FAMILIES.values()),
+    "jaxnb.estimators.results:compare",
+    "jaxnb.estimators.results:evaluate",
+    *(one.estimator for one in _registered().values()),
 ]
 _HOMES = {name: module for module, name in (address.split(":") for address in _ADDRESSES)}
 __all__ = [*sorted(_HOMES), *_MODULES]

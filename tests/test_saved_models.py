@@ -8,12 +8,13 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
 import jaxnb
 from jaxnb import store
-from jaxnb.models.registry import FAMILIES
+from jaxnb.models.registry import registered
 from jaxnb.store import container
 
 SAVED = Path(__file__).with_name("saved")
@@ -36,7 +37,7 @@ def as_json(value):
 
 
 def test_the_current_format_has_a_file_of_every_kind():
-    assert {path.stem for path in CURRENT.glob("*.jaxnb")} >= {*FAMILIES, "network"}
+    assert {path.stem for path in CURRENT.glob("*.jaxnb")} >= {*registered(), "network"}
 
 
 def test_every_field_of_every_record_has_a_value_in_some_file():
@@ -51,7 +52,7 @@ def test_every_field_of_every_record_has_a_value_in_some_file():
         container.map_records(note, container.read(path, store.VERSION).content)
     stored = {
         (name, field)
-        for family in FAMILIES
+        for family in registered()
         for name, record_type in store.record_types(family).items()
         for field in record_type.fields
     }
@@ -62,7 +63,10 @@ def test_every_field_of_every_record_has_a_value_in_some_file():
 def test_a_saved_model_predicts_what_it_did(path, penguins):
     model = jaxnb.load(path)
     expected = recorded(path)
-    X = penguins[0][3::31]
+    X = penguins[0].assign(day=pd.date_range("2008-01-01", periods=344, tz="UTC"))[3::31]
+    if path.stem == "regression-tree":
+        np.testing.assert_allclose(model.predict(X), expected["values"], rtol=1e-12)
+        return
     if path.stem == "network":
         shares = model.query_many(X[["island", "sex"]])["species"]
     else:

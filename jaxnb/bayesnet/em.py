@@ -161,7 +161,8 @@ def step(problem: Problem, state: Climb) -> Climb:
         return expectations_of(problem.steps, point, problem.x, problem.n_rows)
 
     is_leaping = state.n_steps % 3 == 2
-    leap, length = _leap(problem.distributions, *state.earlier, state.best.tables, state.longest)
+    first, second = state.earlier
+    leap, length = _leap(problem.distributions, first, second, state.best.tables, state.longest)
     tried = improved(problem, jnp.where(is_leaping, leap, state.best.tables), expect)
 
     rounding_error = 4 * np.finfo(real()).eps * jnp.abs(state.best.objective)
@@ -262,6 +263,6 @@ def _linear_solve(times: Callable[[_Tables], _Tables], target: _Tables) -> _Tabl
     def solve(times: Callable[[_Tables], _Tables], target: _Tables) -> _Tables:
         settings = {"tol": 100 * eps, "restart": 40, "maxiter": 10, "solve_method": "incremental"}
         with jax.default_matmul_precision("highest"):
-            return gmres(times, target, **settings)[0]  # type: ignore[arg-type]
+            return gmres(times, target, **settings)[0]
 
     return lax.custom_linear_solve(lambda one: times(one) + 8 * eps * one, target, solve, solve)

@@ -59,7 +59,7 @@ class Network:
             for table in self.tables
         )
         object.__setattr__(self, "tables", tables)
-        _check_shapes(tables, self.graph)
+        _check_shapes(self.tables, self.graph)
 
     @staticmethod
     @formula

@@ -1,21 +1,22 @@
 """`jaxnb compare`"""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from jaxnb.cli.decisions import LossMatrix, parsed_losses
 from jaxnb.cli.fit import Groups, Report, TablePath, Target, Weights
 from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.model_flags import comparing_flags, parsed
 from jaxnb.cli.options import column_flags, reading_flags
 from jaxnb.cli.terminal import notice
-from jaxnb.core.options.checks import check_choice
 from jaxnb.models.registry import entries
 
 if TYPE_CHECKING:
-    from jaxnb.models.evaluation import Comparison, Result
+    from jaxnb.models.leaderboard import Result
 
 
 @with_groups(columns=column_flags, reading=reading_flags, flags=comparing_flags)
@@ -36,6 +37,7 @@ def compare(
     ] = None,
     groups: Groups = None,
     weights: Weights = None,
+    loss_matrix: LossMatrix = None,
     *,
     columns: Flags,
     reading: Flags,
@@ -44,72 +46,51 @@ def compare(
     """Cross-validate every family on the same folds, and rank them."""
     from jaxnb.cli import tables
     from jaxnb.cli.devices import divide_the_cpu
-    from jaxnb.models.evaluation import Comparison, compared_by_default, ranked
+    from jaxnb.models.leaderboard import checked_names, leaderboard
     from jaxnb.models.options import COMMON, SCORING
 
     options = parsed(flags, COMMON | {"scoring": SCORING})
-    scoring = options.get("scoring", SCORING.default)
-    names = list(dict.fromkeys(model or compared_by_default(scoring)))
-    for name in names:
-        check_choice("model", name, entries())
+    names = checked_names(model or ())
+    losses = parsed_losses(loss_matrix)
     tables.check_outputs(table, report, out)
     divide_the_cpu(options.get("devices"))
     rows = tables.training_table(table, target, reading, columns, groups, weights)
-    tables.remark_on_lopsided(rows, options)
+    if losses is None:
+        tables.remark_on_lopsided(rows, options)
     options |= tables.declared(rows, columns)
     in_groups = tables.groups_in(rows, groups)
-    comparison = Comparison.of(rows.X, rows.y, cv, options, in_groups, weight=rows.weight)
+    board = leaderboard(
+        rows.X, rows.y, rows.weight, names, cv, options, losses, in_groups, _announce
+    )
 
-    results = ranked(_results(comparison, names, scoring), scoring)
-    fitted = [result.fitted for result in results if result.fitted]
-    if not fitted:
-        raise ValueError("no family could be fitted")
-    _print_ranking(results, scoring, as_json)
+    figures = [result.figures for result in board.results]
+    print(json.dumps(figures, indent=1) if as_json else board.to_text(), flush=True)
+    if not board.beats_the_baseline:
+        better = "is more accurate" if board.key == "accuracy" else "scores better"
+        answer = "the most frequent class" if losses is None else "the cheapest class"
+        notice(f"No model {better} than always giving {answer}.")
     if out:
-        tables.save(fitted[0], rows, out)
+        tables.save(board.of_the_best.model, rows, out)
+        if losses is not None:
+            notice("To decide by these costs, give `jaxnb predict` the same --loss-matrix.")
     if report:
         from jaxnb.report.page import comparison_page
 
-        notices = [line.replace(str(table), table.name) for line in rows.notices]
-        page = comparison_page(target, notices, len(comparison.masks), scoring, results)
-        tables.write_report(page, report)
+        own = {
+            "model": model,
+            "cv": cv,
+            "groups": groups,
+            "weights": weights,
+            "loss_matrix": loss_matrix,
+        }
+        given = own | flags | columns | reading
+        tables.write_report(partial(comparison_page, board), report, table, rows, given)
 
 
-def _results(comparison: "Comparison", names: list[str], scoring: str) -> "list[Result]":
-    """With a progress bar, and a line on stderr as each model ends."""
-    from jaxnb.explain.scores_text import key_of, score_text
-    from jaxnb.models.evaluation import BASELINE
-    from jaxnb.runtime.progress import progress_bar
+def _announce(result: "Result", key: str) -> None:
+    from jaxnb.explain.scores_text import score_text
 
-    results: list[Result] = []
-    n_done = dict.fromkeys([*names, BASELINE], 0)
-    n_fits = len(names) * len(comparison.masks)
-    with progress_bar("Fitting", n_fits, None) as show:
-
-        def report(name: str, fit: int) -> None:
-            n_done[name] = fit
-            show(min(sum(n_done.values()), n_fits), name)
-
-        for result in comparison.results(names, report):
-            results.append(result)
-            if result.error:
-                notice(f"{result.model} failed: {result.error}")
-            elif result.model != BASELINE:
-                score = score_text(key_of(scoring), result.figures()[key_of(scoring)])
-                notice(f"{result.model}: {score} in {result.seconds:.1f} s")
-    return results
-
-
-def _print_ranking(results: "list[Result]", scoring: str, as_json: bool) -> None:
-    from jaxnb.explain.columns import aligned
-    from jaxnb.models.evaluation import BASELINE, ranking_rows
-
-    figures = [result.figures() for result in results]
-    if as_json:
-        print(json.dumps(figures, indent=1), flush=True)
+    if result.error:
+        notice(f"{result.model} failed: {result.error}")
     else:
-        print(aligned(ranking_rows(results), right=(1, 2, 3, 4, 6)), flush=True)
-    baseline = next(result for result in results if result.model == BASELINE)
-    if results[0].score(scoring) == baseline.score(scoring):
-        better = "is more accurate" if scoring == "accuracy" else "scores better"
-        notice(f"No model {better} than always giving the most frequent class.")
+        notice(f"{result.model}: {score_text(key, result.figures[key])} in {result.seconds:.1f} s")

@@ -1,5 +1,6 @@
 """`jaxnb fit`"""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -10,13 +11,14 @@ from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.model_flags import family_flags, offered, parsed
 from jaxnb.cli.options import column_flags, reading_flags
 from jaxnb.core.options.spelling import spelt
-from jaxnb.models.registry import FAMILIES, classifier_type
+from jaxnb.models.registry import FAMILIES, REGRESSION_TREE, predictor_type
 
 if TYPE_CHECKING:
     import polars
 
     from jaxnb.formats.tables.prepare import Labelled
-    from jaxnb.models.base import Classifier
+    from jaxnb.models.base import Predictor
+    from jaxnb.models.evaluation import Evaluated
 
     FamilyName = str
 else:
@@ -51,6 +53,13 @@ def fit(
     table: TablePath,
     target: Target,
     model: Annotated[FamilyName, Option(help="The family of the model.")] = _FIRST_FAMILY,
+    regression: Annotated[
+        bool,
+        Option(
+            "--regression",
+            help="Predict a number, with a regression tree. A target with fractions implies it.",
+        ),
+    ] = False,
     out: Annotated[Path | None, Option(help="Save the model to this file.")] = None,
     chunk_rows: Annotated[
         int | None,
@@ -76,21 +85,27 @@ def fit(
     if chunk_rows and (groups or report):
         flag = "--groups" if groups else "--report"
         raise ValueError(f"{flag} takes all rows at once; leave out that or --chunk-rows")
-    family = classifier_type(model)
-    options, n_folds = _options(model, flags)
+    if regression and (model != "tree" or chunk_rows):
+        raise ValueError("--regression is for --model tree, which takes all rows at once")
+    name = REGRESSION_TREE.name if regression else model
+    options, n_folds = _options(name, flags)
     divide_the_cpu(options.get("devices"))
     if chunk_rows:
         from jaxnb.cli.streaming import fit_in_chunks
 
         fitted, rows, summary = fit_in_chunks(
-            family, options, table, target, chunk_rows, reading, columns, weights
+            predictor_type(name), options, table, target, chunk_rows, reading, columns, weights
         )
     else:
-        rows = tables.training_table(table, target, reading, columns, groups, weights)
+        may_regress = regression or (None if model == "tree" else False)
+        rows = tables.training_table(table, target, reading, columns, groups, weights, may_regress)
+        if rows.is_regression:
+            name = REGRESSION_TREE.name
+            options, n_folds = _options(name, flags)
         tables.remark_on_lopsided(rows, options)
         options |= tables.declared(rows, columns)
         in_groups = tables.groups_in(rows, groups)
-        fitted = family.fit(
+        fitted = predictor_type(name).fit(
             rows.X, rows.y, rows.weight, groups=in_groups, validate=n_folds, **options
         )
         summary = _summary(fitted)
@@ -98,28 +113,36 @@ def fit(
         tables.save(fitted, rows, out)
     print(fitted.to_text(), summary, sep="\n\n", flush=True)
     if report:
-        notices = [line.replace(str(table), table.name) for line in rows.notices]
-        tables.write_report(_page(fitted, rows, in_groups, options, notices), report)
+        from jaxnb.report.page import model_page
+
+        found = _held_out(fitted, rows, in_groups, options)
+        own = {
+            "model": model,
+            "regression": regression or None,
+            "groups": groups,
+            "weights": weights,
+        }
+        given = own | flags | columns | reading
+        tables.write_report(partial(model_page, found), report, table, rows, given)
 
 
 def _options(model: str, flags: Flags) -> tuple[dict[str, Any], int]:
     """The family's options, checked before a table is read; and the folds that measure it."""
     declared = offered(model)
+    owner = "a regression tree" if model == REGRESSION_TREE.name else spelt("model", model)
     for name in flags:
         if name not in declared:
-            raise ValueError(
-                f"{spelt(name)} is not an option of {spelt('model', model)}; see jaxnb fit --help"
-            )
+            raise ValueError(f"{spelt(name)} is not an option of {owner}; see jaxnb fit --help")
     options = parsed(flags, declared)
     n_folds = options.get("cv", declared["cv"].default)
-    family = classifier_type(model)
+    family = predictor_type(model)
     if "cv" not in family.declared():
         options.pop("cv", None)
     family.settings({name: options[name] for name in options.keys() & family.declared()})
     return options, n_folds
 
 
-def _summary(fitted: "Classifier") -> str:
+def _summary(fitted: "Predictor") -> str:
     from jaxnb.explain.scores_text import TITLES, as_shown, in_a_sentence, key_of, score_text
 
     tuning = fitted.tuning
@@ -136,7 +159,7 @@ def _summary(fitted: "Classifier") -> str:
 
     key = key_of(tuning.scoring)
     score = score_text(key, as_shown(tuning.scoring, tuning.mean_score[tuning.best]))
-    weighted = "" if fitted.options["class_weight"] is None else ", with the classes weighted"
+    weighted = "" if fitted.options.get("class_weight") is None else ", with the classes weighted"
     if len(tuning.weight) == 1:
         lines.append(f"{TITLES[key]} on one held-out fold: {score}{weighted}")
     else:
@@ -148,27 +171,18 @@ def _summary(fitted: "Classifier") -> str:
     return "\n".join(lines)
 
 
-def _page(
-    fitted: "Classifier",
-    rows: "Labelled",
-    groups: "polars.Series | None",
-    options: dict[str, Any],
-    notices: list[str],
-) -> str:
+def _held_out(
+    fitted: "Predictor", rows: "Labelled", groups: "polars.Series | None", options: dict[str, Any]
+) -> "Evaluated":
     """The model is fitted and tuned again without each fold, so that no figure flatters it."""
-    from jaxnb.models.evaluation import Comparison
-    from jaxnb.report.page import model_page
+    from jaxnb.models.decisions import Policy
+    from jaxnb.models.evaluation import CrossValidation
     from jaxnb.runtime.progress import progress_bar
 
     kind = type(fitted)
-    comparison = Comparison.of(
-        rows.X, rows.y, _FOLDS_OF_A_REPORT, options, groups, kind, rows.weight
+    folds = CrossValidation.of(
+        rows.X, rows.y, rows.weight, _FOLDS_OF_A_REPORT, options, groups, kind
     )
-    n_folds = len(comparison.masks)
-    with progress_bar("Holding out", n_folds, options.get("progress")) as show:
-        assessment = comparison.assessment(kind, {}, lambda fold: show(fold, "folds"))
-    method = (
-        f"Each row was predicted by a model that was fitted and tuned without it, on one of "
-        f"{n_folds} folds. The model shown further down was fitted on all the rows."
-    )
-    return model_page(rows.y.name, notices, method, fitted, assessment)
+    with progress_bar("Holding out", len(folds.masks), options.get("progress")) as show:
+        judged = folds.held_out(kind, {}, Policy(), lambda fold: show(fold, "folds"))
+    return folds.evaluated(fitted, judged, Policy())

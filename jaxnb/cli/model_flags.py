@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxnb.cli.groups import Flags, flag
 from jaxnb.cli.spelling import as_flag
-from jaxnb.models.registry import FAMILIES, classifier_type
+from jaxnb.models.registry import FAMILIES, predictor_type
 
 if TYPE_CHECKING:
     from jaxnb.core.options.declarations import Option
@@ -40,9 +40,10 @@ def offered(family: str) -> "dict[str, Option]":
     """The options that `fit` takes for a family. It measures all, by `cv` and `scoring`."""
     from jaxnb.models.options import CV, SCORING
 
-    declared = classifier_type(family).declared()
+    declared = predictor_type(family).declared()
     declared.setdefault("cv", CV._replace(default=5, meaning="The folds that measure the model."))
-    declared.setdefault("scoring", SCORING)
+    if family in FAMILIES:
+        declared.setdefault("scoring", SCORING)
     return {name: option for name, option in declared.items() if option.flag}
 
 

@@ -1,17 +1,19 @@
 """`jaxnb predict`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
+from jaxnb.cli.decisions import LossMatrix, Thresholds, policy_for
 from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.options import reading_flags
 from jaxnb.cli.terminal import write_out
 
 if TYPE_CHECKING:
     import numpy as np
+    import polars as pl
 
 
 @with_groups(reading=reading_flags)
@@ -29,20 +31,14 @@ def predict(
         Option("--id", help="Copy this column to the output; repeatable.", metavar="COLUMN"),
     ] = None,
     out: Annotated[Path | None, Option(help="Write to this file, not to stdout.")] = None,
-    threshold: Annotated[
-        list[str] | None,
-        Option(
-            help="Predict this class wherever its probability is at least P, and nowhere else; "
-            "repeatable.",
-            metavar="CLASS=P",
-        ),
-    ] = None,
+    threshold: Thresholds = None,
+    loss_matrix: LossMatrix = None,
     reasons: Annotated[
         bool,
         Option(
             "--reasons",
-            help="Tree: add the columns that most raise the probability of each prediction, with "
-            "their Shapley values.",
+            help="Tree, naive Bayes: add the columns that speak most for each prediction, with the "
+            "row's values and what they add.",
         ),
     ] = False,
     n_reasons: Annotated[int, Option(help="How many, for --reasons.", min=1)] = 3,
@@ -50,11 +46,12 @@ def predict(
     reading: Flags,
 ) -> None:
     """Write each row's prediction as CSV."""
+    import numpy as np
+
     from jaxnb import store
     from jaxnb.cli.tables import rows_for
-    from jaxnb.explain.reasons import top_reasons
     from jaxnb.formats.tables.write import to_csv
-    from jaxnb.models.assessment import by_thresholds
+    from jaxnb.models.base import Classifier
     from jaxnb.runtime.files import check_writable, replacing
 
     if out and out.suffix.lower() in (".xlsx", ".xls", ".ods", ".parquet", ".arff", ".gz"):
@@ -63,24 +60,26 @@ def predict(
         )
     if out:
         check_writable(out, inputs=[model, table])
-    classifier = store.load_classifier(model)
-    if reasons and not hasattr(classifier, "contributions_to"):
-        raise ValueError("only a tree gives --reasons")
-    classes = classifier.schema.classes
-    thresholds = _thresholds(threshold or [], classes)
-    rows = rows_for(classifier.schema, table, reading, ids or ())
-    features = rows[list(classifier.schema.names)]
-    if thresholds:
-        predicted = by_thresholds(classifier.predict_proba(features), thresholds)
+    fitted = store.load_predictor(model)
+    if reasons and not hasattr(fitted, "reasons"):
+        raise ValueError("only a tree or naive Bayes gives --reasons")
+    policy = policy_for(fitted, loss_matrix, threshold)
+    if proba and not isinstance(fitted, Classifier):
+        raise ValueError("a regression has no classes for --proba")
+    rows = rows_for(fitted.schema, table, reading, ids or ())
+    features = rows[list(fitted.schema.names)]
+    classes = fitted.schema.classes
+    if isinstance(fitted, Classifier):
+        shares = fitted.predict_proba(features) if proba or policy.is_given else np.zeros((0, 0))
+        predicted = policy.decide(shares) if policy.is_given else fitted.class_numbers(features)
+        columns: dict[str, Any] = {"prediction": classes[predicted]}
+        if proba:
+            columns |= {f"P({label})": shares[:, i].round(6) for i, label in enumerate(classes)}
     else:
-        predicted = classifier.class_numbers(features)
-    columns: dict[str, Any] = {"prediction": classes[predicted]}
-    if proba:
-        shares = zip(classes, classifier.predict_proba(features).T, strict=True)
-        columns |= {f"P({label})": column.round(6) for label, column in shares}
+        predicted = fitted.predict(features)
+        columns = {"prediction": predicted}
     if reasons:
-        added = cast(Any, classifier).contributions_to(features, predicted)
-        columns |= top_reasons(classifier.schema.names, added, n_reasons)
+        columns |= _reasons(fitted, features, predicted, n_reasons)
     for name in ids or ():
         if name in columns:
             raise ValueError(
@@ -94,20 +93,25 @@ def predict(
         write_out(content)
 
 
-def _thresholds(pairs: list[str], classes: "np.ndarray") -> dict[int, float]:
-    from jaxnb.table.targets import class_number
+def _reasons(
+    fitted: Any, features: "pl.DataFrame", predicted: "np.ndarray", n_reasons: int
+) -> "dict[str, np.ndarray]":
+    import numpy as np
 
-    thresholds: dict[int, float] = {}
-    for pair in pairs:
-        label, sign, text = pair.rpartition("=")  # a label may itself hold an equals sign
-        try:
-            share = float(text)
-        except ValueError:
-            share = -1
-        if not (sign and 0 <= share <= 1):
-            raise ValueError(f"--threshold is written CLASS=P, with P from 0 to 1, not {pair!r}")
-        if thresholds.setdefault(class_number(classes, label), share) != share:
-            raise ValueError(f"--threshold gives {label!r} two thresholds")
-    if len(thresholds) == len(classes):
-        raise ValueError("--threshold must leave one class for the rows that reach no threshold")
-    return thresholds
+    from jaxnb.explain.reasons import top_reasons
+
+    is_unknown = np.isnan(fitted.schema.encode(features))
+
+    def values_in(column: int, rows: "np.ndarray") -> list[str]:
+        values = zip(features[:, column].gather(rows), is_unknown[rows, column], strict=True)
+        return [_value_text(value, unknown) for value, unknown in values]
+
+    added = fitted.reasons(features, predicted)
+    is_signed = not len(fitted.schema.classes)
+    return top_reasons(fitted.schema.names, added, n_reasons, values_in, is_signed)
+
+
+def _value_text(value: object, is_unknown: bool) -> str:
+    if value is None or value != value:
+        return "(missing)"
+    return f"{value} (unseen, so missing)" if is_unknown else str(value)

@@ -11,10 +11,16 @@ from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.options import reading_flags
 from jaxnb.cli.terminal import notice
 
-Format = Literal["text", "rules", "short-rules", "surrogates", "sql", "json", "dot"]
+Format = Literal["text", "rules", "short-rules", "surrogates", "scorecard", "sql", "json", "dot"]
 
 # What a model must have to offer a format, where that is not `to_<format>`.
-_METHODS = {"rules": "rules", "short-rules": "rules", "surrogates": "rules", "json": "to_dict"}
+_METHODS = {
+    "rules": "rules",
+    "short-rules": "rules",
+    "surrogates": "rules",
+    "json": "to_dict",
+    "scorecard": "scorecard",
+}
 
 
 @with_groups(reading=reading_flags)
@@ -45,7 +51,7 @@ def show(
     """Print or draw a saved model."""
     from jaxnb import store
     from jaxnb.formats.networks.files import format_of
-    from jaxnb.models.base import Classifier
+    from jaxnb.models.base import Predictor
     from jaxnb.runtime.files import check_writable
 
     if kind and not plot:
@@ -55,54 +61,57 @@ def show(
         raise ValueError("--probability-of and --no-surrogates are for --format sql; give that too")
     if plot:
         check_writable(plot, inputs=[model])
-    classifier: Any = None if format_of(model) else store.load(model)
-    if variable or not isinstance(classifier, Classifier):
+    fitted: Any = None if format_of(model) else store.load(model)
+    if variable or not isinstance(fitted, Predictor):
         from jaxnb.estimators.network import BayesNet
 
-        classifier = BayesNet.read(model)
+        fitted = BayesNet.read(model)
     if variable:
-        print(classifier.to_text(variable))
+        print(fitted.to_text(variable))
     if format or not (plot or path or variable):
-        print(_exported(classifier, format or "text", of_sql if format == "sql" else {}))
+        print(_exported(fitted, format or "text", of_sql if format == "sql" else {}))
     if path:
-        print(_path(classifier, path, row, reading))
+        print(_path(fitted, path, row, reading))
     if plot:
         from jaxnb.report import plots
 
-        if isinstance(classifier, Classifier):
-            figure = plots.plot(classifier, kind)
+        if isinstance(fitted, Predictor):
+            figure = plots.plot(fitted, kind)
         else:
-            figure = classifier.plot(None, plots.Figure())
+            figure = fitted.plot(None, plots.Figure())
         plots.save_figure(figure, plot)
         notice(f"Drawn to {plot}")
 
 
-def _exported(classifier: Any, format: Format, options: Flags) -> str:
+def _exported(fitted: Any, format: Format, options: Flags) -> str:
     method = _METHODS.get(format, f"to_{format}")
-    if not hasattr(classifier, method):
+    if not hasattr(type(fitted), method):
         raise ValueError(
             f"this kind of model has no {format} form; try --format text or --plot FILE"
         )
     if format == "surrogates":
-        return classifier.to_text(surrogates=True)
+        return fitted.to_text(surrogates=True)
     if format == "short-rules":
-        return "\n".join(map(str, classifier.rules(simplify=True)))
-    result = getattr(classifier, method)(**options)
+        return "\n".join(map(str, fitted.rules(simplify=True)))
+    if format == "scorecard":
+        from jaxnb.explain.scorecard import to_text
+
+        return to_text(fitted.scorecard)
+    result = getattr(fitted, method)(**options)
     if format == "rules":
         return "\n".join(map(str, result))
     return json.dumps(result, indent=1) if format == "json" else result
 
 
-def _path(classifier: Any, table: Path, row: int, reading: Flags) -> str:
+def _path(fitted: Any, table: Path, row: int, reading: Flags) -> str:
     from jaxnb.cli.tables import rows_for
-    from jaxnb.explain.printable import printable
 
-    if not hasattr(classifier, "path"):
+    if not hasattr(fitted, "path"):
         raise ValueError("only a tree has paths")
-    rows = rows_for(classifier.schema, table, reading)
+    rows = rows_for(fitted.schema, table, reading)
     if row > len(rows):
         raise ValueError(f"{table} has only {len(rows):,} rows")
     chosen = rows[row - 1 : row]
-    steps = map(str, classifier.path(chosen, 0))
-    label = printable(classifier.predict(chosen)[0])
+    steps = map(str, fitted.path(chosen, 0))
+    label = fitted.nodes[fitted.apply(chosen)[0]].label_text
     return "\n".join([*steps, f"→ {label}"])

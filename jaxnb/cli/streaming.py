@@ -17,8 +17,8 @@ from jaxnb.formats.tables.read import Loaded, chunks_of, opened_table
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.tables.sheet import WEIGHT
 from jaxnb.formats.text import source_name
-from jaxnb.models.base import Classifier, Incremental
-from jaxnb.models.registry import FAMILIES, classifier_type
+from jaxnb.models.base import Incremental, Predictor
+from jaxnb.models.registry import FAMILIES, predictor_type
 from jaxnb.runtime.progress import progress_bar
 from jaxnb.table.inputs import as_table
 from jaxnb.table.limits import check_classes
@@ -26,7 +26,7 @@ from jaxnb.table.targets import checked_weights
 
 
 def fit_in_chunks(
-    family: type[Classifier],
+    family: type[Predictor],
     options: dict[str, Any],
     path: Path,
     target: str,
@@ -34,13 +34,13 @@ def fit_in_chunks(
     flags: Flags,
     columns: Flags,
     weights: str | None,
-) -> tuple[Classifier, Labelled, str]:
+) -> tuple[Predictor, Labelled, str]:
     """The model, the first chunk, and a line on accuracy.
 
     The file is read twice: first only for its labels.
     """
     if not issubclass(family, Incremental):
-        able = [name for name in FAMILIES if issubclass(classifier_type(name), Incremental)]
+        able = [name for name in FAMILIES if issubclass(predictor_type(name), Incremental)]
         models = " and ".join(spelt("model", name) for name in able)
         raise ValueError(f"only {models} can learn in chunks")
     if "devices" in options:

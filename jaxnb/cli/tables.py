@@ -1,9 +1,9 @@
 """The files that the commands read and write."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -19,9 +19,13 @@ from jaxnb.formats.tables.prepare import (
     read_unlabelled,
 )
 from jaxnb.formats.tables.reading import Reading
-from jaxnb.models.base import Classifier
-from jaxnb.runtime.files import check_writable, replacing
+from jaxnb.formats.text import source_name
+from jaxnb.models.base import Predictor
+from jaxnb.runtime.files import check_writable
 from jaxnb.table.schema import Schema
+
+if TYPE_CHECKING:
+    from jaxnb.report.summary import Provenance
 
 _LOPSIDED = 3  # the largest class over the smallest
 
@@ -37,6 +41,7 @@ def training_table(
     columns: Flags,
     groups: str | None = None,
     weights: str | None = None,
+    regression: bool | None = False,
 ) -> Labelled:
     """The column of `groups` is among those dropped."""
     for flag, column in (("--target", target), ("--weights", weights)):
@@ -44,7 +49,8 @@ def training_table(
             raise ValueError(f"--groups and {flag} need different columns")
     drop = [*columns.get("drop", ()), *filter(None, [groups])]
     keep = columns.get("keep", ())
-    return announced(read_labelled(path, target, reading_of(reading, columns), drop, keep, weights))
+    how = reading_of(reading, columns)
+    return announced(read_labelled(path, target, how, drop, keep, weights, regression))
 
 
 def variables_table(
@@ -72,7 +78,11 @@ def test_table(
 
 
 def remark_on_lopsided(table: Labelled, options: Flags) -> None:
-    if options.get("scoring", ACCURACY) != ACCURACY or options.get("class_weight"):
+    if (
+        options.get("scoring", ACCURACY) != ACCURACY
+        or options.get("class_weight")
+        or table.is_regression
+    ):
         return
     rows = pl.DataFrame({"label": table.y, "rows": 1 if table.weight is None else table.weight})
     sizes = rows.group_by("label", maintain_order=True).sum().sort("rows", descending=True)
@@ -93,9 +103,15 @@ def check_outputs(table: Path, report: Path | None, out: Path | None) -> None:
         raise ValueError("--report and --out need different files")
 
 
-def write_report(page: str, path: Path) -> None:
-    with replacing(path) as file:
-        file.write(page.encode())
+def write_report(
+    make_page: "Callable[[Provenance], str]", path: Path, table: Path, rows: Labelled, flags: Flags
+) -> None:
+    """A report is sent to others, so it names the table without its folder."""
+    from jaxnb.report import page
+    from jaxnb.report.summary import Provenance
+
+    notices = [line.replace(str(table), table.name) for line in rows.notices]
+    page.write(make_page(Provenance(rows.y.name, source_name(table.name), flags, notices)), path)
     notice(f"Wrote the report to {path}")
 
 
@@ -126,6 +142,6 @@ def rows_for(
     return loaded.frame
 
 
-def save(fitted: Classifier, table: Labelled, path: Path) -> None:
+def save(fitted: Predictor, table: Labelled, path: Path) -> None:
     store.save(replace(fitted, schema=fitted.schema.with_reading(table.reading)), path)
     notice(f"Saved the {fitted.name} model to {path}")

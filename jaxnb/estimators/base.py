@@ -1,5 +1,8 @@
 """What the estimators have in common."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -11,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jaxnb.core.options.checks import listed
 from jaxnb.core.options.declarations import with_arguments, with_section
-from jaxnb.models.base import Classifier, Incremental
+from jaxnb.models.base import Classifier, Incremental, Predictor
 from jaxnb.models.options import Values
 from jaxnb.models.training import NO_VALIDATION, Validation
 from jaxnb.models.tuning import Tuning
@@ -21,13 +24,15 @@ from jaxnb.table.schema import Schema
 from jaxnb.table.targets import checked_weights, encode_labels
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+PredictorT = TypeVar("PredictorT", bound=Predictor)
 ClassifierT = TypeVar("ClassifierT", bound=Classifier)
 IncrementalT = TypeVar("IncrementalT", bound=Incremental)
 
+_CLASSES = {"classes_": "The labels, sorted. `predict_proba` has a column for each."}
 _FITTED_ATTRIBUTES = {
-    "classes_": "The labels, sorted. `predict_proba` has a column for each.",
     "n_features_in_": "The number of columns.",
     "feature_names_in_": "The columns' names, if they had any.",
     "weight_kind_": 'What the weights were taken for: "counts" or "relative".',
@@ -37,21 +42,22 @@ _FITTED_ATTRIBUTES = {
 }
 
 
-class Estimator(ClassifierMixin, BaseEstimator, Generic[ClassifierT]):
+class AnyEstimator(BaseEstimator, Generic[PredictorT]):
     """Takes pandas, polars, Arrow or NumPy as they are: text, missing values and unseen levels.
 
-    A subclass names its `_classifier_type`, whose options are then added to its docstring. It
+    A subclass names its `_predictor_type`, whose options are then added to its docstring. It
     lists them in `__init__` too, as scikit-learn requires, and calls `self._keep(locals())` there.
     """
 
-    _classifier_type: ClassVar[type[Classifier]]
-    _classifier: ClassifierT
+    _predictor_type: ClassVar[type[Predictor]]
+    _predictor: PredictorT
 
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
-        if "_classifier_type" in vars(cls):
-            described = with_arguments(cls.__doc__, cls._classifier_type.declared())
-            cls.__doc__ = with_section(described, "Attributes", _FITTED_ATTRIBUTES)
+        if "_predictor_type" in vars(cls):
+            described = with_arguments(cls.__doc__, cls._predictor_type.declared())
+            of_classes = _CLASSES if issubclass(cls, ClassifierMixin) else {}
+            cls.__doc__ = with_section(described, "Attributes", of_classes | _FITTED_ATTRIBUTES)
 
     @classmethod
     def from_model(cls, model: Any, schema: Schema) -> Self:
@@ -75,8 +81,8 @@ class Estimator(ClassifierMixin, BaseEstimator, Generic[ClassifierT]):
             >>> jaxnb.NaiveBayesClassifier.from_model(model, schema).predict(X[:2]).tolist()
             ['Adelie', 'Adelie']
         """
-        classifier = cls._classifier_type.kind_for({}, model).from_model(model, schema)
-        return cls(**classifier.options)._adopt(classifier)
+        fitted = cls._predictor_type.kind_for({}, model).from_model(model, schema)
+        return cls(**fitted.options)._adopt(fitted)
 
     @property
     def model_(self) -> Any:
@@ -98,7 +104,7 @@ class Estimator(ClassifierMixin, BaseEstimator, Generic[ClassifierT]):
 
         Args:
             X: A pandas, polars or Arrow frame, an array, a dict of columns or a list of rows.
-            y: A label for each row.
+            y: A label for each row; for a regressor, a number.
             sample_weight: Each row's count, or its relative weight; see `weight_kind`.
             groups: Rows of one group, such as one customer's, are held out together by the folds.
 
@@ -112,19 +118,148 @@ class Estimator(ClassifierMixin, BaseEstimator, Generic[ClassifierT]):
         return self._fit(X, y, sample_weight, groups)
 
     def predict(self, X: Any) -> Shaped[np.ndarray, " rows"]:
-        """Predict the label of each row.
+        """Predict the label of each row, or its value.
 
         Args:
             X: A table with the training table's columns; matched by name, if both have names.
+                Or a list of dicts, one for each row.
 
         Returns:
-            One of `classes_` for each row.
+            One of `classes_` for each row; from a regressor, a number.
 
         Example:
             >>> jaxnb.NaiveBayesClassifier().fit(X, y).predict(X[:2]).tolist()
             ['Adelie', 'Adelie']
         """
         return self._fitted().predict(self._table(X))
+
+    def to_text(self) -> str:
+        """Describe the model as `jaxnb fit` does.
+
+        Returns:
+            Several lines of text.
+
+        Example:
+            >>> print(jaxnb.NaiveBayesClassifier().fit(X, y).to_text())
+            Column  Information, nats  Gain, nats  Kept  Read as
+            ...
+        """
+        return self._fitted().to_text()
+
+    def plot(
+        self,
+        kind: str | None = None,
+        figure: "Figure | None" = None,
+        *,
+        ax: "Axes | None" = None,
+        **options: Any,
+    ) -> "Figure":
+        """Draw the model.
+
+        Args:
+            kind: For a tree "tree", "pruning" or "importances"; for naive Bayes "columns" or
+                "penalty"; for a perceptron "learning"; for a Bayesian network "network", or
+                with AODE "dependencies". By default the first.
+            figure: What to draw on; by default a new figure of pyplot.
+            ax: Axes to draw in, in place of a whole figure.
+            **options: For the kind "tree", `max_leaves` and `max_depth`: how much of it to draw.
+
+        Returns:
+            The figure.
+
+        Example:
+            >>> from matplotlib.figure import Figure
+            >>> figure = jaxnb.NaiveBayesClassifier().fit(X, y).plot("penalty", Figure())
+            >>> figure.axes[0].get_xlabel()
+            'Penalty'
+        """
+        from jaxnb.report import plots
+
+        with plots.surface_for(figure, ax) as surface:
+            return plots.plot(self._fitted(), kind, surface, **options)
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """A notebook shows a fitted model itself, in place of scikit-learn's box of options."""
+        usual = super()._repr_html_
+        if not hasattr(self, "_predictor"):
+            return usual
+        from jaxnb.report.page import model_fragment
+
+        return partial(model_fragment, self._predictor)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        shown = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self)} | shown
+
+    def _keep(self, arguments: dict[str, object]) -> None:
+        """Keep each option unchanged under its name, as scikit-learn requires."""
+        for name in self._predictor_type.declared():
+            setattr(self, name, arguments[name])
+
+    def _options(self) -> Values:
+        return {name: getattr(self, name) for name in self._predictor_type.declared()}
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        validation: Validation = NO_VALIDATION,
+    ) -> Self:
+        _warn_of_a_column_vector(y)
+        options = self._options()
+        fitted = self._predictor_type.fit(
+            X, y, sample_weight, groups=groups, validation=validation, **options
+        )
+        return self._adopt(fitted)
+
+    def _adopt(self, fitted: Any) -> Self:
+        """Become this fitted model's estimator, and forget any earlier fit."""
+        for name in list(vars(self)):
+            if name.endswith("_") and not name.startswith("_"):
+                delattr(self, name)
+        self._predictor = fitted
+        schema: Schema = fitted.schema
+        if isinstance(fitted, Classifier):
+            self.classes_ = schema.classes
+        self.weight_kind_ = fitted.weighing.kind
+        self.n_features_in_ = len(schema.columns)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.names, object)
+        if "penalty" in fitted.declared():
+            self.penalty_ = fitted.penalty
+            if fitted.tuning:
+                self.cv_results_ = _cv_results(fitted.tuning, unit=fitted.size[1])
+        return self
+
+    def _fitted(self) -> PredictorT:
+        if not hasattr(self, "_predictor"):
+            check_is_fitted(self)  # raises
+        return self._predictor
+
+    def _table(self, X: Any) -> Any:
+        table = self._predictor.table_of(X)
+        is_sparse = not isinstance(table, Table)
+        n_columns = table.shape[-1] if is_sparse else len(table.names)
+        by_name = not is_sparse and table.named and self._predictor.schema.named
+        if not by_name and n_columns != self.n_features_in_:
+            raise ValueError(
+                f"X has {n_columns} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return table if is_sparse else replace(table, is_watched=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+
+class Estimator(ClassifierMixin, AnyEstimator[ClassifierT]):
+    """A classifier."""
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
         """Predict the probability of each class.
@@ -183,109 +318,6 @@ class Estimator(ClassifierMixin, BaseEstimator, Generic[ClassifierT]):
         weight = checked_weights(sample_weight, len(index))
         return float(np.average(predicted == labels[index], weights=weight))
 
-    def to_text(self) -> str:
-        """Describe the model as `jaxnb fit` does.
-
-        Returns:
-            Several lines of text.
-
-        Example:
-            >>> print(jaxnb.NaiveBayesClassifier().fit(X, y).to_text())
-            Column  Information, nats  Gain, nats  Kept  Read as
-            ...
-        """
-        return self._fitted().to_text()
-
-    def plot(
-        self, kind: str | None = None, figure: "Figure | None" = None, **options: Any
-    ) -> "Figure":
-        """Draw the model.
-
-        Args:
-            kind: For a tree "tree", "pruning" or "importances"; for naive Bayes "columns" or
-                "penalty"; for a perceptron "learning"; for a Bayesian network "network", or
-                with AODE "dependencies". By default the first.
-            figure: What to draw on; by default a new figure of pyplot.
-            **options: For the kind "tree", `max_leaves` and `max_depth`: how much of it to draw.
-
-        Returns:
-            The figure.
-
-        Example:
-            >>> from matplotlib.figure import Figure
-            >>> figure = jaxnb.NaiveBayesClassifier().fit(X, y).plot("penalty", Figure())
-            >>> figure.axes[0].get_xlabel()
-            'Penalty'
-        """
-        from jaxnb.report import plots
-
-        with plots.pyplot_figure(figure) as figure:
-            return plots.plot(self._fitted(), kind, figure, **options)
-
-    def _keep(self, arguments: dict[str, object]) -> None:
-        """Keep each option unchanged under its name, as scikit-learn requires."""
-        for name in self._classifier_type.declared():
-            setattr(self, name, arguments[name])
-
-    def _options(self) -> Values:
-        return {name: getattr(self, name) for name in self._classifier_type.declared()}
-
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        groups: Any,
-        validation: Validation = NO_VALIDATION,
-    ) -> Self:
-        _warn_of_a_column_vector(y)
-        options = self._options()
-        fitted = self._classifier_type.fit(
-            X, y, sample_weight, groups=groups, validation=validation, **options
-        )
-        return self._adopt(fitted)
-
-    def _adopt(self, classifier: Any) -> Self:
-        """Become this fitted classifier's estimator, and forget any earlier fit."""
-        for name in list(vars(self)):
-            if name.endswith("_") and not name.startswith("_"):
-                delattr(self, name)
-        self._classifier = classifier
-        schema: Schema = classifier.schema
-        self.classes_ = schema.classes
-        self.weight_kind_ = classifier.weighing.kind
-        self.n_features_in_ = len(schema.columns)
-        if schema.named:
-            self.feature_names_in_ = np.array(schema.names, object)
-        if "penalty" in classifier.declared():
-            self.penalty_ = classifier.penalty
-            if classifier.tuning:
-                self.cv_results_ = _cv_results(classifier.tuning, unit=classifier.size[1])
-        return self
-
-    def _fitted(self) -> ClassifierT:
-        if not hasattr(self, "_classifier"):
-            check_is_fitted(self)  # raises
-        return self._classifier
-
-    def _table(self, X: Any) -> Any:
-        table = self._classifier.table_of(X)
-        is_sparse = not isinstance(table, Table)
-        n_columns = table.shape[-1] if is_sparse else len(table.names)
-        by_name = not is_sparse and table.named and self._classifier.schema.named
-        if not by_name and n_columns != self.n_features_in_:
-            raise ValueError(
-                f"X has {n_columns} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input"
-            )
-        return table
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
-        return tags
-
 
 class ValidatedEstimator(Estimator[ClassifierT]):
     """An estimator that can take validation rows in place of a share that it would hold out."""
@@ -325,7 +357,7 @@ class ValidatedEstimator(Estimator[ClassifierT]):
 class IncrementalEstimator(Estimator[IncrementalT]):
     """An estimator that can also learn from one chunk of rows after another."""
 
-    _classifier_type: ClassVar[type[Incremental]]
+    _predictor_type: ClassVar[type[Incremental]]
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more chunk of rows.
@@ -346,12 +378,12 @@ class IncrementalEstimator(Estimator[IncrementalT]):
         """
         _warn_of_a_column_vector(y)
         options = self._options()
-        if not hasattr(self, "_classifier"):
-            return self._adopt(self._classifier_type.start(X, y, sample_weight, classes, **options))
+        if not hasattr(self, "_predictor"):
+            return self._adopt(self._predictor_type.start(X, y, sample_weight, classes, **options))
         known = self.classes_.tolist()
         if classes is not None and encode_labels(classes, len(classes))[0].tolist() != known:
             raise ValueError(f"classes must stay as at the first call, {listed(known)}")
-        return self._adopt(self._classifier.resume(self._table(X), y, sample_weight, **options))
+        return self._adopt(self._predictor.resume(self._table(X), y, sample_weight, **options))
 
 
 def _cv_results(tuning: Tuning, unit: str) -> dict[str, Shaped[np.ndarray, " penalties"]]:

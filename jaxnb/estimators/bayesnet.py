@@ -27,7 +27,7 @@ class BayesNetClassifier(Estimator[FittedBayesNet]):
         <BayesNet with 7 variables and 11 edges>
     """
 
-    _classifier_type = FittedBayesNet
+    _predictor_type = FittedBayesNet
 
     def __init__(
         self,

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from jaxnb import store
 from jaxnb.core.options.checks import listed
-from jaxnb.models.base import Classifier
+from jaxnb.models.base import Predictor
 from jaxnb.models.options import CV
 from jaxnb.models.registry import estimator_type
 
 # A model of one kind is saved and loaded without importing the others.
 if TYPE_CHECKING:
-    from jaxnb.estimators.base import Estimator
+    from jaxnb.estimators.base import AnyEstimator
     from jaxnb.estimators.network import BayesNet
 
 
-def save(model: "Estimator | BayesNet", path: str | PathLike[str]) -> None:
+def save(model: "AnyEstimator | BayesNet", path: str | PathLike[str]) -> None:
     """Write a fitted estimator or a BayesNet to a model file, whole or not at all.
 
     The file holds no code. So an optax `optimizer` is left out, a `random_state` that is not an
@@ -41,9 +41,9 @@ def save(model: "Estimator | BayesNet", path: str | PathLike[str]) -> None:
     if hasattr(model, "_named"):  # a BayesNet
         store.save(model._named, path)
         return
-    from jaxnb.estimators.base import Estimator
+    from jaxnb.estimators.base import AnyEstimator
 
-    if not isinstance(model, Estimator):
+    if not isinstance(model, AnyEstimator):
         raise TypeError(
             f"save takes a fitted jaxnb estimator and then a path, not a {type(model).__name__}"
         )
@@ -70,22 +70,26 @@ def load(path: str | PathLike[str]) -> Any:
         ['Adelie', 'Adelie']
     """
     stored = store.load(path)
-    if not isinstance(stored, Classifier):
+    if not isinstance(stored, Predictor):
         from jaxnb.estimators.network import BayesNet
 
         return BayesNet(stored)
+    return estimator_of(stored, path)
+
+
+def estimator_of(stored: Predictor, source: object = "the model") -> Any:
     estimator = estimator_type(stored.name)
     known = inspect.signature(estimator).parameters
     unknown = [name for name in stored.options if name not in known]
     if unknown:
         raise ValueError(
-            f"{path} has {listed(unknown)} among its options, which this jaxnb does not know; "
+            f"{source} has {listed(unknown)} among its options, which this jaxnb does not know; "
             "upgrade jaxnb"
         )
     return estimator(**stored.options)._adopt(stored)
 
 
-def _storable(classifier: Classifier) -> dict[str, Any]:
+def _storable(classifier: Predictor) -> dict[str, Any]:
     options = dict(classifier.options)
     if not isinstance(options.get("cv", 0), Integral):
         options["cv"] = max(2, len(classifier.tuning.weight)) if classifier.tuning else CV.default

@@ -28,7 +28,7 @@ class MLPClassifier(ValidatedEstimator[FittedMLP], IncrementalEstimator[FittedML
         (True, 200)
     """
 
-    _classifier_type = FittedMLP
+    _predictor_type = FittedMLP
 
     def __init__(
         self,

@@ -7,10 +7,12 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from jaxnb.estimators.base import IncrementalEstimator
+from jaxnb.explain.scorecard import card_rows
 from jaxnb.models.naive_bayes.fitted import FittedNaiveBayes
 from jaxnb.table.schema import Categorical
 
 if TYPE_CHECKING:
+    import polars
     from sklearn.utils import Tags
 
 
@@ -36,7 +38,7 @@ class NaiveBayesClassifier(IncrementalEstimator[FittedNaiveBayes]):
         [0.44, 0.2, 0.36]
     """
 
-    _classifier_type = FittedNaiveBayes
+    _predictor_type = FittedNaiveBayes
 
     def __init__(
         self,
@@ -142,6 +144,52 @@ class NaiveBayesClassifier(IncrementalEstimator[FittedNaiveBayes]):
             (-1.1, [2.2])
         """
         return self._fitted().log_odds()
+
+    def scorecard(self) -> "polars.DataFrame":
+        """Write the model as points to add up. The class with the most points is predicted.
+
+        Points are natural logarithms, so their softmax is `predict_proba`. A missing value or an
+        unseen level gets none.
+
+        Returns:
+            A polars frame of `column`, `value`, and the points for each class. The first row has
+            the base, and the others a level, an interval, or a term of a formula.
+
+        Example:
+            >>> jaxnb.NaiveBayesClassifier().fit(X, y).scorecard().columns
+            ['column', 'value', 'Adelie', 'Chinstrap', 'Gentoo']
+        """
+        import polars
+
+        heading, *rows = card_rows(self._fitted().scorecard)
+        return polars.DataFrame(rows, schema=heading, orient="row")
+
+    def to_sql(self, probability_of: object = None) -> str:
+        """Write the model in SQL.
+
+        Args:
+            probability_of: One of `classes_`, to give its probability in place of the label.
+
+        Returns:
+            One expression that predicts what the model does.
+
+        Example:
+            >>> jaxnb.NaiveBayesClassifier().fit(X, y).to_sql().split()[:2]
+            ['(SELECT', 'CASE']
+        """
+        return self._fitted().to_sql(probability_of)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Write the scorecard as JSON values.
+
+        Returns:
+            Enough to predict without jaxnb.
+
+        Example:
+            >>> list(jaxnb.NaiveBayesClassifier().fit(X, y).to_dict())
+            ['classes', 'base', 'columns']
+        """
+        return self._fitted().to_dict()
 
     def __sklearn_tags__(self) -> "Tags":
         tags = super().__sklearn_tags__()

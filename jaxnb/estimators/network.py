@@ -287,7 +287,7 @@ class BayesNet(Exports):
         named = self._with_states_of(table, sample_weight)
         options = (method, penalty, required, forbidden, max_parents, tiers)
         pairs = zip(Wanted._fields, options, strict=True)
-        given = {name: value for name, value in pairs if value is not None}
+        given: dict[str, Any] = {name: value for name, value in pairs if value is not None}
         wanted = Wanted(**(named.learnt_with or {}) | given).checked(named)
         key = key_for(random_state)
         x, weight, _ = rows_of(named, table, sample_weight, weight_kind)

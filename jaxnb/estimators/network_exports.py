@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from jaxnb.estimators.network_queries import Evidence, Likelihoods, Queries
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 Strengths = Mapping[tuple[str, str], float] | None
@@ -100,6 +101,7 @@ class Exports(Queries):
         likelihoods: Likelihoods = None,
         method: str = "exact",
         strengths: Strengths = None,
+        ax: "Axes | None" = None,
     ) -> "Figure":
         """Draw the graph.
 
@@ -109,6 +111,7 @@ class Exports(Queries):
             likelihoods: Soft evidence, as for `query`.
             method: As for `query`.
             strengths: From `edge_strengths`, to set each edge's width.
+            ax: Axes to draw in, in place of a whole figure.
 
         Returns:
             The figure.
@@ -121,13 +124,20 @@ class Exports(Queries):
         from jaxnb.report import plots
         from jaxnb.report.network_drawing import draw_network
 
-        with plots.pyplot_figure(figure) as figure:
+        with plots.surface_for(figure, ax) as surface:
             posteriors = None
             if evidence is not None or likelihoods is not None:
                 posteriors = self.query(evidence, likelihoods=likelihoods, method=method)
             observed = [*(evidence or ()), *(likelihoods or ())]
-            draw_network(figure, self._named, posteriors, observed, None, self._of_edges(strengths))
-            return figure
+            draw_network(
+                surface, self._named, posteriors, observed, None, self._of_edges(strengths)
+            )
+            return plots.figure_of(surface)
+
+    def _repr_html_(self) -> str:
+        from jaxnb.report.page import network_fragment
+
+        return network_fragment(self._named)
 
     def _of_edges(self, strengths: Strengths) -> dict[tuple[int, int], float] | None:
         """The strength of each edge, whichever way it pointed in the resamples."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import chain, product
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -203,9 +203,6 @@ class Queries:
         """
         named = self._named
         asked = self._asked(variables)
-        if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
-            names = dict.fromkeys(chain(*table))
-            table = {name: [row.get(name) for row in table] for name in names}
         rows = as_table({} if table is None else table)
         if isinstance(do, Mapping):
             raise TypeError("do lists columns of the table; to force all rows, ask net.do({...})")

@@ -2,7 +2,7 @@
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from jaxnb.explain.columns import aligned
 from jaxnb.explain.printable import printable
@@ -16,9 +16,14 @@ _MOST_CUTS_SHOWN = 4
 _MOST_WORDS_SHOWN = 30
 
 
+def effects_of(model: Model) -> Float[np.ndarray, " columns"]:
+    """With weights: the nats that each column adds to a training row's own class, on average."""
+    return np.asarray(model.inclusion * model.gain / model.statistics.classes.sum(), float)
+
+
 def ranked_columns(model: Model) -> Int[np.ndarray, " columns"]:
-    """By merit or weight, so that the kept columns come first, and then by gain."""
-    merit = model.inclusion if model.weighted else model.merit
+    """By merit or effect, so that the kept columns come first, and then by gain."""
+    merit = effects_of(model) if model.weighted else model.merit
     return np.lexsort((-np.asarray(model.gain), -np.asarray(merit)))
 
 
@@ -34,6 +39,10 @@ def column_rows(schema: Schema, model: Model) -> list[list[str]]:
         gain = weight_text(round(float(model.gain[number]), 1))
         reading = _reading(schema, model, number, first_cells[number])
         rows.append([name, information, gain, _inclusion(model, number), reading])
+    if model.weighted:
+        effects = [f"{effect:.4f}" for effect in effects_of(model)[ranked_columns(model)]]
+        for row, effect in zip(rows, ["Effect, nats", *effects], strict=True):
+            row.insert(-1, effect)
     return rows
 
 

@@ -1,6 +1,6 @@
 """A tree in its user's terms: names, levels and exact thresholds. Every export starts here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import jax
@@ -8,7 +8,14 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxnb.explain.printable import printable, shortened
-from jaxnb.explain.wording import levels_text, threshold_text, weight_text
+from jaxnb.explain.wording import (
+    exact_threshold,
+    exact_threshold_text,
+    levels_text,
+    threshold_text,
+    value_text,
+    weight_text,
+)
 from jaxnb.table.nominal import Level, NominalColumn
 from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Column, Schema
@@ -29,8 +36,7 @@ class Threshold:
 
     @property
     def value(self) -> float | int | np.datetime64:
-        exact = self.column.knots[self.knot].item()
-        return np.datetime64(exact, self.column.unit) if self.column.unit else exact
+        return exact_threshold(self.column, self.knot)
 
     @cached_property
     def short(self) -> str:
@@ -44,11 +50,12 @@ class Threshold:
         between = self.column.levels_between
         return {at_most: between(None, rank), above: between(rank, None)}
 
-    def condition(self, branch: int) -> str:
-        if self.column.is_flag:
+    def condition(self, branch: int, is_exact: bool = False) -> str:
+        if self.column.is_flag and not is_exact:
             return f"{printable(self.column.name)} = {int(branch != self.branches[0])}"
         sign = "≤" if branch == self.branches[0] else ">"
-        return f"{printable(self.column.name)} {sign} {self.short}"
+        bound = exact_threshold_text(self.column, self.knot) if is_exact else self.short
+        return f"{printable(self.column.name)} {sign} {bound}"
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,8 @@ class Node:
         splits: The primary split, then its surrogates from the best down. A leaf has none.
         majority: The branch of a row to which none of the splits applies.
         rarer: Of two classes, the number and label of the one with fewer training rows.
+        deviation: In a regression tree, that of its rows from its value, which is its `label`.
+        spread: And that of the root.
     """
 
     number: int
@@ -109,6 +118,8 @@ class Node:
     is_shrunk: bool
     rows: Float[np.ndarray, " classes"] | None
     rarer: tuple[int, object] | None
+    deviation: float | None = None
+    spread: float = 0.0
 
     @property
     def primary(self) -> Split:
@@ -122,6 +133,17 @@ class Node:
     def weight(self) -> float:
         return float(self.counts.sum())
 
+    @property
+    def label_text(self) -> str:
+        if self.deviation is None:
+            return printable(self.label)
+        assert isinstance(self.label, float)
+        return value_text(self.label, self.spread)
+
+    @property
+    def deviation_text(self) -> str:
+        return value_text(self.deviation or 0.0, self.spread)
+
     def size(self, unit: str = "") -> str:
         """Its rows, their weight where that differs, and its rate."""
         weight = weight_text(self.weight)
@@ -132,6 +154,8 @@ class Node:
     @property
     def _rate(self) -> list[str]:
         """Of two classes, the share of its rows that has the rarer; or else its probability."""
+        if self.deviation is not None:
+            return [f"mean {self.label_text}" if self.children else f"± {self.deviation_text}"]
         if self.rarer is None:
             return []
         number, label = self.rarer
@@ -144,6 +168,8 @@ class Node:
     @property
     def tally(self) -> str:
         """The rows that have its label; their weight, and its probability, where those differ."""
+        if self.deviation is not None:
+            return self.size()
 
         def of_all(counts: Float[np.ndarray, " classes"]) -> str:
             return f"{weight_text(counts[self.class_number])} of {weight_text(counts.sum())}"
@@ -172,7 +198,7 @@ def nodes_of(schema: Schema, model: Model) -> list[Node]:
     nodes = model.nodes
     class_numbers = node_labels(model).tolist()
     shares = shares_at_nodes(model)
-    labels = labels_in(schema)
+    labels = labels_in(schema) or [None]
     rarer = None
     if len(labels) == 2:
         first, second = (nodes.counts if nodes.rows is None else nodes.rows)[0]
@@ -196,7 +222,16 @@ def nodes_of(schema: Schema, model: Model) -> list[Node]:
             rarer=rarer,
         )
 
-    return [described(node) for node in range(len(class_numbers))]
+    found = [described(node) for node in range(len(class_numbers))]
+    if nodes.values is None or nodes.squared_errors is None:
+        return found
+    deviations = np.sqrt(np.maximum(nodes.squared_errors, 0) / nodes.counts[:, 0]).tolist()
+    return [
+        replace(node, label=value, deviation=deviation, spread=deviations[0])
+        for node, value, deviation in zip(
+            found, nodes.values[:, 0].tolist(), deviations, strict=True
+        )
+    ]
 
 
 def _split(schema: Schema, splits: Splits, node: int, slot: int) -> Split:

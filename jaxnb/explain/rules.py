@@ -1,12 +1,13 @@
 """A tree as if-then rules, and the path of one row."""
 
-from collections.abc import Sequence
+import html
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from jaxtyping import Int
 
-from jaxnb.explain.nodes import ByLevel, IsMissing, Node, Split
+from jaxnb.explain.nodes import ByLevel, IsMissing, Node, Split, Threshold
 from jaxnb.explain.printable import printable
 from jaxnb.explain.wording import levels_text
 from jaxnb.table.nominal import Level
@@ -52,20 +53,21 @@ class Condition:
 
 @dataclass(frozen=True)
 class Rule:
-    """One leaf; or, once simplified, all rows that meet the conditions.
+    """One leaf; or, once simplified, the rows that meet the conditions and no earlier rule's.
 
     Attributes:
         conditions: What leads to the leaf, with one condition for each column.
-        label: What the leaf predicts.
+        label: What the leaf predicts: a label, or a value.
         weight: Of the training rows that reached the leaf, some perhaps by surrogates.
         coverage: Their share of all the training weight.
-        purity: The share of them that has the label.
+        purity: The share of them that has the label; NaN for a value.
         leaf: The leaf's number, as `apply` gives it.
         probability: That of the label, if the tree is shrunk.
         rows: How many rows reached the leaf, if they were weighted.
         row_coverage, row_purity: Then `coverage` and `purity` with each row counted once.
         is_simplified: Whether it belongs to a list in which the first rule that a row meets
             decides. The last has no conditions, and covers the rows that are left.
+        deviation: For a value, the standard deviation of those rows from it.
     """
 
     conditions: tuple[Condition, ...]
@@ -79,6 +81,9 @@ class Rule:
     row_coverage: float | None = None
     row_purity: float | None = None
     is_simplified: bool = False
+    deviation: float | None = None
+    _outcome: str = field(default="", repr=False, compare=False)
+    _counts_all: bool = field(default=False, repr=False, compare=False)
 
     @property
     def precision(self) -> float:
@@ -93,11 +98,23 @@ class Rule:
             figures = of_rows if of_rows == figures else f"{of_rows}; by weight {figures}"
         if self.probability is not None:
             figures += f"; P = {self.probability:.1%}"
-        outcome = f"{printable(self.label)} (covers {figures})"
+        if self._counts_all and self.conditions:
+            figures += ", of all rows that meet it"
+        outcome = self._outcome or f"{printable(self.label)} (covers {figures})"
         if not self.conditions:
             return f"otherwise {outcome}" if self.is_simplified else f"always {outcome}"
         premise = " and ".join(map(str, self.conditions))
         return f"if {premise} then {outcome}"
+
+
+class Rules(list[Rule]):
+    """A list of rules, which prints one to a line."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self))
+
+    def _repr_html_(self) -> str:
+        return f"<ol>{''.join(f'<li>{html.escape(str(rule))}</li>' for rule in self)}</ol>"
 
 
 @dataclass(frozen=True)
@@ -124,10 +141,10 @@ class Step:
         return self.condition
 
 
-def rules_of(nodes: Sequence[Node]) -> list[Rule]:
+def rules_of(nodes: Sequence[Node]) -> Rules:
     """In the order of `to_text`."""
     root = nodes[0]
-    rules = []
+    rules = Rules()
     pending: list[tuple[Node, dict[str, Condition]]] = [(root, {})]
     while pending:
         node, conditions = pending.pop()
@@ -140,6 +157,10 @@ def rules_of(nodes: Sequence[Node]) -> list[Rule]:
 
 def _rule(leaf: Node, conditions: tuple[Condition, ...], root: Node) -> Rule:
     coverage = leaf.weight / root.weight
+    if leaf.deviation is not None:
+        outcome = f"{leaf.label_text} ± {leaf.deviation_text} (covers {coverage:.1%})"
+        rule = Rule(conditions, leaf.label, leaf.weight, coverage, np.nan, leaf.number)
+        return replace(rule, deviation=leaf.deviation, _outcome=outcome)
     purity = float(leaf.counts[leaf.class_number] / leaf.weight)
     probability = float(leaf.shares[leaf.class_number]) if leaf.is_shrunk else None
     rule = Rule(conditions, leaf.label, leaf.weight, coverage, purity, leaf.number, probability)
@@ -179,24 +200,36 @@ def _narrowed(condition: Condition, split: Split, branch: int) -> Condition:
     return replace(condition, above=split.value, _above_text=split.short)
 
 
-def path_of(nodes: Sequence[Node], branches: Int[np.ndarray, "nodes slots"]) -> list[Step]:
-    """From one row's branch under every split, which is negative where a split does not apply."""
+def path_of(
+    nodes: Sequence[Node],
+    branches: Int[np.ndarray, "nodes slots"],
+    lies_in_the_gap: Callable[[Threshold], bool],
+) -> list[Step]:
+    """From one row's branch under every split, which is negative where a split does not apply.
+
+    A short threshold may be untrue of a value between the training values on its two sides. Such a
+    row is told the exact one.
+    """
+
+    def condition(split: Split, branch: int) -> str:
+        if isinstance(split, Threshold):
+            return split.condition(branch, is_exact=lies_in_the_gap(split))
+        return split.condition(branch)
+
+    def step(node: Node) -> tuple[int, Step]:
+        """The branch of the first split that applies, or else the majority's."""
+        for split, branch in zip(node.splits, branches[node.number].tolist(), strict=False):
+            if branch >= 0 and split is node.primary:
+                return branch, Step(node.number, condition(split, branch), "question")
+            if branch >= 0:
+                stands_for = node.primary.condition(branch)
+                return branch, Step(node.number, stands_for, "surrogate", condition(split, branch))
+        return node.majority, Step(node.number, node.primary.condition(node.majority), "majority")
+
     steps = []
     node = nodes[0]
     while node.children:
-        branch, step = _step(node, branches[node.number].tolist())
-        steps.append(step)
+        branch, taken = step(node)
+        steps.append(taken)
         node = nodes[node.children[branch]]
     return steps
-
-
-def _step(node: Node, branches: list[int]) -> tuple[int, Step]:
-    """The branch of the first split that applies, or else the majority's."""
-    for split, branch in zip(node.splits, branches, strict=False):
-        if branch < 0:
-            continue
-        condition = node.primary.condition(branch)
-        if split is node.primary:
-            return branch, Step(node.number, condition, "question")
-        return branch, Step(node.number, condition, "surrogate", split.condition(branch))
-    return node.majority, Step(node.number, node.primary.condition(node.majority), "majority")

@@ -5,6 +5,7 @@ from typing import Any
 
 from jaxnb.explain.columns import aligned
 from jaxnb.explain.printable import printable
+from jaxnb.explain.wording import value_text
 
 Figures = Mapping[str, Any]  # as `jaxnb evaluate --json` gives them
 
@@ -14,6 +15,9 @@ TITLES = {
     "log_loss": "Log-loss",
     "auc": "AUC",
     "cost": "Cost per row",
+    "r2": "R²",
+    "rmse": "Root mean squared error",
+    "mae": "Mean absolute error",
 }
 MOST_CLASSES_IN_A_MATRIX = 30
 _MOST_MISTAKES = 15
@@ -25,7 +29,8 @@ def key_of(scoring: str) -> str:
 
 
 def in_a_sentence(scoring: str) -> str:
-    return "AUC" if scoring == "auc" else TITLES[key_of(scoring)].lower()
+    title = TITLES[key_of(scoring)]
+    return title if scoring in ("auc", "r2") else title.lower()
 
 
 def as_shown(scoring: str, score: Any) -> Any:
@@ -36,14 +41,21 @@ def as_shown(scoring: str, score: Any) -> Any:
 def score_text(key: str, value: float | None) -> str:
     if value is None or value != value:
         return "–"
-    return f"{value:.3f}" if key in ("log_loss", "auc", "cost") else f"{value:.1%}"
+    if key in ("rmse", "mae"):
+        return value_text(value, value / 10)
+    return f"{value:.3f}" if key in ("log_loss", "auc", "cost", "r2") else f"{value:.1%}"
+
+
+def with_deviation(key: str, value: float | None, deviation: float | None) -> str:
+    text = score_text(key, value)
+    return text if deviation is None else f"{text} ± {score_text(key, deviation)}"
 
 
 def score_rows(figures: Figures) -> list[list[str]]:
     """A heading, and each score beside the baseline's."""
     rows = [["Score", "Model", "Baseline"]]
     for key, title in TITLES.items():
-        if figures[key] is not None:
+        if figures.get(key) is not None:
             rows.append([title, *(score_text(key, one[key]) for one in _both(figures))])
     return rows
 
@@ -77,6 +89,9 @@ def mistake_rows(classes: Sequence[object], confusion: Sequence[Sequence[int]]) 
 
 
 def to_text(figures: Figures) -> str:
+    scores = aligned(score_rows(figures), right=(1, 2))
+    if "classes" not in figures:
+        return scores
     labels = list(map(printable, figures["classes"]))
     confusion = aligned(mistake_rows(labels, figures["confusion"]), right=(2,))
     if len(labels) <= MOST_CLASSES_IN_A_MATRIX:
@@ -85,7 +100,6 @@ def to_text(figures: Figures) -> str:
             for label, counts in zip(labels, figures["confusion"], strict=True)
         ]
         confusion = aligned([["True ↓, predicted →", *labels], *rows], range(1, len(labels) + 1))
-    scores = aligned(score_rows(figures), right=(1, 2))
     return "\n\n".join([scores, aligned(class_rows(figures), right=range(1, 6)), confusion])
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxnb.explain.nodes import ByLevel, IsMissing, Node, Split
-from jaxnb.explain.rules import Condition, Rule, narrowed
+from jaxnb.explain.rules import Condition, Rule, Rules, narrowed
 from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Schema
 
@@ -58,11 +58,12 @@ class Sample:
 
 @dataclass(frozen=True)
 class ShortRule:
-    """A rule in the tree's own terms. Its counts are over all rows that meet it.
+    """A rule in the tree's own terms. Its counts are over the rows that it decides.
 
     Attributes:
         edges: The nodes on the leaf's path whose conditions it keeps.
         weight, rows: In the sample, in the rule, and in the rule with its class.
+        counts_decided: False in a file before version 3, which counted all rows that meet it.
     """
 
     leaf: int
@@ -70,6 +71,7 @@ class ShortRule:
     class_number: int
     weight: tuple[float, float, float]
     rows: tuple[int, int, int]
+    counts_decided: bool = True
 
     def fits(self, n_nodes: int, n_classes: int) -> bool:
         are_nodes = all(edge in range(1, n_nodes) for edge in self.edges)
@@ -90,6 +92,9 @@ def simplified(
     def covered(edges: Sequence[int]) -> Bool[np.ndarray, " rows"]:
         return np.all([np.ones(len(sample.y), bool), *map(meets, edges)], axis=0)
 
+    def label_of(rows: Bool[np.ndarray, " rows"]) -> int:
+        return label_for(np.bincount(sample.y[rows], sample.weight[rows], len(nodes[0].counts)))
+
     candidates = []
     for leaf in (node for node in nodes[1:] if not node.children):
         path = [leaf.number]
@@ -102,19 +107,21 @@ def simplified(
     rules: list[ShortRule] = []
     is_left = np.ones(len(sample.y), bool)
     for _, number, edges in sorted(candidates):
-        rows = covered(edges)
-        if edges and (rows & is_left).any():
+        rows = covered(edges) & is_left
+        # The rows that earlier rules leave to it may mostly be of another class.
+        if edges and rows.any() and label_of(rows) == nodes[number].class_number:
             is_left &= ~rows
             rules.append(_counted(number, edges, nodes[number].class_number, rows, sample))
 
     usual = nodes[0].class_number
-    left = np.bincount(sample.y[is_left], sample.weight[is_left], len(nodes[0].counts))
-    default = label_for(left) if left.any() else usual
+    default = label_of(is_left) if is_left.any() else usual
     if default == usual:
         rules = _without_the_usual(rules, usual, covered, len(sample.y))
     is_left[:] = True
-    for rule in rules:
-        is_left &= ~covered(rule.edges)
+    for place, rule in enumerate(rules):
+        rows = covered(rule.edges) & is_left
+        is_left &= ~rows
+        rules[place] = _counted(rule.leaf, rule.edges, rule.class_number, rows, sample)
     return *rules, _counted(0, (), default, is_left, sample)
 
 
@@ -201,7 +208,7 @@ def _counted(
 
 def as_rules(
     nodes: Sequence[Node], labels: Sequence[object], short_rules: Sequence[ShortRule]
-) -> list[Rule]:
+) -> Rules:
     parent = _parents(nodes)
 
     def spelt_out(short: ShortRule) -> Rule:
@@ -218,6 +225,7 @@ def as_rules(
             purity=right / (own or 1),
             leaf=short.leaf,
             is_simplified=len(short_rules) > 1,
+            _counts_all=not short.counts_decided,
         )
         if short.weight == short.rows:
             return rule
@@ -225,4 +233,4 @@ def as_rules(
         row_purity = n_right / (n_own or 1)
         return replace(rule, rows=n_own, row_coverage=n_own / n_all, row_purity=row_purity)
 
-    return list(map(spelt_out, short_rules))
+    return Rules(map(spelt_out, short_rules))

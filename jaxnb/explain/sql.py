@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from jaxnb.explain.nodes import IsMissing, Node, Split, Threshold
-from jaxnb.explain.sql_values import comparison, double, literal, nullable, quoted
-from jaxnb.table.nominal import Level
+from jaxnb.explain.sql_values import among, comparison, double, literal, nullable, quoted
 
 _WITHOUT_SURROGATES = (
     "/* No surrogates: a NULL or an unseen level takes the branch that most training rows took. */"
@@ -14,7 +13,7 @@ _WITHOUT_SURROGATES = (
 def to_sql(nodes: Sequence[Node], class_number: int | None = None, surrogates: bool = True) -> str:
     """Databases limit nesting, so each node's largest child carries on in the same CASE.
 
-    The expression is then at most log2(leaves) deep. It gives the label, or one class's share.
+    The expression is then at most log2(leaves) deep. It gives the prediction, or one class's share.
     """
     size = [1] * len(nodes)
     for node in reversed(nodes):
@@ -23,6 +22,8 @@ def to_sql(nodes: Sequence[Node], class_number: int | None = None, surrogates: b
     takes = _takes if surrogates else _takes_without_surrogates
 
     def value(leaf: Node) -> str:
+        if isinstance(leaf.label, float) and leaf.deviation is not None:
+            return double(leaf.label)
         return literal(leaf.label) if class_number is None else double(leaf.shares[class_number])
 
     def outcome(node: Node, indent: str) -> str:
@@ -71,7 +72,7 @@ def _takes_without_surrogates(node: Node, branch: int) -> str:
         others = [
             level for one, levels in split.levels.items() if one != branch for level in levels
         ]
-        test = f"NOT {_among(name, others)}"
+        test = f"NOT {among(name, others)}"
     return f"({nullable(split.column)} IS NULL OR {test})"
 
 
@@ -82,14 +83,9 @@ def _tests(split: Split) -> list[tuple[int, str]]:
         signs = zip(split.branches, ("<=", ">"), strict=True)
         return [(branch, comparison(split.column, sign, split.value)) for branch, sign in signs]
     if not isinstance(split, IsMissing):
-        return [(branch, _among(name, levels)) for branch, levels in split.levels.items()]
+        return [(branch, among(name, levels)) for branch, levels in split.levels.items()]
     if split.column.levels:
-        is_known = _among(name, split.column.levels)
+        is_known = among(name, split.column.levels)
         return [(0, f"({name} IS NULL OR NOT {is_known})"), (1, is_known)]
     value = nullable(split.column)
     return [(0, f"{value} IS NULL"), (1, f"{value} IS NOT NULL")]
-
-
-def _among(name: str, levels: Sequence[Level]) -> str:
-    listing = ", ".join(map(literal, levels))
-    return f"{name} = {listing}" if len(levels) == 1 else f"{name} IN ({listing})"

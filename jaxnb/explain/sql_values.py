@@ -6,10 +6,11 @@ form that the rows have there, which other databases read as the value itself.
 
 import datetime as dt
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from jaxnb.table.nominal import NominalColumn
+from jaxnb.table.nominal import Level, NominalColumn
 from jaxnb.table.numeric import NumericColumn
 
 _LONGEST_EXACT_DECIMAL = 8  # characters
@@ -28,6 +29,11 @@ def comparison(column: NumericColumn, sign: str, threshold: float | np.datetime6
     if column.source is not None:
         return _of_durations(column.source, name, sign, threshold)
     return f"{name} {sign} {_number(threshold)}"
+
+
+def among(name: str, levels: Sequence[Level]) -> str:
+    listing = ", ".join(map(literal, levels))
+    return f"{name} = {listing}" if len(levels) == 1 else f"{name} IN ({listing})"
 
 
 def nullable(column: NumericColumn | NominalColumn) -> str:

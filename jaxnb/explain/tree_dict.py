@@ -10,14 +10,14 @@ from jaxnb.table.schema import Schema
 
 def to_dict(schema: Schema, nodes: Sequence[Node]) -> dict[str, Any]:
     """The nodes are a flat list, since JSON readers limit nesting."""
-    return {
-        "classes": [plain(label) for label in schema.classes],
-        "nodes": [_node(node) for node in nodes],
-    }
+    classes = {"classes": list(map(plain, schema.classes))} if len(schema.classes) else {}
+    return classes | {"nodes": [_node(node) for node in nodes]}
 
 
 def _node(node: Node) -> dict[str, object]:
     entry: dict[str, object] = {"label": plain(node.label), "counts": node.counts.tolist()}
+    if node.deviation is not None:
+        entry = {"value": node.label, "weight": node.weight, "deviation": node.deviation}
     if node.rows is not None:
         entry["rows"] = node.rows.astype(int).tolist()
     if node.is_shrunk:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from jaxnb.explain.nodes import Node, Split
-from jaxnb.explain.printable import dot_string, printable
+from jaxnb.explain.printable import dot_string
 
 
 def to_text(nodes: Sequence[Node], surrogates: bool = False) -> str:
@@ -13,7 +13,7 @@ def to_text(nodes: Sequence[Node], surrogates: bool = False) -> str:
     while pending:
         node, start, indent = pending.pop()
         if not node.children:
-            lines.append(f"{start} → {printable(node.label)} ({node.tally})")
+            lines.append(f"{start} → {node.label_text} ({node.tally})")
             continue
         lines.append(f"{start} ({node.size()})")
         if surrogates:
@@ -48,7 +48,7 @@ def to_dot(nodes: Sequence[Node]) -> str:
         if node.children:
             label = dot_string(node.size())
         else:
-            label = dot_string(printable(node.label), node.tally)
+            label = dot_string(node.label_text, node.tally)
         lines.append(f"  {node.number} [label={label}];")
         for branch, child in enumerate(node.children):
             condition = dot_string(node.primary.condition(branch))

@@ -1,5 +1,7 @@
 """Users' names, levels and numbers as short, safe text."""
 
+import datetime as dt
+import math
 from collections.abc import Sequence
 from decimal import Decimal, localcontext
 
@@ -9,6 +11,7 @@ from jaxnb.explain.printable import printable
 from jaxnb.table.nominal import Level
 from jaxnb.table.numeric import NumericColumn, TimeUnit
 
+_SINGULAR = {"leaves": "leaf", "columns": "column", "weights": "weight", "edges": "edge"}
 # In a day, an hour, a minute, a second, a millisecond and a microsecond.
 _MICROSECONDS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1000, 1)
 _NANOSECONDS = (*(1000 * step for step in _MICROSECONDS), 1)
@@ -29,6 +32,11 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun}"
 
 
+def size_text(size: int, unit: str) -> str:
+    """Of a model. The unit is in the plural, such as "leaves"."""
+    return counted(size, _SINGULAR.get(unit, unit), unit)
+
+
 def levels_text(levels: Sequence[Level], most: int | None = None) -> str:
     listing = ", ".join(map(level_text, levels[:most]))
     if most and len(levels) > most:
@@ -45,6 +53,31 @@ def plain(value: object) -> str | int | float | bool:
 
 def weight_text(weight: float) -> str:
     return f"{weight:,.0f}" if weight >= 1000 else f"{weight:.4g}"
+
+
+def value_text(value: float, spread: float) -> str:
+    """With enough digits to tell apart values that vary by `spread`."""
+    if not spread:
+        return f"{value:,.7g}"
+    decimals = 2 - math.floor(math.log10(spread))
+    if abs(value) < 1e15 and decimals < 10:
+        return f"{round(value, max(decimals, 0)) + 0:,.{max(decimals, 0)}f}"
+    return f"{value:.{max(decimals + math.floor(math.log10(abs(value) or spread)), 0)}e}"
+
+
+def exact_threshold(column: NumericColumn, knot: int) -> float | int | np.datetime64:
+    exact = column.knots[knot].item()
+    return np.datetime64(exact, column.unit) if column.unit else exact
+
+
+def exact_threshold_text(column: NumericColumn, knot: int) -> str:
+    """The threshold itself. Unlike `threshold_text`, it is true of new values too."""
+    exact = exact_threshold(column, knot)
+    if isinstance(exact, np.datetime64):
+        return str(np.datetime_as_string(exact, "auto")).replace("T", " ")
+    if column.source == "time":
+        return (dt.datetime.min + dt.timedelta(seconds=exact)).time().isoformat()
+    return repr(exact).removesuffix(".0")
 
 
 def threshold_text(column: NumericColumn, knot: int) -> str:

@@ -41,15 +41,15 @@ def with_pullback(
         results, of_y = jax.tree.flatten(y)
 
         def forward(constants: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
-            x, integers = of_arguments.unflatten(constants)
-            change = of_x.unflatten(tangents)
+            x, integers = jax.tree.unflatten(of_arguments, constants)
+            change = jax.tree.unflatten(of_x, tangents)
             with in_form(form):
                 return jax.tree.leaves(jax.jvp(lambda x: function(x, integers), (x,), (change,))[1])
 
         def backward(constants: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
-            x, integers = of_arguments.unflatten(constants)
+            x, integers = jax.tree.unflatten(of_arguments, constants)
             with in_form(form):
-                return jax.tree.leaves(pullback(x, integers, of_y.unflatten(cotangents)))
+                return jax.tree.leaves(pullback(x, integers, jax.tree.unflatten(of_y, cotangents)))
 
         found = _linear_p.bind(
             *constants,
@@ -59,7 +59,7 @@ def with_pullback(
             backward=in_this_precision(backward),
             shapes=tuple(map(jax.typeof, results)),
         )
-        return y, of_y.unflatten(found)
+        return y, jax.tree.unflatten(of_y, found)
 
     return wrapped
 

@@ -1,6 +1,5 @@
-"""Judging a model's predictions for rows that it was not fitted on."""
+"""Judging a model's predictions of classes."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -10,9 +9,10 @@ from jaxtyping import Float, Int, Real, Shaped
 
 from jaxnb.core.scoring.metrics import LEAST_PROBABILITY
 from jaxnb.explain.wording import plain
+from jaxnb.models.decisions import Policy, break_even
+from jaxnb.models.errors import means_by_quantile
 
 THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
-_CALIBRATION_BINS = 10
 
 
 class Ranking(NamedTuple):
@@ -35,6 +35,11 @@ class Ranking(NamedTuple):
         return self.own / (self.own + self.others)
 
     @property
+    def flagged(self) -> Float[np.ndarray, " shares"]:
+        """As a share of all rows."""
+        return (self.own + self.others) / (self.own[-1] + self.others[-1])
+
+    @property
     def auc(self) -> float:
         return float(np.trapezoid(np.append(0, self.recall), np.append(0, self.false_alarms)))
 
@@ -47,6 +52,7 @@ class Decision(NamedTuple):
     precision: float | None
     recall: float
     false_alarms: float
+    cost: float | None
 
 
 @dataclass(frozen=True)
@@ -98,9 +104,7 @@ class Assessment:
     def baseline(self) -> Self:
         """The best that any model does which gives all these rows one answer."""
         shares = self.rows / self.rows.sum()
-        label = (
-            shares.argmax() if self.loss_matrix is None else (shares @ self.loss_matrix).argmin()
-        )
+        (label,) = Policy(self.loss_matrix).decide(shares[None])
         everywhere = np.broadcast_to(shares, self.shares.shape)
         return replace(self, shares=everywhere, predicted=np.full_like(self.y, label))
 
@@ -114,6 +118,7 @@ class Assessment:
                 self.y[rows],
                 self.shares[rows],
                 self.predicted[rows],
+                self.loss_matrix,
                 weight=self.copies[rows].astype(float),
             )
             for rows in self.fold == np.unique(self.fold)[:, None]
@@ -124,6 +129,12 @@ class Assessment:
         areas = [fold.ranking(label).auc for fold in self.of_folds if label in fold.rankable]
         return float(np.mean(areas)) if areas else None
 
+    @property
+    def cost(self) -> float | None:
+        if self.loss_matrix is None:
+            return None
+        return float((self.confusion * self.loss_matrix).sum() / self.rows.sum())
+
     @cached_property
     def scores(self) -> dict[str, float | None]:
         """None where there is none: the AUC of one class, or the cost without a loss matrix."""
@@ -132,15 +143,12 @@ class Assessment:
         own_share = self.shares[np.arange(len(self.y)), self.y]
         logs = np.log(np.maximum(own_share, LEAST_PROBABILITY))
         areas = [area for area in map(self.auc, self.rankable) if area is not None]
-        cost = None
-        if self.loss_matrix is not None:
-            cost = float((self.confusion * self.loss_matrix).sum() / self.rows.sum())
         return {
             "accuracy": float(right.sum() / self.rows.sum()),
             "balanced_accuracy": float((right[has_rows] / self.rows[has_rows]).mean()),
             "log_loss": abs(float(np.average(logs, weights=self.copies))),
             "auc": float(np.mean(areas)) if areas else None,
-            "cost": cost,
+            "cost": self.cost,
         }
 
     def figures(self) -> dict[str, Any]:
@@ -163,7 +171,7 @@ class Assessment:
         return Ranking(-negated, own.cumsum(), others.cumsum())
 
     def decisions(self, label: int) -> list[Decision]:
-        """For some round thresholds, of a class that is `rankable`."""
+        """For some round thresholds and the cheapest, of a class that is `rankable`."""
         is_own = self.y == label
 
         def at(threshold: float) -> Decision:
@@ -172,28 +180,18 @@ class Assessment:
             precision = _share(right, right + wrong)
             n_own = float(self.rows[label])
             n_others = float(self.rows.sum()) - n_own
-            return Decision(threshold, right + wrong, precision, right / n_own, wrong / n_others)
+            predicted = Policy(self.loss_matrix, {label: threshold}).decide(self.shares)
+            cost = replace(self, predicted=predicted).cost
+            return Decision(
+                threshold, right + wrong, precision, right / n_own, wrong / n_others, cost
+            )
 
-        return list(map(at, THRESHOLDS))
+        cheapest = filter(None, [break_even(self.loss_matrix, label)])
+        return list(map(at, sorted({*THRESHOLDS, *cheapest})))
 
     def calibration(self, label: int) -> Float[np.ndarray, "2 bins"]:
         """The mean share and the true rate of a class, in bins of about equally many rows."""
-        share = self.shares[:, label]
-        steps = np.linspace(0, 1, _CALIBRATION_BINS + 1)[1:-1]
-        edges = np.quantile(share, steps, weights=self.copies, method="inverted_cdf")
-        _, place = np.unique(np.searchsorted(edges, share), return_inverse=True)
-        sums = [np.bincount(place, self.copies * one) for one in (share, self.y == label)]
-        return np.stack(sums) / np.bincount(place, self.copies)
-
-
-def by_thresholds(
-    shares: Float[np.ndarray, "rows classes"], thresholds: Mapping[int, float]
-) -> Int[np.ndarray, " rows"]:
-    """The likeliest class that reaches its threshold; or else the likeliest that has none."""
-    ranks = shares.copy()
-    for label, threshold in thresholds.items():
-        ranks[:, label] += np.where(shares[:, label] >= threshold, 2, -2)
-    return ranks.argmax(1)
+        return means_by_quantile(self.shares[:, label], self.y == label, self.copies)
 
 
 def _share(part: Any, whole: Any) -> float | None:

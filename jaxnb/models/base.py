@@ -1,4 +1,4 @@
-"""What the families' classifiers have in common."""
+"""What the families' fitted models have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -32,6 +32,7 @@ from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Setting, on_device
 from jaxnb.runtime.settings import without_debugging
 from jaxnb.table.cells import Table
+from jaxnb.table.drift import FEWEST_ROWS, warn_of_drift
 from jaxnb.table.hosts import agreed
 from jaxnb.table.inputs import as_table
 from jaxnb.table.schema import Schema, encode_on_host
@@ -41,8 +42,8 @@ ModelT = TypeVar("ModelT")
 
 
 @dataclass(frozen=True, eq=False)
-class Classifier(ABC, Generic[ConfigT, ModelT]):
-    """A fitted model that takes tables and gives labels.
+class Predictor(ABC, Generic[ConfigT, ModelT]):
+    """A fitted model that takes tables, and gives labels or values.
 
     Attributes:
         name: The family's name in the registry.
@@ -109,7 +110,7 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         return of_config
 
     @classmethod
-    def kind_for(cls, options: Values, model: object = None) -> "type[Classifier]":
+    def kind_for(cls, options: Values, model: object = None) -> "type[Any]":
         """The class that serves these options, or this Model. A family may have several."""
         return cls
 
@@ -125,6 +126,11 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         return encode_on_host(X, y, None, options["categorical"], classes)
 
     @classmethod
+    def targets_of(cls, y: Any, n_rows: int) -> Float[np.ndarray, " rows"] | None:
+        """Those of a regression, whose encoded rows have no labels."""
+        return None
+
+    @classmethod
     def fit(
         cls,
         X: Any,
@@ -136,7 +142,7 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         validate: int = 0,
         scoring: str = ACCURACY,
         **given: Any,
-    ) -> "Classifier":
+    ) -> Any:
         """Fit to a table.
 
         `validate` asks for a held-out score even with nothing to choose: on so many folds, unless
@@ -146,14 +152,23 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         options, config = kind._scored_settings(given, scoring)
         schema, host = kind.encoded(X, y, options)
         devices = Devices.of(options["devices"])
-        if devices.span_hosts:
+        if devices.span_hosts and len(schema.classes):
             schema = agreed(schema, devices)
             host = schema.encode_labelled(X, y)
         numbers = group_numbers(groups, len(host.y))
         splits = splits_of(options.get("cv"), X, y, groups)
         scored = options | {"scoring": scoring}
         with kind._placed_for(host, options):
-            training = Training.of(schema, host, sample_weight, scored, validation, numbers, splits)
+            training = Training.of(
+                schema,
+                host,
+                sample_weight,
+                scored,
+                validation,
+                numbers,
+                splits,
+                targets=kind.targets_of(y, len(host.y)),
+            )
             fitted = kind._fit(training, config, options, validate)
         return replace(fitted, weighing=training.weighing)
 
@@ -164,6 +179,7 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         host: HostDataset,
         sample_weight: Float[np.ndarray, " rows"],
         groups: Int[np.ndarray, " rows"] | None = None,
+        targets: Float[np.ndarray, " rows"] | None = None,
         *,
         scoring: str = ACCURACY,
         **given: object,
@@ -171,7 +187,9 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         """`fit`, for what `encoded` gave."""
         options, config = cls._scored_settings(given, scoring)
         with cls._placed_for(host, options):
-            training = Training.of(schema, host, sample_weight, options, groups=groups)
+            training = Training.of(
+                schema, host, sample_weight, options, groups=groups, targets=targets
+            )
             fitted = cls._fit(training, config, options, validate=0)
         return replace(fitted, weighing=training.weighing)
 
@@ -211,7 +229,7 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
             made.check()
         except ValueError as error:
             refuse(str(error))
-        common = {name: option.default for name, option in COMMON.items()}
+        common = {name: cls.defaults()[name] for name in COMMON if name not in cls.core_only}
         return replace(made, options=common | made.options)
 
     @classmethod
@@ -241,40 +259,22 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
         """The rows in a form that tells their columns, and that the methods below take."""
         return as_table(X)
 
-    def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
-        shares = self._of_classes(self.family.predict_proba, X)
-        return shares / shares.sum(1, keepdims=True)
+    @abstractmethod
+    def predict(self, X: Any) -> Shaped[np.ndarray, " rows"]: ...
 
-    def predict_log_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
-        if not hasattr(self.family, "predict_log_proba"):
-            return in_logs(self.predict_proba(X))
-        logs = self._of_classes(self.family.predict_log_proba, X)
-        return logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
-
-    def class_numbers(self, X: Any) -> Int[np.ndarray, " rows"]:
-        """Of the classes that are predicted."""
-        return self.predict_proba(X).argmax(1)
+    @abstractmethod
+    def outputs(self, X: Any) -> Float[np.ndarray, "rows outputs"]:
+        """The numbers that it predicts: each class's probability, or one value."""
 
     @property
-    def loss_matrix(self) -> Float[np.ndarray, "classes classes"] | None:
-        """What its predictions are meant to cost least by."""
-        return None
+    def used_columns(self) -> list[int]:
+        """The numbers of those that it relies on."""
+        columns = enumerate(self.schema.columns)
+        return [number for number, column in columns if not getattr(column, "ignored", False)]
 
-    def predict(self, X: Any) -> Shaped[np.ndarray, " rows"]:
-        return self.schema.classes[self.class_numbers(X)]
-
+    @abstractmethod
     def check(self) -> None:
         """Raise ValueError if the model does not fit its Schema, as a damaged file's may not."""
-        one_row = jax.ShapeDtypeStruct((1, len(self.schema.columns)), np.float32)
-        with without_debugging():
-            shares = jax.eval_shape(self.family.predict_proba, self.model, one_row)
-        if shares.shape != (1, len(self.schema.classes)):
-            raise ValueError("its arrays do not fit its classes")
-
-    def _of_classes(
-        self, function: Callable[..., Array], X: Any
-    ) -> Float[np.ndarray, "rows classes"]:
-        return self._by_rows(function, X)[:, : len(self.schema.classes)].astype(float)
 
     def _by_rows(
         self,
@@ -284,6 +284,9 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     ) -> Results:
         """`then(function(model, x))`, for functions that treat each row alone."""
         x = self.schema.encode(X)
+        if isinstance(X, Table) and X.is_watched and len(x) >= FEWEST_ROWS:
+            cells_of = self.schema.own_columns(X).column
+            warn_of_drift(x, self.used_columns, self.schema.filled, cells_of)
         with placed_for(x.size):
             blocks = self._blocks_for(len(x))
             model = self._on_device(blocks.columns)
@@ -320,6 +323,47 @@ class Classifier(ABC, Generic[ConfigT, ModelT]):
     def __getstate__(self) -> dict[str, object]:
         kept = self.for_keeping()
         return {one.name: getattr(kept, one.name) for one in fields(self)}
+
+
+class Classifier(Predictor[ConfigT, ModelT]):
+    """A fitted model that gives labels, and their probabilities."""
+
+    def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
+        shares = self._of_classes(self.family.predict_proba, X)
+        return shares / shares.sum(1, keepdims=True)
+
+    def predict_log_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
+        if not hasattr(self.family, "predict_log_proba"):
+            return in_logs(self.predict_proba(X))
+        logs = self._of_classes(self.family.predict_log_proba, X)
+        return logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
+
+    def class_numbers(self, X: Any) -> Int[np.ndarray, " rows"]:
+        """Of the classes that are predicted."""
+        return self.predict_proba(X).argmax(1)
+
+    @property
+    def loss_matrix(self) -> Float[np.ndarray, "classes classes"] | None:
+        """What its predictions are meant to cost least by."""
+        return None
+
+    def predict(self, X: Any) -> Shaped[np.ndarray, " rows"]:
+        return self.schema.classes[self.class_numbers(X)]
+
+    def check(self) -> None:
+        one_row = jax.ShapeDtypeStruct((1, len(self.schema.columns)), np.float32)
+        with without_debugging():
+            shares = jax.eval_shape(self.family.predict_proba, self.model, one_row)
+        if shares.shape != (1, len(self.schema.classes)):
+            raise ValueError("its arrays do not fit its classes")
+
+    def _of_classes(
+        self, function: Callable[..., Array], X: Any
+    ) -> Float[np.ndarray, "rows classes"]:
+        return self._by_rows(function, X)[:, : len(self.schema.classes)].astype(float)
+
+    def outputs(self, X: Any) -> Float[np.ndarray, "rows classes"]:
+        return self.predict_proba(X)
 
 
 class Incremental(Classifier[ConfigT, ModelT]):

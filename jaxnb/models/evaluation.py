@@ -1,96 +1,108 @@
-"""Cross-validating the families on the same folds, each with its own tuning inside them."""
+"""Scoring any model: on given rows, or on folds with its own tuning inside them."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from functools import cache, cached_property
+from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxnb.core.host import HostDataset, as_jax
+from jaxnb.core.options.checks import check_integer, listed
 from jaxnb.core.scoring.folds import HELD_OUT, present_folds
-from jaxnb.core.scoring.metrics import OF_SHARES
-from jaxnb.explain.scores_text import key_of, score_text
-from jaxnb.explain.wording import counted
+from jaxnb.explain.wording import plain
 from jaxnb.models.assessment import Assessment
-from jaxnb.models.base import Classifier
+from jaxnb.models.base import Classifier, Predictor
+from jaxnb.models.decisions import Policy
+from jaxnb.models.effects import Effect, leading_effects
+from jaxnb.models.errors import Errors
 from jaxnb.models.folds import group_numbers, grouped_masks
 from jaxnb.models.options import COMMON, Values
-from jaxnb.models.registry import classifier_type, entries
 from jaxnb.models.training import key_for
 from jaxnb.models.weights import AUTO, weighed
 from jaxnb.runtime.optimisation import Level
 from jaxnb.runtime.padding import pad, padded_size
 from jaxnb.runtime.programs import Compiler
-from jaxnb.runtime.threads import in_threads
+from jaxnb.runtime.warning import warn
+from jaxnb.table.cells import Table
+from jaxnb.table.inputs import as_table
 from jaxnb.table.schema import Schema
+from jaxnb.table.targets import checked_values, checked_weights, with_new_labels
 
-if TYPE_CHECKING:
-    import polars
-
-_MOST_CELLS_SIDE_BY_SIDE = 2**14
-BASELINE = "majority"
-_SINGULAR = {"leaves": "leaf", "columns": "column", "weights": "weight", "edges": "edge"}
+Judged = Assessment | Errors
 
 
 @dataclass(frozen=True)
-class Result:
-    """How a model did on held-out rows; or, if it failed, only why.
+class Evaluated:
+    """A model, the rows that it was judged on, and how it did.
 
     Attributes:
-        seconds: For all folds and the last fit, compiling included.
-        fitted: On all the rows; None for the baseline.
+        table: The rows, as the model takes them.
+        weight: Of each of those.
     """
 
-    model: str
-    error: str | None = None
-    assessment: Assessment | None = None
-    seconds: float | None = None
-    fitted: Classifier | None = None
+    model: Predictor
+    table: Any
+    weight: Float[np.ndarray, " rows"]
+    judged: Judged
+    policy: Policy
 
     def figures(self) -> dict[str, Any]:
         """As JSON values."""
-        if self.assessment is None:
-            return {"model": self.model, "accuracy": None, "error": self.error}
-        size, unit = self.fitted.size if self.fitted else (1, "class")
-        scores = self.assessment.scores
-        of_folds = [
-            np.average(fold.predicted == fold.y, weights=fold.copies)
-            for fold in self.assessment.of_folds
-        ]
-        return {
-            "model": self.model,
-            "accuracy": scores["accuracy"],
-            "accuracy_std": float(np.std(of_folds)),
-            "balanced_accuracy": scores["balanced_accuracy"],
-            "log_loss": scores["log_loss"],
-            "auc": scores["auc"],
-            "size": size,
-            "size_unit": unit,
-            "seconds": self.seconds,
-        }
+        return self.judged.figures() | {"baseline": self.judged.baseline.figures()}
 
-    def score(self, scoring: str) -> float:
-        """A greater one is better."""
-        value = self.figures().get(key_of(scoring))
-        if value is None:
-            return -np.inf
-        return -value if scoring == "log-loss" else value
+    @cached_property
+    def effects(self) -> list[Effect]:
+        is_sparse = not isinstance(self.table, Table)
+        return [] if is_sparse else leading_effects(self.model, self.table, self.weight)
+
+
+def evaluated(
+    model: Predictor, table: Any, y: Any, sample_weight: Any, policy: Policy
+) -> Evaluated:
+    """A label that training never saw is one more class, which the model never predicts."""
+    outputs = model.outputs(table)
+    if isinstance(table, Table):
+        table = replace(table, is_watched=False)  # one warning is enough
+    weight = checked_weights(sample_weight, len(outputs))
+    present = weight > 0
+    if (weight != np.rint(weight)).any():  # so that the counts of rows add up to the rows
+        weight = weight / weight[present].mean()
+    if not isinstance(model, Classifier):
+        values = checked_values(y, len(outputs))
+        errors = Errors(values[present], outputs[present, 0], weight[present])
+        return Evaluated(model, table, weight, errors, policy)
+
+    predicted = policy.decide(outputs) if policy.is_given else model.class_numbers(table)
+    losses = model.loss_matrix if policy.losses is None else policy.losses
+    known = model.schema.classes
+    classes, numbers = with_new_labels(known, y, present)
+    if new := classes[len(known) :].tolist():
+        if numbers.min() >= len(known):
+            expected = listed(list(map(plain, known)))
+            raise ValueError(f"the target holds {listed(new)}, but the classes are {expected}")
+        unpriced = "" if losses is None else ", and have no cost in the loss matrix"
+        warn(f"training never saw the label {listed(new)}; those rows count as mistakes{unpriced}")
+        losses = None
+    shares = np.pad(outputs[present], ((0, 0), (0, len(new))))
+    judged = Assessment(classes, numbers, shares, predicted[present], losses, None, weight[present])
+    return Evaluated(model, table, weight, judged, policy)
 
 
 @dataclass(frozen=True)
-class Comparison:
+class CrossValidation:
     """A table with its folds. Each row is held out once.
 
     Attributes:
+        targets: Of a regression.
         options: Those that every model is given.
     """
 
-    X: "polars.DataFrame"
+    table: Table
     schema: Schema
     host: HostDataset
+    targets: Float[np.ndarray, " rows"] | None
     groups: Int[np.ndarray, " rows"] | None
     masks: Bool[np.ndarray, "folds rows"]
     options: Values
@@ -98,122 +110,119 @@ class Comparison:
     @classmethod
     def of(
         cls,
-        X: "polars.DataFrame",
-        y: "polars.Series",
+        X: Any,
+        y: Any,
+        sample_weight: Any,
         n_folds: int,
         options: Values,
-        groups: "polars.Series | None" = None,
-        kind: type[Classifier] = Classifier,
-        weight: "polars.Series | None" = None,
+        groups: Any = None,
+        kind: type[Predictor] = Predictor,
     ) -> Self:
-        """The table is encoded as this kind of classifier does."""
+        """The table is encoded as this kind of model does."""
+        check_integer("cv", n_folds, 2)
         defaults = {name: option.default for name, option in COMMON.items()}
-        schema, host = kind.encoded(X, y, defaults | options)
-        numbers = group_numbers(groups, len(host.y))
+        table = as_table(X)
+        schema, host = kind.encoded(table, y, defaults | options)
+        targets = kind.targets_of(y, table.n_rows)
+        numbers = group_numbers(groups, table.n_rows)
+        weight_kind = options.get("weight_kind", AUTO)
         host, source, weighing, _ = weighed(
-            host, schema.classes, weight, kind=options.get("weight_kind", AUTO)
+            host, schema.classes, sample_weight, kind=weight_kind, targets=targets
         )
-        X, numbers = X[source], None if numbers is None else numbers[source]
+        table = table.of_rows(np.arange(table.n_rows)[source])
+        table = replace(table, column=cache(table.column))
+        targets = None if targets is None else targets[source]
+        numbers = None if numbers is None else numbers[source]
+        masks = _masks(host, numbers, n_folds, options.get("random_state", 0))
         options = options | {"weight_kind": weighing.kind}
-        n_rows = len(host.y)
-        if n_rows < 2:
-            raise ValueError("holding rows out takes at least two of them")
-        key = key_for(options.get("random_state", 0))
-        n_folds = min(n_folds, n_rows)
-        if numbers is None:
-            labels, copies = (pad(array, padded_size(n_rows)) for array in (host.y, host.weight))
-            call = Compiler.at(Level.NONE).call
-            masks = np.asarray(call(present_folds, key, labels, copies, n_folds, n_used=n_folds))
-        else:
-            masks = grouped_masks(numbers, host.y, n_folds, key) == HELD_OUT
-        return cls(X, schema, host, numbers, masks[:, :n_rows], options)
+        return cls(table, schema, host, targets, numbers, masks, options)
 
-    def results(self, names: Sequence[str], report: Callable[[str, int], None]) -> Iterator[Result]:
-        """Of these entries of the registry, and the baseline's.
-
-        `report` hears of each fit before it starts, by model and number.
-        """
-        attempt = partial(self._attempt, report=report)
-        names = (*names, BASELINE)
-        if self.host.x.size > _MOST_CELLS_SIDE_BY_SIDE:
-            return map(attempt, names)
-        # Most of the time goes into compiling, and one family can compile while another is traced.
-        return iter(in_threads(attempt, names))
-
-    def assessment(
-        self, kind: type[Classifier] | None, options: Values, report: Callable[[int], None]
-    ) -> Assessment:
-        """Each row's prediction by a model that was fitted without it; for None, the baseline's."""
-        y = self.host.y
-        shares = np.zeros((len(y), self.host.n_classes))
-        predicted = np.zeros(len(y), int)
-        losses = None
-        for fold, held_out in enumerate(self.masks):
-            report(fold)
-            if kind is None:
-                counts = np.bincount(y, self.host.weight * ~held_out, self.host.n_classes)
-                shares[held_out] = counts / counts.sum()
-                predicted[held_out] = counts.argmax()
-                continue
-            fitted = self._fitted(kind, options, ~held_out)
-            rows = self.X.filter(held_out)
-            shares[held_out] = fitted.predict_proba(rows)
-            predicted[held_out] = fitted.class_numbers(rows)
-            losses = fitted.loss_matrix
-        folds = self.masks.argmax(0)
-        return Assessment(
-            self.schema.classes, y, shares, predicted, losses, folds, self.host.weight
-        )
-
-    def _attempt(self, name: str, report: Callable[[str, int], None]) -> Result:
-        try:
-            return self._result(name, partial(report, name))
-        except Exception as error:  # whatever stops one model, the others still report
-            lines = str(error).splitlines() or [type(error).__name__]
-            return Result(name, error=lines[0])
-
-    def _result(self, name: str, report: Callable[[int], None]) -> Result:
-        start = time.perf_counter()
-        kind = None if name == BASELINE else classifier_type(entries()[name].family)
-        options = {} if kind is None else entries()[name].options
-        assessment = self.assessment(kind, options, report)
-        report(len(self.masks))
-        all_rows = np.ones(len(self.host.y), bool)
-        fitted = None if kind is None else self._fitted(kind, options, all_rows)
-        return Result(name, None, assessment, time.perf_counter() - start, fitted)
-
-    def _fitted(
-        self, kind: type[Classifier], options: Values, rows: Bool[np.ndarray, " rows"]
-    ) -> Classifier:
+    def fitted(
+        self, kind: type[Predictor], options: Values, rows: Bool[np.ndarray, " rows"] | None = None
+    ) -> Predictor:
+        """By default on all the rows."""
         # The folds share one Schema, and so their programs. It holds nothing that the labels tell.
         host = replace(self.host, weight=as_jax(np.ones_like(self.host.weight)))
+        rows = np.ones(len(host.y), bool) if rows is None else rows
         options = self.options | options | {"progress": False}
         has_several = self.groups is not None and np.ptp(self.groups[rows]) > 0
         groups = self.groups if has_several else None
-        return kind.fit_encoded(self.schema, host, self.host.weight * rows, groups, **options)
+        weight = self.host.weight * rows
+        return kind.fit_encoded(self.schema, host, weight, groups, self.targets, **options)
+
+    def held_out(
+        self, kind: type[Predictor], options: Values, policy: Policy, report: Callable[[int], None]
+    ) -> Judged:
+        """Each row's prediction by a model that was fitted without it. `report` hears of folds."""
+        outputs = np.zeros((self.table.n_rows, self.host.n_classes))
+        predicted = np.zeros(self.table.n_rows, int)
+        losses = policy.losses
+        for fold, held_out in enumerate(self.masks):
+            report(fold)
+            model = self.fitted(kind, options, ~held_out)
+            rows = self.table.of_rows(np.flatnonzero(held_out))
+            outputs[held_out] = model.outputs(rows)
+            if isinstance(model, Classifier) and not policy.is_given:
+                predicted[held_out] = model.class_numbers(rows)
+                losses = model.loss_matrix
+        if self.targets is not None:
+            return Errors(self.targets, outputs[:, 0], self._weight, self.masks.argmax(0))
+        return self._assessed(
+            outputs, policy.decide(outputs) if policy.is_given else predicted, losses
+        )
+
+    def of_the_majority(self, policy: Policy) -> Assessment:
+        """The baseline, which knows only the classes' shares among the other folds."""
+        y = self.host.y
+        counts = np.stack(
+            [np.bincount(y, self._weight * ~mask, self.host.n_classes) for mask in self.masks]
+        )
+        shares = (counts / counts.sum(1, keepdims=True))[self.masks.argmax(0)]
+        return self._assessed(shares, policy.decide(shares), policy.losses)
+
+    def evaluated(self, model: Predictor, judged: Judged, policy: Policy) -> Evaluated:
+        """The model of all the rows, with what its like did on held-out ones."""
+        return Evaluated(model, self.table, self._weight, judged, policy)
+
+    @property
+    def _weight(self) -> Float[np.ndarray, " rows"]:
+        return self.host.weight.astype(float)
+
+    def _assessed(
+        self,
+        shares: Float[np.ndarray, "rows classes"],
+        predicted: Int[np.ndarray, " rows"],
+        losses: Float[np.ndarray, "classes classes"] | None,
+    ) -> Assessment:
+        folds = self.masks.argmax(0)
+        return Assessment(
+            self.schema.classes, self.host.y, shares, predicted, losses, folds, self._weight
+        )
 
 
-def compared_by_default(scoring: str) -> list[str]:
-    """Every entry, but for a variant whose options only repeat the scoring."""
-    return [
-        name
-        for name, entry in entries().items()
-        if not (scoring in OF_SHARES and entry.options.keys() == {"scoring"})
-    ]
+def by_fold(judged: Judged, key: str) -> Float[np.ndarray, " folds"]:
+    """One of the scores; NaN where a fold has none."""
+    return np.array([fold.scores[key] for fold in judged.of_folds], float)
 
 
-def ranked(results: Sequence[Result], scoring: str) -> list[Result]:
-    """The best first, and failures last."""
-    return sorted(results, key=lambda result: (result.error is not None, -result.score(scoring)))
+def deviation(judged: Judged, key: str) -> float | None:
+    """The standard deviation of a score over the folds."""
+    scores = by_fold(judged, key)
+    return float(np.nanstd(scores)) if np.isfinite(scores).sum() > 1 else None
 
 
-def ranking_rows(results: Sequence[Result]) -> list[list[str]]:
-    """A heading, and a row for each result that did not fail."""
-    rows = [["Model", "Accuracy", "Balanced", "Log-loss", "AUC", "Size", "Seconds"]]
-    for one in (result.figures() for result in results if not result.error):
-        accuracy = f"{one['accuracy']:.1%} ± {one['accuracy_std']:.1%}"
-        scores = [score_text(key, one[key]) for key in ("balanced_accuracy", "log_loss", "auc")]
-        unit = one["size_unit"]
-        size = counted(one["size"], _SINGULAR.get(unit, unit), unit)
-        rows.append([one["model"], accuracy, *scores, size, f"{one['seconds']:.1f}"])
-    return rows
+def _masks(
+    host: HostDataset, groups: Int[np.ndarray, " rows"] | None, n_folds: int, seed: object
+) -> Bool[np.ndarray, "folds rows"]:
+    n_rows = len(host.y)
+    if n_rows < 2:
+        raise ValueError("holding rows out takes at least two of them")
+    key = key_for(seed)
+    n_folds = min(n_folds, n_rows)
+    if groups is not None:
+        return grouped_masks(groups, host.y, n_folds, key) == HELD_OUT
+    labels, copies = (pad(array, padded_size(n_rows)) for array in (host.y, host.weight))
+    masks = Compiler.at(Level.NONE).call(
+        present_folds, key, labels, copies, n_folds, n_used=n_folds
+    )
+    return np.asarray(masks)[:, :n_rows]

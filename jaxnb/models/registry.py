@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from jaxnb.estimators.base import Estimator
-    from jaxnb.models.base import Classifier
+    from jaxnb.estimators.base import AnyEstimator
+    from jaxnb.models.base import Predictor
 
 
 class Variant(NamedTuple):
@@ -26,7 +26,7 @@ class Registration(NamedTuple):
         name: Its name on the command line and in model files.
         title: What help texts and pages call it.
         package: Its pure functions: a module with `Config`, `Model`, `fit` and `predict_proba`.
-        classifier: Its class in `models/`, as "module:name".
+        predictor: Its class in `models/`, as "module:name".
         estimator: Its scikit-learn estimator, as "module:name".
         variants: What `compare` tries besides its defaults.
     """
@@ -34,7 +34,7 @@ class Registration(NamedTuple):
     name: str
     title: str
     package: str
-    classifier: str
+    predictor: str
     estimator: str
     variants: tuple[Variant, ...] = ()
 
@@ -46,7 +46,7 @@ FAMILIES = {
             name="tree",
             title="Tree",
             package="jaxnb.tree",
-            classifier="jaxnb.models.tree.fitted:FittedTree",
+            predictor="jaxnb.models.tree.fitted:FittedTree",
             estimator="jaxnb.estimators.tree:TreeClassifier",
             variants=(Variant("shrunk-tree", "Shrunk tree", {"scoring": "log-loss"}),),
         ),
@@ -54,7 +54,7 @@ FAMILIES = {
             name="naive-bayes",
             title="Naive Bayes",
             package="jaxnb.naive_bayes",
-            classifier="jaxnb.models.naive_bayes.fitted:FittedNaiveBayes",
+            predictor="jaxnb.models.naive_bayes.fitted:FittedNaiveBayes",
             estimator="jaxnb.estimators.naive_bayes:NaiveBayesClassifier",
             variants=(
                 Variant("naive-bayes-weights", "Weighted naive Bayes", {"selection": "weights"}),
@@ -64,19 +64,33 @@ FAMILIES = {
             name="mlp",
             title="MLP",
             package="jaxnb.mlp",
-            classifier="jaxnb.models.mlp.fitted:FittedMLP",
+            predictor="jaxnb.models.mlp.fitted:FittedMLP",
             estimator="jaxnb.estimators.mlp:MLPClassifier",
         ),
         Registration(
             name="bayes-net",
             title="Bayes net",
             package="jaxnb.bayesnet",
-            classifier="jaxnb.models.bayesnet.fitted:FittedBayesNet",
+            predictor="jaxnb.models.bayesnet.fitted:FittedBayesNet",
             estimator="jaxnb.estimators.bayesnet:BayesNetClassifier",
             variants=(Variant("aode", "AODE", {"structure": "aode"}),),
         ),
     )
 }
+
+
+REGRESSION_TREE = Registration(
+    name="regression-tree",
+    title="Regression tree",
+    package="jaxnb.tree",
+    predictor="jaxnb.models.tree.regression:FittedRegressionTree",
+    estimator="jaxnb.estimators.tree:TreeRegressor",
+)
+
+
+def registered() -> dict[str, Registration]:
+    """The families of classifiers, and the model of a numeric target."""
+    return FAMILIES | {REGRESSION_TREE.name: REGRESSION_TREE}
 
 
 class Contender(NamedTuple):
@@ -97,14 +111,14 @@ def entries() -> dict[str, Contender]:
     }
 
 
-def classifier_type(name: str) -> "type[Classifier]":
+def predictor_type(name: str) -> "type[Predictor]":
     """The class in `models/` of the family with this name."""
-    return _imported(FAMILIES[name].classifier)
+    return _imported(registered()[name].predictor)
 
 
-def estimator_type(name: str) -> "type[Estimator]":
+def estimator_type(name: str) -> "type[AnyEstimator]":
     """The scikit-learn estimator of the family with this name."""
-    return _imported(FAMILIES[name].estimator)
+    return _imported(registered()[name].estimator)
 
 
 def _imported(address: str) -> type:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from jaxnb.core.dataset import Dataset
 from jaxnb.core.host import HostDataset, as_jax
@@ -82,6 +82,7 @@ class Training:
         scoring: What folds measure.
         given_folds: The folds that a splitter or groups make, given the number that is wanted.
         is_weighted: Whether a node's rows are another number than its weight.
+        targets: Of a regression, for each of the rows.
     """
 
     schema: Schema
@@ -96,6 +97,7 @@ class Training:
     given_folds: Callable[[int], GivenMasks] | None
     weighing: Weighing
     is_weighted: bool
+    targets: Float[np.ndarray, " rows"] | None
 
     @classmethod
     def of(
@@ -108,12 +110,13 @@ class Training:
         groups: Int[np.ndarray, " rows"] | None = None,
         splits: Splits | None = None,
         earlier: Weighing | None = None,
+        targets: Float[np.ndarray, " rows"] | None = None,
     ) -> Self:
         """`host` is unweighted. A later chunk is weighed like the `earlier` ones."""
         devices = Devices.of(options["devices"])
         key = key_for(options["random_state"], devices)
         n_given = len(host.y)
-        class_weight = options["class_weight"]
+        class_weight = options.get("class_weight")
         host, source, weighing, rows_are_copies = weighed(
             host,
             schema.classes,
@@ -122,6 +125,7 @@ class Training:
             options["weight_kind"],
             devices,
             earlier,
+            targets,
         )
 
         @cache  # the splits may come from a generator
@@ -155,6 +159,7 @@ class Training:
             scoring=options.get("scoring", ACCURACY),
             given_folds=None if groups is None and splits is None else given_folds,
             weighing=weighing,
+            targets=None if targets is None else targets[source],
             is_weighted=not rows_are_copies and any(devices.from_each_host(is_uneven)),
         )
 
@@ -207,6 +212,8 @@ class Training:
         data = self.padded(self.host, plan.size)
         validation = self.validation and self.padded(self.validation, plan.size)
         traced = (traced or {}) | {"key": self.key, "validation": validation}
+        if self.targets is not None:
+            traced["targets"] = pad(self.targets.astype(np.float32)[:, None], len(data.y))
         if self.devices.mesh is not None:
             masks = folds and np.asarray(self.masks_of(folds, data, plan.level))
             return self.devices.fit_sharded(make_task, config, data, masks, traced, static)

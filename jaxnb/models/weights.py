@@ -56,6 +56,7 @@ def weighed(
     kind: str = AUTO,
     devices: Devices = _ONE_HOST,
     earlier: Weighing | None = None,
+    targets: Float[np.ndarray, " rows"] | None = None,
 ) -> Weighed:
     """`host` is unweighted. Class weights shift weight between the classes, and keep its total."""
     has_weights = sample_weight is not None or class_weight is not None
@@ -65,13 +66,14 @@ def weighed(
     given = checked_weights(sample_weight, len(host.y))
     kind = earlier.kind if earlier else kind
     can_count = kind == COUNTS or (kind == AUTO and all(devices.from_each_host(_are_whole(given))))
-    is_aggregated = can_count and all(devices.from_each_host(_is_aggregated(host, given)))
+    labelled = host if targets is None else replace(host, y=as_jax(np.unique_inverse(targets)[1]))
+    is_aggregated = can_count and all(devices.from_each_host(_is_aggregated(labelled, given)))
     if kind == AUTO:
         has_a_one = any(devices.from_each_host(bool((given == 1).any())))
         kind = COUNTS if can_count and (is_aggregated or has_a_one) else RELATIVE
 
     totals = devices.total(np.bincount(host.y, given, host.n_classes))
-    factors = class_factors(class_weight, classes, totals)
+    factors = class_factors(class_weight, classes, totals) if len(classes) else np.ones(1)
     given = np.where(factors[host.y] > 0, given, 0)
     total, n_rows = devices.total([given.sum(), np.count_nonzero(given)])
     if not total:
@@ -138,7 +140,7 @@ def _is_aggregated(host: HostDataset, weight: Weights) -> bool:
 
 def _hashes(x: Shaped[np.ndarray, "rows columns"]) -> UInt64[np.ndarray, " rows"]:
     """A number for each row of 32-bit values. Rows that differ all but surely differ in it."""
-    factors = np.random.default_rng(0).integers(2**64, size=x.shape[1], dtype=np.uint64) | 1
+    factors: Any = np.random.default_rng(0).integers(2**64, size=x.shape[1:], dtype=np.uint64) | 1
     hashes = np.zeros(len(x), np.uint64)
     for column, factor in enumerate(factors):
         hashes += x[:, column].view(np.uint32) * factor

@@ -1,4 +1,4 @@
-"""ROC, precision-recall and calibration curves of held-out predictions."""
+"""ROC, precision-recall, lift and calibration curves."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -11,9 +11,11 @@ from matplotlib.ticker import PercentFormatter
 
 from jaxnb.explain.scores_text import score_text
 from jaxnb.models.assessment import Assessment
-from jaxnb.report.style import FAINT, FONT_SIZE, chart, class_colours, literal
+from jaxnb.models.errors import Errors
+from jaxnb.report.style import ACCENT, FAINT, FONT_SIZE, SECOND, chart, class_colours, literal
 
 _MOST_POINTS = 600
+_LEAST_FLAGGED = 0.02  # of the rows; the lift of fewer is mostly noise
 _SIDE = 4.1  # inches
 _LEGEND_ROW = 0.2
 
@@ -33,6 +35,7 @@ class Curves(NamedTuple):
     ylabel: str
     caption: str
     has_diagonal: bool = True
+    is_of_shares: bool = True
 
 
 def _roc(axes: Axes, line: Line, colour: object) -> str:
@@ -52,12 +55,31 @@ def _precision_and_recall(axes: Axes, line: Line, colour: object) -> str:
     return literal(line.name, 24)
 
 
+def _lift(axes: Axes, line: Line, colour: object) -> str:
+    ranking = line.assessment.ranking(line.label)
+    flagged = np.linspace(_LEAST_FLAGGED, 1, _MOST_POINTS)
+    # Rows of equal probability are taken in any order, so recall runs straight between thresholds.
+    lift = np.interp(flagged, [0, *ranking.flagged], [0, *ranking.recall]) / flagged
+    axes.plot(flagged, lift, color=colour, lw=1.4)
+    axes.axhline(1, color=FAINT, linestyle=":", lw=0.8, label="_guess", zorder=0)
+    return literal(line.name, 24)
+
+
 def _calibration(axes: Axes, line: Line, colour: object) -> str:
     axes.plot(*line.assessment.calibration(line.label), color=colour, lw=1.2, marker="o", ms=3)
     return literal(line.name, 24)
 
 
 CURVES = (
+    Curves(
+        _lift,
+        "Lift",
+        "Rows taken, likeliest first",
+        "Times the overall rate",
+        "Lift: how much more frequent the class is among the rows ranked first than among all.",
+        has_diagonal=False,
+        is_of_shares=False,
+    ),
     Curves(
         _roc,
         "ROC, with its area",
@@ -85,8 +107,8 @@ CURVES = (
 
 def drawn(curves: Curves, lines: Sequence[Line]) -> Figure:
     figure = Figure()
-    axes = chart(figure, xlabel=curves.xlabel, ylabel=curves.ylabel)
-    figure.set_size_inches(_SIDE, _SIDE + _LEGEND_ROW * ((len(lines) + 1) // 2))
+    size = (_SIDE, _SIDE + _LEGEND_ROW * ((len(lines) + 1) // 2))
+    axes = chart(figure, size, xlabel=curves.xlabel, ylabel=curves.ylabel)
     if curves.has_diagonal:
         axes.plot([0, 1], [0, 1], color=FAINT, linestyle=":", lw=0.8, label="_guess")
     colours = class_colours(len(lines))
@@ -95,10 +117,23 @@ def drawn(curves: Curves, lines: Sequence[Line]) -> Figure:
     figure.legend(
         handles, entries, loc="outside lower center", ncols=2, frameon=False, fontsize=FONT_SIZE
     )
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02 if curves.is_of_shares else None))
     axes.set_title(curves.title, loc="left", size=10)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    if curves.is_of_shares:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def drawn_errors(errors: Errors) -> Figure:
+    """A regression's true values against its predictions."""
+    figure = Figure()
+    axes = chart(figure, (_SIDE + 1, _SIDE), xlabel="Predicted", ylabel="True")
+    shown = slice(None, None, len(errors.y) // _MOST_POINTS + 1)
+    axes.plot(errors.predicted[shown], errors.y[shown], ".", color=ACCENT, alpha=0.3, ms=4)
+    axes.plot(*errors.calibration(), color=SECOND, lw=1.2, marker="o", ms=3)
+    ends = [errors.predicted.min(), errors.predicted.max()]
+    axes.plot(ends, ends, color=FAINT, linestyle=":", lw=0.8)
     return figure
 
 

@@ -5,7 +5,6 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Rectangle
 from matplotlib.path import Path
 
@@ -19,6 +18,7 @@ from jaxnb.report.style import (
     PAPER,
     ROUNDED,
     SECOND,
+    Surface,
     canvas,
     literal,
     text_width,
@@ -67,7 +67,7 @@ class _Place(NamedTuple):
 
 
 def draw_network(
-    figure: Figure,
+    surface: Surface,
     named: NamedNetwork,
     posteriors: Mapping[str, Mapping[Level, float]] | None = None,
     observed: Collection[str] = (),
@@ -100,15 +100,17 @@ def draw_network(
     right = max(_MARGIN + text_width(caption), *(place.right for place in places.values()))
     bottom = max(place.middle + heights[slot] / 2 for slot, place in places.items())
 
-    axes = canvas(figure, right + _MARGIN, bottom + _MARGIN)
-    axes.text(_MARGIN, _MARGIN, caption, va="top", size=FONT_SIZE, color=MUTED)
-    for route in routes:
-        ends: Any = (route[0], route[-1])
-        _draw_edge(
-            axes, [places[slot] for slot in route], None if strengths is None else strengths[ends]
-        )
-    for slot, box in boxes.items():
-        _draw_box(axes, box, places[slot])
+    with canvas(surface, right + _MARGIN, bottom + _MARGIN) as axes:
+        axes.text(_MARGIN, _MARGIN, caption, va="top", size=FONT_SIZE, color=MUTED)
+        for route in routes:
+            ends: Any = (route[0], route[-1])
+            _draw_edge(
+                axes,
+                [places[slot] for slot in route],
+                None if strengths is None else strengths[ends],
+            )
+        for slot, box in boxes.items():
+            _draw_box(axes, box, places[slot])
 
 
 def _bars(shares: Mapping[Level, float]) -> list[_Bar]:

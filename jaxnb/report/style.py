@@ -1,5 +1,8 @@
 """What the drawings share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -8,6 +11,8 @@ from matplotlib.textpath import text_to_path
 from matplotlib.typing import ColorType
 
 from jaxnb.explain.printable import printable, shortened
+
+Surface = Figure | Axes  # what is drawn on
 
 INK = "#222222"
 MUTED = "#555555"
@@ -48,17 +53,31 @@ def text_width(text: str, bold: bool = False) -> float:
     )
 
 
-def canvas(figure: Figure, width: float, height: float) -> Axes:
-    """Bare axes that fill the figure, measured in points from its top left corner."""
-    figure.set_size_inches(width / POINTS_PER_INCH, height / POINTS_PER_INCH)
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
+@contextmanager
+def canvas(surface: Surface, width: float, height: float) -> Iterator[Axes]:
+    """Bare axes, measured in points from their top left corner.
+
+    A figure is sized to fit the drawing. Given axes keep their size, and the text is scaled.
+    """
+    if isinstance(surface, Figure):
+        surface.set_size_inches(width / POINTS_PER_INCH, height / POINTS_PER_INCH)
+    axes = surface if isinstance(surface, Axes) else surface.add_axes((0, 0, 1, 1))
+    axes.set(xlim=(0, width), ylim=(height, 0))
     axes.set_axis_off()
-    return axes
+    yield axes
+    if axes is surface:
+        scale = min(axes.bbox.width / width, axes.bbox.height / height)
+        axes.set_aspect("equal")
+        for text in axes.texts:
+            text.set_fontsize(FONT_SIZE * scale * POINTS_PER_INCH / axes.figure.dpi)
 
 
-def chart(figure: Figure, height: float = 3.6, **labels: str) -> Axes:
-    figure.set_size_inches(6.4, height)
-    figure.set_layout_engine("constrained")
-    axes = figure.add_subplot(**labels)
+def chart(surface: Surface, size: tuple[float, float] = (6.4, 3.6), **labels: str) -> Axes:
+    """The `size`, in inches, is for a whole figure."""
+    if isinstance(surface, Figure):
+        surface.set_size_inches(size)
+        surface.set_layout_engine("constrained")
+    axes = surface if isinstance(surface, Axes) else surface.add_subplot()
+    axes.set(**labels)
     axes.spines[["top", "right"]].set_visible(False)
     return axes

@@ -3,16 +3,14 @@
 Each leaf has a row and each depth a column, so no two boxes can overlap.
 """
 
-import heapq
 import textwrap
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Shaped
+from jaxtyping import Float, Shaped
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, Rectangle
 from matplotlib.typing import ColorType
 
@@ -25,12 +23,14 @@ from jaxnb.report.style import (
     MUTED,
     PAPER,
     ROUNDED,
+    Surface,
     canvas,
     class_colours,
     literal,
     text_width,
     without_formulas,
 )
+from jaxnb.report.tree_outline import bars_of, hidden_leaves, shown_children
 
 # In points.
 _LINE = 12
@@ -72,14 +72,15 @@ class _LegendEntry(NamedTuple):
 
 
 def draw_tree(
-    figure: Figure,
+    surface: Surface,
     nodes: Sequence[Node],
     classes: Shaped[np.ndarray, " classes"],
     max_leaves: int,
     max_depth: int,
 ) -> None:
-    shown = _shown_children(nodes, max_leaves, max_depth)
+    shown = shown_children(nodes, max_leaves, max_depth)
     boxes = _boxes(nodes, shown)
+    bars = bars_of(nodes)
     widths = np.zeros(1 + max(nodes[number].depth for number in boxes))
     for number, box in boxes.items():
         depth = nodes[number].depth
@@ -88,55 +89,31 @@ def draw_tree(
     width = max(lefts[-1] - _COLUMN_GAP + _MARGIN, _NARROWEST_FIGURE)
 
     legend = _legend(classes, width)
-    top = legend[-1].y + _LINE + _ROW_GAP
+    top = legend[-1].y + _LINE + _ROW_GAP if legend else _MARGIN
     row_height = max(box.height for box in boxes.values()) + _ROW_GAP
     rows = _rows(shown)
     middles = {number: top + (row + 0.5) * row_height for number, row in rows.items()}
     height = top + (max(rows.values()) + 1) * row_height + _MARGIN
 
-    axes = canvas(figure, width, height)
-    colours = class_colours(len(classes))
-    for (name, x, y), colour in zip(legend, colours, strict=False):
-        axes.add_patch(Rectangle((x, y - 4), 8, 8, color=colour, linewidth=0))
-        axes.text(x + 11, y, name, va="center", size=FONT_SIZE, color=INK)
-    for number, box in boxes.items():
-        node = nodes[number]
-        left = lefts[node.depth]
-        right = left + widths[node.depth]
-        _draw_box(axes, box, node, colours, left, right, middles[number])
-        for child in shown.get(number, ()):
-            _draw_branch(axes, right, middles[number], middles[child])
-
-
-def _shown_children(nodes: Sequence[Node], max_leaves: int, max_depth: int) -> dict[int, list[int]]:
-    """Open the heaviest nodes first. A root with too many branches shows its heaviest."""
-    shown: dict[int, list[int]] = {}
-    waiting = [(0.0, 0)]
-    room = max_leaves - 1
-    while waiting:
-        _, number = heapq.heappop(waiting)
-        node = nodes[number]
-        can_open = bool(node.children) and node.depth < max_depth
-        fits = len(node.children) - 1 <= room or number == 0
-        if not (can_open and fits):
-            continue
-        heaviest_first = sorted(node.children, key=lambda child: -nodes[child].weight)
-        shown[number] = sorted(heaviest_first[: room + 1])
-        room -= len(shown[number]) - 1
-        for child in shown[number]:
-            heapq.heappush(waiting, (-nodes[child].weight, child))
-    return shown
+    colours = class_colours(len(classes) or 1)
+    with canvas(surface, width, height) as axes:
+        for (name, x, y), colour in zip(legend, colours, strict=False):
+            axes.add_patch(Rectangle((x, y - 4), 8, 8, color=colour, linewidth=0))
+            axes.text(x + 11, y, name, va="center", size=FONT_SIZE, color=INK)
+        for number, box in boxes.items():
+            node = nodes[number]
+            left = lefts[node.depth]
+            right = left + widths[node.depth]
+            _draw_box(axes, box, node, bars[number], colours, left, right, middles[number])
+            for child in shown.get(number, ()):
+                _draw_branch(axes, right, middles[number], middles[child])
 
 
 def _boxes(nodes: Sequence[Node], shown: dict[int, list[int]]) -> dict[int, _Box]:
-    n_leaves = [0] * len(nodes)
-    for node in reversed(nodes):
-        n_leaves[node.number] = sum(n_leaves[child] for child in node.children) or 1
+    n_hidden = hidden_leaves(nodes, shown)
 
     def box(node: Node, condition: str) -> _Box:
-        hidden = set(node.children) - set(shown.get(node.number, ()))
-        n_hidden_leaves = sum(n_leaves[child] for child in hidden)
-        summary = _summary(node, n_hidden_leaves)
+        summary = _summary(node, n_hidden[node.number])
         return _Box(_wrapped(condition), summary, is_leaf=not node.children)
 
     boxes = {0: box(nodes[0], "all rows")}
@@ -161,7 +138,7 @@ def _wrapped(condition: str) -> str:
 
 def _summary(node: Node, n_hidden_leaves: int) -> str:
     if not node.children:
-        return f"{literal(node.label, 28)}: {without_formulas(node.tally)}"
+        return f"{literal(node.label_text, 28)}: {without_formulas(node.tally)}"
     rows = without_formulas(node.size(" rows"))
     if n_hidden_leaves:
         return f"{rows}; {counted(n_hidden_leaves, 'leaf', 'leaves')} not shown"
@@ -210,6 +187,7 @@ def _draw_box(
     axes: Axes,
     box: _Box,
     node: Node,
+    shares: Float[np.ndarray, " classes"],
     colours: list[ColorType],
     left: float,
     right: float,
@@ -230,8 +208,7 @@ def _draw_box(
     else:
         frame.set(facecolor=PAPER, edgecolor=FAINT, linewidth=0.7)
         summary.set(color=MUTED)
-    rows = node.counts if node.rows is None else node.rows
-    for number in np.flatnonzero(rows):
-        width = (right - left - 2 * _PADDING) * rows[number] / rows.sum()
+    for number in np.flatnonzero(shares):
+        width = (right - left - 2 * _PADDING) * shares[number]
         axes.add_patch(Rectangle((x, bar), width, _BAR, color=colours[number], linewidth=0))
         x += width

@@ -12,8 +12,8 @@ from jaxnb.store.records import RecordType
 VERSION = 3
 
 
-def classifier_record(home: str) -> RecordType:
-    """The outermost record of a classifier's file. It has the name of the family."""
+def predictor_record(home: str) -> RecordType:
+    """The outermost record of a fitted model's file. It has the name of the family."""
     return RecordType(
         home=home,
         fields=("schema", "model", "options", "penalty", "tuning", "weighing"),
@@ -56,7 +56,7 @@ VERSION_1 = {
     ),
     # Trees
     "tree": replace(
-        classifier_record("jaxnb.models.tree.fitted:FittedTree"), not_stored=("sample",)
+        predictor_record("jaxnb.models.tree.fitted:FittedTree"), not_stored=("sample",)
     ),
     "tree.model": RecordType(
         home="jaxnb.tree.model:Model",
@@ -76,7 +76,6 @@ VERSION_1 = {
             "questions",
         ),
         renamed={"questions": "splits"},
-        not_stored=("values", "squared_errors"),
     ),
     "tree.questions": RecordType(
         home="jaxnb.tree.model:Splits",
@@ -186,7 +185,7 @@ RECORDS_NEW_IN_2 = {
         home="jaxnb.explain.short_rules:ShortRule",
         fields=("leaf", "edges", "class_number", "weight", "rows"),
     ),
-    "multinomial": classifier_record("jaxnb.models.naive_bayes.multinomial:FittedMultinomial"),
+    "multinomial": predictor_record("jaxnb.models.naive_bayes.multinomial:FittedMultinomial"),
     "multinomial.model": RecordType(
         home="jaxnb.naive_bayes.multinomial:Multinomial",
         fields=(
@@ -202,6 +201,7 @@ RECORDS_NEW_IN_2 = {
     "count-schema": RecordType(
         home="jaxnb.table.counts:CountSchema",
         fields=("columns", "classes", "named", "target", "reading"),
+        not_stored=("filled",),
     ),
     "count-columns": RecordType(
         home="jaxnb.table.counts:CountColumns",
@@ -227,6 +227,9 @@ FIELDS_NEW_IN_3: dict[str, dict[str, object]] = {
     "mlp.inputs": {"is_robust": False},
     "numeric-column": {"has_zone": None},
     "network": {"learnt_with": None},
+    "schema": {"filled": None},
+    "tree.nodes": {"values": None, "squared_errors": None},
+    "tree.short-rule": {"counts_decided": False},
 }
 
 RECORDS_NEW_IN_3 = {

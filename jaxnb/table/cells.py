@@ -45,6 +45,10 @@ class Cells(NamedTuple):
     source: str | None = None
     offsets: tuple[int, ...] = ()
 
+    def of_rows(self, rows: Integer[np.ndarray, " some"]) -> "Cells":
+        coded = self.coded and (self.coded[0], self.coded[1][rows])
+        return self._replace(values=self.values[rows], missing=self.missing[rows], coded=coded)
+
     def value_at(self, row: int) -> object:
         """As a Python value, for a message."""
         return self.values[row : row + 1].tolist()[0]
@@ -59,6 +63,7 @@ class Table:
         matrix: The whole table, if it is one array of numbers.
         as_list: A column as Python values, or None if they would not tell all about it. For a few
             rows that is far quicker than `column`.
+        is_watched: Whether to warn of columns that have changed since training.
     """
 
     names: tuple[str, ...]
@@ -67,6 +72,10 @@ class Table:
     named: bool = True
     matrix: Real[np.ndarray, "rows columns"] | None = None
     as_list: Callable[[int], list[Any] | None] = lambda number: None
+    is_watched: bool = False
+
+    def of_rows(self, rows: Integer[np.ndarray, " some"]) -> "Table":
+        return Table(self.names, len(rows), lambda i: self.column(i).of_rows(rows), self.named)
 
 
 def default_names(n_columns: int) -> tuple[str, ...]:

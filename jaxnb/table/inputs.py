@@ -1,6 +1,7 @@
-"""Any dataframe, array or list of rows, seen as named NumPy columns."""
+"""Any dataframe, array, or list of rows or records, seen as named NumPy columns."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ def as_table(X: Any) -> Table:
         )
     if isinstance(X, np.ndarray) and X.dtype.names:
         X = {name: X[name] for name in X.dtype.names}
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        X = {name: [row.get(name) for row in X] for name in dict.fromkeys(chain(*X))}
     if isinstance(X, Mapping):
         return _of_columns([as_cells(str(name), values) for name, values in X.items()])
     if isinstance(X, _PLAIN):

@@ -43,7 +43,7 @@ def cuts_for(cells: Cells, weight: Float[np.ndarray, " rows"]) -> list[str] | No
     # More rows can pay for more states.
     n_intervals = int(np.clip(math.log2(len(place)) / 2, _FEWEST_INTERVALS, _MOST_INTERVALS))
 
-    cuts = []
+    cuts: list[Any] = []
     last = -1
     for n_left in range(n_intervals, 1, -1):
         if last == len(values) - 2:

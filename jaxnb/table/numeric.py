@@ -118,6 +118,13 @@ class NumericColumn:
         start, end = (None if rank is None else int(rank) + 1 for rank in (above, at_most))
         return self.levels[start:end]
 
+    def lies_in_gap(self, cells: Cells, knot: int) -> bool:
+        """Whether the one value lies between the training values on a threshold's two sides."""
+        if self.gaps is None or self.levels or cells.missing.all():
+            return False
+        lower, upper = self.gaps[knot]
+        return bool(lower < self._in_own_type(cells)[0] < upper)
+
     def is_plain_for(self, dtype: np.dtype) -> bool:
         """Whether casting values of this type to float32 is all that encoding takes."""
         if self.unit or self.levels or self.origin or self.scale != 1:

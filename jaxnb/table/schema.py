@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float32, Int32, Shaped
+from jaxtyping import Float, Float32, Int32, Shaped
 from numpy.typing import ArrayLike
 
 from jaxnb.core.dataset import Dataset
@@ -18,6 +18,7 @@ from jaxnb.core.options.spelling import spelt
 from jaxnb.runtime.threads import CELLS_WORTH_THREADS, in_threads
 from jaxnb.runtime.warning import warn
 from jaxnb.table.cells import Cells, Table
+from jaxnb.table.drift import filled_shares
 from jaxnb.table.few_rows import FEW_ROWS, fill_plain_columns
 from jaxnb.table.inputs import as_table
 from jaxnb.table.limits import check_classes, check_columns
@@ -43,10 +44,11 @@ class Schema:
 
     Attributes:
         columns: How each column is encoded. Each has a `name`, and a nominal one has `levels`.
-        classes: The labels; class number k is `classes[k]`.
+        classes: The labels; class number k is `classes[k]`. A regression has none.
         named: Whether the columns had names. If so, a table with names is matched by them.
         target: The name of the labels' column, if it had one.
         reading: If the table came from a file, how it wrote missing values, numbers and dates.
+        filled: About how much of each column had values, if that is known.
 
     Example:
         >>> schema.classes.tolist()
@@ -60,6 +62,7 @@ class Schema:
     named: bool
     target: str | None = None
     reading: dict[str, Any] | None = None
+    filled: Float[np.ndarray, " columns"] | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -108,7 +111,7 @@ class Schema:
 
         are_unseen = in_threads(fill, pending, worthwhile=_is_worth_threads(x))
         unseen = [self.columns[i].name for i in compress(pending, are_unseen)]
-        if unseen:
+        if unseen and not table.is_watched:
             warn(f"training saw none of the values in {listed(unseen)}, so all count as missing")
         return x
 
@@ -178,6 +181,14 @@ class Schema:
             if isinstance(column, NumericColumn) and column.name in offsets:
                 columns[i] = replace(column, offsets=tuple(offsets[column.name]))
         return replace(self, columns=tuple(columns), reading=rest)
+
+    def own_columns(self, table: Table) -> Table:
+        """Just ours, in our order and by our names."""
+        sources = self._sources(table)
+        names = self.names
+        return Table(
+            names, table.n_rows, lambda i: table.column(sources[i])._replace(name=names[i])
+        )
 
     def _sources(self, table: Table) -> list[int]:
         """Where each of our columns is in `table`."""
@@ -249,7 +260,7 @@ def encode_on_host(
     check_classes(len(classes))
     weight = encode_weights(sample_weight, table.n_rows)
     columns, x = _learn_columns(table, positions(categorical, table.names))
-    schema = Schema(columns, classes, table.named, target_name(y))
+    schema = Schema(columns, classes, table.named, target_name(y), filled=filled_shares(x))
     return schema, _host_dataset(schema, x, labels, weight)
 
 

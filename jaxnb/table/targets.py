@@ -1,21 +1,23 @@
 """Labels and weights."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Float32, Float64, Int, Int32, Real, Shaped
+from jaxtyping import Bool, Float, Float32, Float64, Int, Int32, Real, Shaped
 from numpy.typing import ArrayLike
 
 from jaxnb.core.options.checks import listed, suggestion
 from jaxnb.core.options.spelling import spelt
+from jaxnb.table.cells import Cells
 from jaxnb.table.inputs import as_cells
 from jaxnb.table.nominal import distinct
 
 # Squares of sums of weights must fit in float32.
 _LEAST_TOTAL_WEIGHT = 1e-15
 _MOST_TOTAL_WEIGHT = 1e15
+_LARGEST_TARGET = 1e140  # sums of its squares must fit in float64
 
 
 def encode_labels(
@@ -53,37 +55,27 @@ def class_number(classes: Shaped[np.ndarray, " classes"], label: object) -> int:
 
 
 def with_new_labels(
-    classes: Shaped[np.ndarray, " classes"], y: Sequence[Hashable]
-) -> tuple[Shaped[np.ndarray, " more_classes"], Int[np.ndarray, " rows"]]:
-    """The classes, followed by any other labels in `y`; and each row's number among them."""
-    number_of = {}
+    classes: Shaped[np.ndarray, " classes"], y: Any, wanted: Bool[np.ndarray, " rows"]
+) -> tuple[Shaped[np.ndarray, " more_classes"], Int[np.ndarray, " wanted"]]:
+    """The classes, followed by any other labels of the wanted rows; and those rows' numbers."""
+    labels, index = distinct(_cells_of(y, len(wanted)).of_rows(np.flatnonzero(wanted)))
+    numbers = []
     new: list[Hashable] = []
-    for label in dict.fromkeys(y):
+    for label in labels if labels.dtype.kind == "M" else labels.tolist():
         try:
-            number_of[label] = class_number(classes, label)
+            numbers.append(class_number(classes, label))
         except ValueError:
-            number_of[label] = len(classes) + len(new)
+            numbers.append(len(classes) + len(new))
             new.append(label)
     if new:
         classes = np.array([*classes.tolist(), *new], object)
-    return classes, np.array([number_of[label] for label in y])
+    return classes, np.array(numbers)[index]
 
 
 def _classes_in(
     y: Any, n_rows: int
 ) -> tuple[Shaped[np.ndarray, " classes"], Int32[np.ndarray, " rows"]]:
-    if y is None:
-        raise ValueError("fitting requires y to be passed, but the target y is None")
-    cells = as_cells("y", y)
-    if len(cells.values) != n_rows:
-        raise ValueError(
-            f"X has {n_rows} rows, but y has {len(cells.values)}: inconsistent numbers of samples"
-        )
-    if cells.missing.any():
-        raise ValueError(
-            f"the target is missing (NaN) in {cells.missing.sum()} of {n_rows} rows, first in row "
-            f"{cells.missing.argmax()}; drop those rows"
-        )
+    cells = _cells_of(y, n_rows)
     classes, index = distinct(cells)
     if classes.dtype.kind == "f" and not cells.categorical:
         _check_whole(classes)
@@ -99,6 +91,35 @@ def _classes_in(
     return classes, index.astype(np.int32)
 
 
+def _cells_of(y: Any, n_rows: int) -> Cells:
+    if y is None:
+        raise ValueError("fitting requires y to be passed, but the target y is None")
+    cells = as_cells("y", y)
+    if len(cells.values) != n_rows:
+        raise ValueError(
+            f"X has {n_rows} rows, but y has {len(cells.values)}: inconsistent numbers of samples"
+        )
+    if cells.missing.any():
+        raise ValueError(
+            f"the target is missing (NaN) in {cells.missing.sum()} of {n_rows} rows, first in row "
+            f"{cells.missing.argmax()}; drop those rows"
+        )
+    return cells
+
+
+def checked_values(y: Any, n_rows: int) -> Float64[np.ndarray, " rows"]:
+    """A numeric target."""
+    cells = _cells_of(y, n_rows)
+    if cells.values.dtype.kind not in "fiub":
+        raise ValueError(
+            f"Unknown label type: a regression needs numbers, not a target of {cells.value_at(0)!r}"
+        )
+    values = cells.values.astype(float)
+    if not (np.abs(values) < _LARGEST_TARGET).all():
+        raise ValueError(f"the target contains infinity, or a number beyond ±{_LARGEST_TARGET:g}")
+    return values
+
+
 def _check_whole(classes: Float[np.ndarray, " classes"]) -> None:
     if np.isinf(classes).any():
         raise ValueError("the target contains infinity")
@@ -106,7 +127,8 @@ def _check_whole(classes: Float[np.ndarray, " classes"]) -> None:
     if len(fractions):
         raise ValueError(
             f"Unknown label type: the target is continuous, with values such as {fractions[0]:g}; "
-            "a classifier needs classes, so cut it into ranges, or pass the labels as text"
+            "a classifier needs classes, so use TreeRegressor, cut it into ranges, or pass the "
+            "labels as text"
         )
 
 

@@ -23,7 +23,8 @@ from jaxnb.tree.prune.costs import description_length, prune
 from jaxnb.tree.prune.shrinkage import shrink
 from jaxnb.tree.reshape import merge_leaves, to_binary
 from jaxnb.tree.shapley import contributions
-from jaxnb.tree.values import fit_values, predict_values
+from jaxnb.tree.values import predict_values
+from jaxnb.tree.values_task import fit_values
 
 __all__ = [
     "Config",

@@ -89,9 +89,7 @@ class TreeTask(Task):
     def problem(self, training: Dataset, fold: Fold) -> Job:
         job = self.job._replace(data=training)
         if self.masks is not None and self.validation is None:
-            # A fold's tree meets no other rows than the table's, so it needs fewer surrogates.
-            may_be_missing = _have_missing_values(self.data) | (fold == ALL_ROWS)
-            job = job._replace(limits=replace(job.limits, may_be_missing=may_be_missing))
+            job = for_a_fold(self.job, training, fold)
         if self.config.prune == "reduced-error" and self.validation is None:
             key = jax.random.key(0) if self.key is None else self.key
             is_held_out = held_out_share(key, training, self.config.validation_fraction)
@@ -225,10 +223,22 @@ def tree_task(
     )
 
     n_folds = 0 if masks is None else len(masks)
-    if masks is not None and not are_given(masks):
-        enough = round(n_folds * _HELD_OUT_ROWS_THAT_SUFFICE / data.n_rows)
-        masks = masks[: max(enough, 2 if choices.one_standard_error else 1)]
+    masks = folds_that_suffice(masks, data, choices)
     return TreeTask(config, job, masks, key, validation, n_folds, choices)
+
+
+def folds_that_suffice(masks: Masks | None, data: Dataset, choices: Choices) -> Masks | None:
+    """Of a large table, only the first few."""
+    if masks is None or are_given(masks):
+        return masks
+    enough = round(len(masks) * _HELD_OUT_ROWS_THAT_SUFFICE / data.n_rows)
+    return masks[: max(enough, 2 if choices.one_standard_error else 1)]
+
+
+def for_a_fold(job: Job, training: Dataset, fold: Fold) -> Job:
+    """A fold's tree meets no other rows than the table's, so it needs fewer surrogates."""
+    may_be_missing = _have_missing_values(job.data) | (fold == ALL_ROWS)
+    return job._replace(data=training, limits=replace(job.limits, may_be_missing=may_be_missing))
 
 
 def can_have_a_floor(config: Config, choices: Choices, n_rows: int) -> bool:

@@ -7,7 +7,7 @@ from tests.centroid.fitted import FittedCentroids
 class CentroidClassifier(Estimator):
     """The nearest class mean wins."""
 
-    _classifier_type = FittedCentroids
+    _predictor_type = FittedCentroids
 
     def __init__(
         self,

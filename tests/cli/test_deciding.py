@@ -41,7 +41,7 @@ def test_evaluate_agrees_with_scikit_learn(run, loans):
 
     model = jaxnb.load("m")
     shares = model.predict_proba(loans)
-    labels = model.predict(loans)
+    labels = np.where(shares[:, 0] >= 0.1, "<b>bad", "good")  # as these costs call for
     y = loans["status"]
     assert found["auc"] == pytest.approx(metrics.roc_auc_score(y, shares[:, 1]))
     assert found["log_loss"] == pytest.approx(metrics.log_loss(y, shares))
@@ -54,8 +54,15 @@ def test_evaluate_agrees_with_scikit_learn(run, loans):
     assert f"AUC {found['auc']:.3f} 0.500" in " ".join(run("evaluate m test.csv").out.split())
     for name in ("fit.html", "test.html"):
         page = Path(name).read_text()
-        assert all(word in page for word in ("ROC", "Calibration", "Thresholds", "&lt;b&gt;bad"))
-        assert "<b>" not in page
+        assert all(
+            word in page for word in ("ROC", "Calibration", "Thresholds", "Lift", "&lt;b&gt;bad")
+        )
+        assert "<b>bad" not in page
+
+    assert "Held-out" in Path("fit.html").read_text()
+    assert "Held-out pred" not in page  # nothing tells whether the rows of test.csv are new
+    assert "Cost per row</th>" in page
+    assert "probability is at least 0.1." in page
 
     threshold = float(np.median(shares[:, 0]))
     output = run(f"predict m test.csv --threshold <b>bad={threshold}").out
@@ -105,7 +112,7 @@ def test_mistakes_are_named(run, loans):
     run("fit train.csv --target status --out m")
     loans.assign(status=["lost", "", *loans["status"][2:]]).to_csv("odd.csv", index=False)
     done = run("evaluate m odd.csv --json")
-    assert "never saw 'lost'" in done.err
+    assert "never saw the label 'lost'" in done.err
     assert "Left out 1 row without a label" in done.err
     assert json.loads(done.out)["recall"][2] == 0
     for command, message in {
@@ -132,3 +139,58 @@ def test_reasons_are_the_largest_contributions_to_the_prediction(run):
     np.testing.assert_allclose(written["contribution 1"], added.max(1), atol=1e-6)
     assert written[["reason 3", "contribution 3"]].isna().all(axis=None)  # it uses two columns
     assert "otherwise" in run("show m --format short-rules").out
+
+
+@pytest.mark.parametrize("family", ["tree", "naive-bayes", "mlp", "bayes-net"])
+def test_every_family_decides_by_the_least_expected_cost(run, loans, family):
+    run(f"fit train.csv --target status --model {family} --scoring log-loss --cv 2 --out m")
+    risk = jaxnb.load("m").predict_proba(loans)[:, 0]
+    is_bad = loans["status"] != "good"
+    for flags, bar in {"": 0.2, "--threshold <b>bad=0.3": 0.3}.items():
+        found = json.loads(run(f"evaluate m test.csv --json --loss-matrix 0,4;1,0 {flags}").out)
+        assert found["cost"] == pytest.approx(
+            np.where(is_bad, 4 * (risk < bar), risk >= bar).mean()
+        )
+        written = pd.read_csv(
+            io.StringIO(run(f"predict m test.csv --loss-matrix 0,4;1,0 {flags}").out)
+        )
+        assert (written["prediction"] != "good").tolist() == (risk >= bar).tolist()
+
+
+def test_a_comparison_under_costs_is_the_same_in_python(run, loans):
+    flags = "--model naive-bayes --model tree --cv 3 --loss-matrix 0,4;1,0 --json --report r.html"
+    ranking = json.loads(run(f"compare train.csv --target status {flags}").out)
+    table = jaxnb.read_table("train.csv")
+    found = jaxnb.compare(
+        table.drop("status"),
+        table["status"],
+        models=["naive-bayes", "tree"],
+        cv=3,
+        loss_matrix=[[0, 4], [1, 0]],
+    )
+    costs = [one["cost"] for one in ranking]
+    assert costs == sorted(costs) == [one["cost"] for one in found.results]
+    assert found.cost_std > 0
+    page = Path("r.html").read_text()
+    for words in (
+        "Best model",
+        "What drives it</dt><dd>debt",
+        "at least 0.2.",
+        "train.csv",
+        "--cv 3",
+    ):
+        assert words in page.partition("<h2>")[0]
+
+
+@pytest.mark.parametrize("family", ["tree", "naive-bayes"])
+def test_a_reason_comes_with_the_rows_value(run, family):
+    run(f"fit votes.csv --target party --model {family} --out m")
+    votes = pd.read_csv("votes.csv")[:90]
+    votes["physician-fee-freeze"] = [None, "maybe", "y"] * 30
+    votes.to_csv("t.csv", index=False)
+    written = pd.read_csv(io.StringIO(run("predict m t.csv --reasons").out))
+    expected = votes.fillna("(missing)").replace("maybe", "maybe (unseen, so missing)")
+    cited = written.dropna(subset="reason 1")
+    assert len(cited) > 10
+    for row, name, value in cited[["reason 1", "value 1"]].itertuples():
+        assert value == expected.loc[row, name]

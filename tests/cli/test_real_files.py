@@ -104,7 +104,7 @@ def test_compare_ranks_saves_and_reports(run):
         1 / 3,
     )
     assert ranking[-1]["log_loss"] == pytest.approx(1.05, abs=0.01)
-    assert jaxnb.load("m")._classifier.name == ranking[0]["model"]
+    assert jaxnb.load("m")._predictor.name == ranking[0]["model"]
     page = Page(Path("r.html").read_text())
     assert "<i>A</i>" in page.text and "<script>$^$" in page.text
     assert not {"i", "script", "link"} & {tag for tag, _ in page.tags}

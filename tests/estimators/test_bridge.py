@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 import jaxnb
 from jaxnb import bayesnet, mlp, naive_bayes, tree
-from jaxnb.models.registry import FAMILIES, classifier_type, estimator_type
+from jaxnb.models.registry import FAMILIES, estimator_type, predictor_type
 from tests.networks import SPRINKLER
 
 KEY = jax.random.key(0)
@@ -19,7 +19,7 @@ each_family = pytest.mark.parametrize("name", FAMILIES)
 
 def pure(name, X, y):
     """The family's default model, from the core."""
-    family = classifier_type(name).family
+    family = predictor_type(name).family
     schema, data = jaxnb.encode(X, y)
     return family.fit(family.Config(), data, KEY), schema
 
@@ -29,7 +29,7 @@ def test_a_pure_model_predicts_prints_draws_and_is_saved(name, penguins, tmp_pat
     X, y = penguins
     model, schema = pure(name, X, y)
     assert len(repr(model).splitlines()) <= 25
-    expected = classifier_type(name).family.predict_proba(model, schema.encode(X))
+    expected = predictor_type(name).family.predict_proba(model, schema.encode(X))
     estimator = estimator_type(name).from_model(model, schema)
     jaxnb.save(estimator, tmp_path / "m")
     loaded = jaxnb.load(tmp_path / "m")
@@ -57,7 +57,7 @@ def test_the_core_refits_the_model_from_a_loaded_config(name, penguins, tmp_path
     jaxnb.save(estimator_type(name)().fit(X, y), tmp_path / "m")
     estimator = jaxnb.load(tmp_path / "m")
     schema, data = jaxnb.encode(X, y)
-    model = classifier_type(name).family.fit(estimator.config_, data, KEY)
+    model = predictor_type(name).family.fit(estimator.config_, data, KEY)
     refitted = estimator.from_model(model, schema)
     np.testing.assert_allclose(refitted.predict_proba(X), estimator.predict_proba(X), atol=1e-4)
     if "penalty" in estimator.get_params():
@@ -68,7 +68,7 @@ def test_the_core_refits_the_model_from_a_loaded_config(name, penguins, tmp_path
 @pytest.mark.parametrize("name", ["tree", "naive-bayes", "bayes-net"])
 def test_a_schema_serves_a_model_with_other_thresholds(name, penguins):
     X, y = penguins
-    family = classifier_type(name).family
+    family = predictor_type(name).family
     schema = estimator_type(name)().fit(X, y).schema_
     data = schema.encode_labelled(X, y, np.arange(len(y)) % 3 == 0)
     model = family.fit(family.Config(), jax.device_put(data), KEY)

@@ -85,7 +85,7 @@ def test_a_model_with_an_optax_optimizer_can_be_saved(tmp_path):
     model = MLPClassifier(optimizer=optax.chain(optax.clip(1.0), optax.lion(0.003))).fit(*XOR)
     jaxnb.save(model, tmp_path / "m")
     assert jaxnb.load(tmp_path / "m").score(*XOR) == 1
-    assert len(jax.tree.leaves(model._classifier.model.optimizer_state)) == 5
+    assert len(jax.tree.leaves(model._predictor.model.optimizer_state)) == 5
 
 
 def test_an_optimizer_with_a_line_search():
@@ -97,7 +97,7 @@ def test_an_optimizer_with_a_line_search():
 
 def test_log_loss_tunes_the_decay_and_gives_the_network_of_that_decay(penguins, tmp_path):
     tuned = MLPClassifier(scoring="log-loss", max_epochs=30, cv=3).fit(*penguins)
-    curve = tuned._classifier.tuning
+    curve = tuned._predictor.tuning
     assert tuned.weight_decay_ == curve.penalties[curve.mean_score.argmax()]
     assert tuned.config_.weight_decay == tuned.weight_decay_
     given = MLPClassifier(weight_decay=tuned.weight_decay_, max_epochs=30).fit(*penguins)

@@ -2,7 +2,7 @@
 
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from jaxnb.models.registry import FAMILIES, estimator_type
+from jaxnb.models.registry import estimator_type, registered
 
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (
@@ -12,7 +12,7 @@ EXPECTED_FAILURES = {
 
 
 @parametrize_with_checks(
-    [estimator_type(name)() for name in FAMILIES],
+    [estimator_type(name)() for name in registered()],
     expected_failed_checks=lambda estimator: EXPECTED_FAILURES,
 )
 def test_estimator_checks(estimator, check):

@@ -75,7 +75,7 @@ def test_a_threshold_lies_exactly_midway_and_a_value_on_it_goes_left(values, dty
 def test_float32_rows_need_no_pass_even_after_training_on_float64():
     model = grown().fit(column(0.1, 0.3, 0.8), [0, 1, 0])
     X = column(0.19, 0.2, 0.56, dtype=np.float32)  # float32's 0.2 is just above the threshold
-    assert model._classifier.schema.encode(X) is X
+    assert model._predictor.schema.encode(X) is X
     assert model.predict(X).tolist() == [0, 1, 0]
 
 

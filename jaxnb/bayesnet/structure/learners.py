@@ -210,7 +210,7 @@ def best_edges(search: StructureSearch) -> Bool[Array, "children parents"]:
 def prepared(search: StructureSearch) -> tuple[StructureSearch, Int[Array, " variables"]]:
     """`in_own_order`. If the variables are few, the search starts from the best graph of all."""
     search, place = in_own_order(lax.stop_gradient(search))
-    are_few = search.n_variables <= MOST_VARIABLES
+    are_few = jnp.asarray(search.n_variables) <= MOST_VARIABLES
     start = lax.cond(are_few, best_graph, lambda search: search.start, search)
     return replace(search, start=start), place
 

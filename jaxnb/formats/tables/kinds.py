@@ -1,8 +1,8 @@
 """From cells of text to typed columns.
 
 A kind is inferred from all of a column's cells, and doubt is never silent. The kinds are "number",
-"date", "time", "boolean" and "text"; "label", which is whole numbers or else text; and "verbatim",
-which is text without missing values.
+"date", "time", "boolean" and "text"; "label", which is whole numbers or else text; "verbatim",
+which is text without missing values; and TARGET, a "number" if it has fractions, or else a "label".
 """
 
 import re
@@ -16,7 +16,7 @@ from jaxnb.core.options.spelling import spelt
 from jaxnb.formats.tables.dates import parse_dates, parse_times
 from jaxnb.formats.tables.findings import Choice, Findings, note_zones
 from jaxnb.formats.tables.guesses import units
-from jaxnb.formats.tables.numbers import are_codes, parse_numbers
+from jaxnb.formats.tables.numbers import are_codes, first_fraction, parse_numbers
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.tables.same_units import doubt_about_units
 from jaxnb.formats.tables.sheet import NOT_CALCULATED, Sheet
@@ -41,6 +41,7 @@ _MISSING_AMONG_NUMBERS = (
     "#NUM!",
     "#VALUE!",
 )
+TARGET = "label or number"
 _MOST_LEVELS_THAT_ARE_NUMBERS = 12
 _CELLS_TO_GLANCE_AT = 1000
 
@@ -68,6 +69,11 @@ def typed(sheet: Sheet, reading: Reading, findings: Findings) -> pl.DataFrame:
     nominal = [name for name, role in origin.roles.items() if role == "nominal"]
     labels = dict.fromkeys([*nominal, *reading.categorical], "label")
     kinds = {**origin.kinds, **labels, **findings.kinds}
+    for name in (name for name, kind in kinds.items() if kind == TARGET):
+        is_declared = name in labels or origin.kinds.get(name, "number") != "number"
+        kinds[name] = (
+            "number" if not is_declared and _has_fractions(sheet.cells[name], reading) else "label"
+        )
     usual = () if origin.kinds else MISSING
     missing = {"", *usual, *reading.na} - set(reading.not_na)
 
@@ -96,6 +102,14 @@ def typed(sheet: Sheet, reading: Reading, findings: Findings) -> pl.DataFrame:
             for one in settled
         ]
     )
+
+
+def _has_fractions(cells: pl.Series, reading: Reading) -> bool:
+    """Whether all are numbers or missing, and some are not whole."""
+    present = _without(
+        cells.unique(), {"", *MISSING, *_MISSING_AMONG_NUMBERS, *reading.na}
+    ).drop_nulls()
+    return first_fraction(present) is not None
 
 
 def _column(

@@ -49,6 +49,13 @@ def _cast(digits: pl.Series) -> pl.Series:
     return floats.fill_nan(None)
 
 
+def first_fraction(cells: pl.Series) -> str | None:
+    """If all are numbers, with either decimal mark: the first in order that is not whole."""
+    numbers = min((parse_numbers(cells, mark) for mark in ".,"), key=pl.Series.null_count)
+    fractions = cells.filter(numbers != numbers.round())
+    return fractions.sort()[0] if len(fractions) and not numbers.null_count() else None
+
+
 def are_codes(cells: pl.Series, numbers: pl.Series) -> bool:
     """Whether digits are names: postcodes with leading zeros, or ids too long for 64 bits."""
     if numbers.dtype.is_integer():

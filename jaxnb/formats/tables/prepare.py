@@ -13,8 +13,8 @@ from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted, plain
 from jaxnb.formats.tables.findings import Choice, Findings
 from jaxnb.formats.tables.guesses.ids import is_row_counter, why_unfit
-from jaxnb.formats.tables.kinds import MISSING, tidied
-from jaxnb.formats.tables.numbers import parse_numbers
+from jaxnb.formats.tables.kinds import MISSING, TARGET, tidied
+from jaxnb.formats.tables.numbers import first_fraction
 from jaxnb.formats.tables.read import Loaded, load_table
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.tables.sheet import WEIGHT
@@ -22,6 +22,9 @@ from jaxnb.formats.text import source_name
 from jaxnb.table.nominal import NominalColumn
 from jaxnb.table.numeric import NumericColumn
 from jaxnb.table.schema import Column, Schema
+
+_MOST_USUAL_CLASSES = 10
+_REGRESSION = "`jaxnb fit --regression`"
 
 
 class Labelled(NamedTuple):
@@ -32,6 +35,7 @@ class Labelled(NamedTuple):
         dropped: The columns that were asked to be left out, as they stand.
         nominal: The columns of numbers that the file declares to be categories.
         weight: Of each row, if the file has weights.
+        is_regression: Whether `y` holds values, and not classes.
     """
 
     X: pl.DataFrame
@@ -41,10 +45,11 @@ class Labelled(NamedTuple):
     dropped: pl.DataFrame
     nominal: Sequence[str] = ()
     weight: pl.Series | None = None
+    is_regression: bool = False
 
 
-def findings_for(target: str, drop: Collection[str]) -> Findings:
-    return Findings(dict.fromkeys(drop, "verbatim") | {target: "label"})
+def findings_for(target: str, drop: Collection[str], kind: str = "label") -> Findings:
+    return Findings(dict.fromkeys(drop, "verbatim") | {target: kind})
 
 
 def with_weights(loaded: Loaded, weights: str | None, target: str | None) -> Loaded:
@@ -73,12 +78,24 @@ def read_labelled(
     drop: Collection[str] = (),
     keep: Collection[str] = (),
     weights: str | None = None,
+    regression: bool | None = False,
 ) -> Labelled:
+    """With `regression` None, a target with fractions is taken for one."""
+    if regression and target in reading.categorical:
+        raise ValueError(
+            f"{spelt('regression')} and {spelt('categorical', [target])} contradict each other"
+        )
     drop = [name for name in drop if name != weights]
-    findings = findings_for(target, drop)
+    findings = findings_for(
+        target, drop, {True: "number", False: "label", None: TARGET}[regression]
+    )
     loaded = load_table(path, reading, findings, [target, *drop, *keep, *filter(None, [weights])])
     loaded = with_weights(loaded, weights, target)
-    return labelled(loaded, source_name(path), target, reading, findings, drop, keep)
+    if regression is None:
+        y = with_labels(loaded.frame, target)[target]
+        is_open = y.dtype.is_float() and target not in reading.categorical
+        regression = is_open and bool((y != y.round()).any())
+    return labelled(loaded, source_name(path), target, reading, findings, drop, keep, regression)
 
 
 def read_unlabelled(
@@ -121,13 +138,19 @@ def labelled(
     findings: Findings,
     drop: Collection[str],
     keep: Collection[str],
+    is_regression: bool = False,
 ) -> Labelled:
     frame = with_labels(loaded.frame, target)
     if not len(loaded.frame):
         raise ValueError(f"{source} has no rows")
     if not len(frame):
         raise ValueError(f"{source} has no rows with a label in {target!r}")
-    y = _checked_labels(frame[target], target in reading.categorical)
+    is_declared = target in reading.categorical
+    y = (
+        _checked_values(frame[target])
+        if is_regression
+        else _checked_labels(frame[target], is_declared)
+    )
     candidates = [column for column in frame if column.name not in (target, WEIGHT, *drop)]
     unfit = _unfit(
         [one for one in candidates if one.name not in keep], len(candidates), loaded, reading
@@ -141,10 +164,18 @@ def labelled(
     form = _form_with_habits(loaded.form, habits)
     notices = _notices_of_reading(loaded, source, form, len(frame))
     notices += [f"Left out {name!r}: {why}." for name, why in unfit.items()]
-    classes = counted(y.n_unique(), "class", "classes")
+    kind = "a number" if is_regression else counted(y.n_unique(), "class", "classes")
     nominal = [name for name in X.columns if loaded.roles.get(name) == "nominal"]
     columns = _described(X, {*reading.categorical, *nominal})
-    notices.append(f"Predicting {target!r} ({classes}) from {columns}.")
+    notices.append(f"Predicting {target!r} ({kind}) from {columns}.")
+    if (
+        y.dtype.is_numeric()
+        and y.n_unique() > _MOST_USUAL_CLASSES
+        and not (is_regression or is_declared)
+    ):
+        notices.append(
+            f"Each number is a class. If they are amounts, {_REGRESSION} predicts those."
+        )
     remembered: dict[str, Any] = {
         "na": reading.na,
         "not_na": reading.not_na,
@@ -153,9 +184,8 @@ def labelled(
     by_column: dict[str, Any] = {"units": findings.units, "offsets": findings.offsets}
     remembered |= habits | {key: dict(found) for key, found in by_column.items() if found}
     dropped = frame[list(dict.fromkeys(drop))]
-    return Labelled(
-        X, y, notices, remembered, dropped, nominal, frame.get_column(WEIGHT, default=None)
-    )
+    weight = frame.get_column(WEIGHT, default=None)
+    return Labelled(X, y, notices, remembered, dropped, nominal, weight, is_regression)
 
 
 def _unfit(
@@ -205,19 +235,23 @@ def _checked_labels(y: pl.Series, is_declared: bool) -> pl.Series:
         return y.cast(pl.String)
     if is_declared:
         return y
-    readings = (parse_numbers(labels, mark) for mark in ".,")
-    numbers = min(readings, key=pl.Series.null_count)
-    is_fraction = numbers != numbers.round()
-    if not numbers.null_count() and is_fraction.any():
-        problem = f"is continuous, with values such as {labels.filter(is_fraction).sort()[0]}"
+    if fraction := first_fraction(labels):
+        problem = f"is continuous, with values such as {fraction}"
     elif len(labels) > max(50, len(y) / 2):
         problem = f"has {len(labels):,} different values in {len(y):,} rows"
     else:
         return y
     raise ValueError(
         f"the target {y.name!r} {problem}; a classifier needs classes, so cut it into ranges, "
-        f"or give {spelt('categorical', [y.name])} if each value is one"
+        f"or give {spelt('categorical', [y.name])} if each value is one; "
+        f"{_REGRESSION} predicts numbers"
     )
+
+
+def _checked_values(y: pl.Series) -> pl.Series:
+    if not (y.dtype.is_numeric() or y.dtype == pl.Boolean):
+        raise ValueError(f"a regression needs numbers, and the target {y.name!r} holds {y[0]!r}")
+    return y.cast(pl.Float64)
 
 
 def _described(X: pl.DataFrame, declared: Collection[str]) -> str:
@@ -254,8 +288,10 @@ def read_for(
         not_na=(*learnt.get("not_na", ()), *reading.not_na),
         fold_case=reading.fold_case or learnt.get("fold_case", False),
     )
-    labels = [] if target is None else [NominalColumn(target, tuple(map(plain, schema.classes)))]
-    others = dict.fromkeys(carried, "verbatim") | {one.name: _kind_of(one) for one in labels}
+    classes = tuple(map(plain, schema.classes))
+    labels = [NominalColumn(target, classes)] if target is not None and classes else []
+    others = dict.fromkeys(carried, "verbatim") | ({} if target is None else {target: "number"})
+    others |= {one.name: _kind_of(one) for one in labels}
     others |= {} if weights is None else {weights: "number or time"}
     if not schema.named:
         return _by_position(schema, path, reading, others)

@@ -112,6 +112,10 @@ class FittedBayesNet(Classifier[bayesnet.Config, bayesnet.Model]):
         return logs if function is bayesnet.predict_log_proba else np.exp(logs)
 
     @property
+    def used_columns(self) -> list[int]:
+        return np.flatnonzero(np.asarray(self.model.states.n_states) > 1).tolist()
+
+    @property
     def _has_a_graph(self) -> bool:
         return isinstance(self.model.network, bayesnet.Network)
 

@@ -125,7 +125,8 @@ def _sorted_by_name(
 ) -> tuple[NamedNetwork, _States, Int[np.ndarray, " variables"]]:
     """So that even between equal columns, their order breaks no tie. Also where each has gone."""
     order = np.argsort(named.names)
-    names, states = (tuple(one[number] for number in order) for one in (named.names, named.states))
+    names = tuple(named.names[number] for number in order)
+    states = tuple(named.states[number] for number in order)
     return NamedNetwork(names, states, ((),) * len(names)), x[:, order], order.argsort()
 
 

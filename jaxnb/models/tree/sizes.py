@@ -28,6 +28,7 @@ from jaxnb.tree.grow.job import Job
 from jaxnb.tree.grow.limits import bins_for, branches_for, capacity_for, depth_for
 from jaxnb.tree.model import words_for
 from jaxnb.tree.task import Choices, can_have_a_floor, losses_for, tree_task
+from jaxnb.tree.values_task import values_task
 
 # The first that holds a table serves it. Sums over more than 32 classes are not unrolled, so a
 # program for 40 compiles as quickly as one for 4.
@@ -84,7 +85,7 @@ def run(training: Training, config: tree.Config, folds: Folds | None, choices: C
         prepare_blocks(tree.apply, empty, blocks)
 
     # Beside growing, the other stages are little work, unless they score every shrinkage.
-    level = Level.NONE if training.scoring == ACCURACY else SIZE_CLASSES[size]
+    level = Level.NONE if choices.scoring == ACCURACY else SIZE_CLASSES[size]
     plan = Compilation(level, size, SIZE_CLASSES[size], _share_settled)
     padded = _for_size_class(config, size, data)
     return _run(training, padded, plan, folds, choices, prepare_to_predict)
@@ -143,6 +144,8 @@ def _run(
     choices: Choices,
     meanwhile: Callable[[Any], object] | None = None,
 ) -> Any:
+    if training.targets is not None:
+        return training.run(values_task, config, plan, folds, meanwhile, choices=choices)
     traced: dict[str, object] = {"least_penalty": 0.0 if choices.penalty else config.penalty}
     return training.run(tree_task, config, plan, folds, meanwhile, traced, choices=choices)
 
@@ -244,7 +247,13 @@ def for_descending(model: tree.Model, n_columns: int) -> tree.Model:
         branch_of_level=jax.tree.map(resized, splits.branch_of_level),
     )
     nodes = replace(
-        model.nodes, counts=model.nodes.counts[:, :1], splits=ABSENT, shares=None, rows=None
+        model.nodes,
+        counts=model.nodes.counts[:, :1],
+        splits=ABSENT,
+        shares=None,
+        rows=None,
+        values=None,
+        squared_errors=None,
     )
     nodes = replace(jax.tree.map(resized, nodes), splits=padded_splits)
     return tree.Model(nodes, model.n_entries, model.overflowed, None, n_columns)

@@ -15,6 +15,7 @@ Penalties = Float[Array, " penalties"]
 
 SHRINKAGES = np.float32(2) ** np.arange(-1, 9, dtype=np.float32)
 _LEAST_NATS = 2.0  # that a leaf must save: about what the best of a few useless splits does
+_LEAST_SHARE_OF_A_ROW = 1e-3  # of the variance, that a leaf must save
 _N_PENALTIES = 48
 _FEW_ERRORS = 4
 
@@ -53,6 +54,13 @@ def by_log_loss(data: Dataset) -> Penalties:
     least = _LEAST_NATS / _n_copies(data, counts)
     steps = np.linspace(0, 1, _N_PENALTIES, dtype=np.float32)
     return least * jnp.maximum(entropy(counts) / least, 2) ** steps
+
+
+def by_squared_error(variance: Float[Array, ""], weight: Float[Array, ""]) -> Penalties:
+    """The penalties for real targets: 0, and evenly in log up to what leaves only the root."""
+    least = _LEAST_SHARE_OF_A_ROW / jnp.maximum(weight, 1)
+    steps = np.linspace(1, 0, _N_PENALTIES - 1, dtype=np.float32)
+    return jnp.pad(variance * least**steps, (1, 0))
 
 
 def _n_copies(data: Dataset, counts: Float[Array, " classes"]) -> Float[Array, ""]:
