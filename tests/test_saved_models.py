@@ -92,7 +92,9 @@ def test_a_saved_model_opens_whole(path):
     assert as_json(model.get_params()).items() >= expected["options"].items()
     schema = store.load(path).schema
     assert schema.target == expected["target"]
-    assert as_json(schema.reading) == expected["reading"]
+    assert as_json(schema.reading) == (
+        expected["reading"] and expected["reading"] | {"last_year": 2068}
+    )
     for name in ("penalty_", "cv_results_", "loss_curve_"):
         assert as_json(getattr(model, name, None)) == expected.get(name)
     for name in expected.keys() & {"to_text", "to_dict"}:

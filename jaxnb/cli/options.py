@@ -16,6 +16,7 @@ def reading_flags() -> dict[str, object]:
         ),
         "decimal": flag(str, "The decimal mark, . or ,", metavar="MARK"),
         "day_first": flag(bool, "Whether 01/02/2024 is in February.", "--day-first/--month-first"),
+        "last_year": flag(int, "The latest year that two digits may stand for.", metavar="YEAR"),
         "na": flag(list[str], "One more word for a missing value; repeatable.", metavar="WORD"),
         "not_na": flag(list[str], "A word, such as NA, to keep; repeatable.", metavar="WORD"),
         "fold_case": flag(bool, "Merge levels that differ only in case.", "--fold-case"),

@@ -1,8 +1,14 @@
 """Results go to stdout; everything else goes to stderr."""
 
+import re
 import sys
 
 from jaxnb.explain.printable import printable
+
+# Control codes, but for the line feed and the tab; and the marks that reverse text.
+_ACTS_ON_A_TERMINAL = re.compile(
+    "[\\x00-\\x08\\x0b-\\x1f\\x7f-\\x9f\\u202a-\\u202e\\u2066-\\u2069]"
+)
 
 
 def notice(message: str) -> None:
@@ -10,7 +16,15 @@ def notice(message: str) -> None:
 
 
 def write_out(content: bytes) -> None:
-    """All of it, or else an OSError. Unbuffered, one write may take only a part."""
-    rest = memoryview(content)
+    """All of it, or else an OSError. A file or a pipe gets users' text exactly as it is."""
+    if sys.stdout.isatty():
+        text, n_codes = _ACTS_ON_A_TERMINAL.subn(
+            lambda found: printable(found[0]), content.decode()
+        )
+        content = text.encode()
+        if n_codes:
+            notice("Control codes are spelt out below. To keep them, send the output to a file.")
+    sys.stdout.flush()
+    rest = memoryview(content)  # unbuffered, one write may take only a part
     while rest:
         rest = rest[sys.stdout.buffer.write(rest) :]

@@ -16,6 +16,7 @@ from jaxnb import bayesnet
 from jaxnb.bayesnet.graph import parents_from
 from jaxnb.core.options.checks import check_pairs
 from jaxnb.estimators.network_exports import Exports
+from jaxnb.formats.expansion import NETWORK
 from jaxnb.formats.networks import dicts
 from jaxnb.formats.networks.files import read_network
 from jaxnb.formats.text import opened, source_name, start_of
@@ -68,7 +69,7 @@ class BayesNet(Exports):
             >>> jaxnb.BayesNet.read("lawn.bif").edges
             [('rain', 'lawn')]
         """
-        with opened(path) as file:
+        with opened(path, NETWORK) as file:
             if start_of(file, 2) != b"PK":
                 return cls(read_network(file, source_name(path)))
 

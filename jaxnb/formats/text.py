@@ -18,8 +18,12 @@ from typing import IO, BinaryIO, cast
 import chardet
 
 from jaxnb.core.options.spelling import spelt
+from jaxnb.formats.expansion import Limit, check_unpacked
 
 LONGEST_LINE = 2**24  # characters
+# Chardet is sure of Unicode, but guesses at code pages: given more, it misreads Western text.
+CODE_PAGE = "cp1252"
+_WORD_BEYOND_ASCII = re.compile(r"\w{0,20}[^\0-\x7f]{1,20}\w{0,20}")
 _BYTES_TO_GUESS_FROM = 2**26
 _ENCODINGS = (
     "ascii",
@@ -31,7 +35,7 @@ _ENCODINGS = (
     "utf-32",
     "utf-32-le",
     "utf-32-be",
-    "cp1252",
+    CODE_PAGE,
 )
 
 
@@ -40,7 +44,7 @@ def source_name(path: str | PathLike[str]) -> str:
 
 
 @contextmanager
-def opened(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
+def opened(path: str | PathLike[str], limit: Limit) -> Iterator[IO[bytes]]:
     """A file that can be read more than once, unpacked if it is gzipped. "-" is standard input."""
     with ExitStack() as stack:
         is_piped = str(path) == "-"
@@ -50,12 +54,25 @@ def opened(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
             shutil.copyfileobj(file, copy)
             file = copy
         if start_of(file, 2) == b"\x1f\x8b":
-            unpacked = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
-            file = cast(BinaryIO, unpacked)
-        try:
-            yield file
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise ValueError(f"{source_name(path)} is a damaged gzip file ({error})") from None
+            file = _unpacked(file, source_name(path), limit)
+        yield file
+
+
+def _unpacked(file: IO[bytes], source: str, limit: Limit) -> BinaryIO:
+    size = size_of(file)
+    unpacked = cast(BinaryIO, gzip.GzipFile(fileobj=file, mode="rb"))
+    try:
+        check_unpacked(limit, iter([unpacked]), size, source, "if it is meant, unpack it first")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{source} is a damaged gzip file ({error})") from None
+    unpacked.seek(0)
+    return unpacked
+
+
+def size_of(file: IO[bytes]) -> int:
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    return size
 
 
 def start_of(file: IO[bytes], size: int) -> bytes:
@@ -81,7 +98,16 @@ def encoding_of(file: IO[bytes]) -> str:
     guess = chardet.detect(
         start, max_bytes=_BYTES_TO_GUESS_FROM, include_encodings=_ENCODINGS, compat_names=False
     )
-    return (guess["encoding"] or "ascii").replace("ascii", "utf-8")  # of which ASCII is a part
+    return "utf-8" if guess["encoding"] in (None, "ascii") else str(guess["encoding"])
+
+
+def doubt_about_code_page(lines: Iterator[str], source: str) -> str:
+    """With the first word that depends on it, so that the user can tell whether it is right."""
+    doubt = f"{source} is not Unicode, so its encoding is a guess"
+    for number, line in enumerate(lines, 1):
+        if not line.isascii() and (word := _WORD_BEYOND_ASCII.search(line)):
+            return f"{doubt}: by {CODE_PAGE}, line {number} has {word[0]!r}"
+    return doubt
 
 
 def lines_of(
@@ -104,7 +130,7 @@ def lines_of(
                 )
             if "\0" in line:
                 raise _not_text(source, number, encoding)
-            yield line.lstrip("\ufeff").rstrip("\x1a")
+            yield line if number > 1 else line.removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         # Many lines are decoded at a time, and those before the bad byte have not been counted.
         before = error.object[: error.start].decode(error.encoding, "ignore")

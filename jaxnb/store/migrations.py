@@ -16,8 +16,12 @@ def _to_version_2(record: Record) -> Record:
 
 def _to_version_3(record: Record) -> Record:
     names = NONE_IF_EMPTY_IN_3.get(record.name, ())
-    emptied = {name: None for name in names if _is_empty(record.fields.get(name))}
-    return Record(record.name, record.fields | emptied | FIELDS_NEW_IN_3.get(record.name, {}))
+    changed: dict[str, object] = {
+        name: None for name in names if _is_empty(record.fields.get(name))
+    }
+    if record.name == "schema" and isinstance(reading := record.fields.get("reading"), dict):
+        changed["reading"] = reading | {"last_year": 2068}  # as its training file was read
+    return Record(record.name, record.fields | changed | FIELDS_NEW_IN_3.get(record.name, {}))
 
 
 def _is_empty(field: object) -> bool:

@@ -56,13 +56,13 @@ def test_a_row_of_units_must_agree_with_training(run):
     ("form", "later", "message"),
     [("${}", "¥3000", "numbers in '$' and in '¥'"), ("{}%", "20", "20 has no sign")],
 )
-def test_a_sign_that_differs_from_training_is_warned_of(run, form, later, message):
+def test_a_sign_that_differs_from_training_is_refused(run, form, later, message):
     rows = [f"{form.format(value)},{'ab'[value > 50]}" for value in range(0, 100, 5)]
     Path("t.csv").write_text("\n".join(["v,y", *rows]), "utf-8")
     run("fit t.csv --target y --out m")
     assert "warning" not in run("predict m t.csv").err
     Path("new.csv").write_text(f"v\n{later}\n", "utf-8")
-    assert message in run("predict m new.csv").err
+    assert message in run("predict m new.csv", status=1).err
 
 
 def test_what_a_file_declares_reaches_the_model(run):
@@ -123,3 +123,30 @@ def test_what_if_queries(run):
     answers = pd.read_csv(io.StringIO(out), dtype={"id": str})
     assert answers["id"].tolist() == ["007", "b"]
     assert answers["P(rain=<5)"].tolist() == pytest.approx([expected["<5"], 0.8], abs=1e-5)
+
+
+def test_a_named_index_is_kept_but_is_no_feature(run):
+    table = pd.DataFrame({"x": [0, 1] * 15, "y": ["a"] * 15 + ["b"] * 15}).rename_axis("place")
+    table.sample(frac=1, random_state=0).to_parquet("t.parquet")
+    assert "place" in jaxnb.read_table("t.parquet")
+    assert "Left out 'place'" in run("fit t.parquet --target y").err
+
+
+def test_a_model_reads_short_years_as_its_training_file_was_read(run):
+    rows = [f"13/01/{year},{'ab'[year > 40]}" for year in range(31, 51)]
+    Path("t.csv").write_text("\n".join(["born,y", *rows]))
+    run("fit t.csv --target y --last-year 1999 --out m")
+    assert "born ≤ 1940" in run("show m").out
+    assert run("predict m t.csv").out.split()[1:] == [row[-1] for row in rows]
+
+
+def test_control_codes_reach_a_file_but_not_a_terminal(run, monkeypatch):
+    Path("t.csv").write_text("c\x1b[2J,y\n" + "a,p\x1b]0;x\x07\nb,q\n" * 10)
+    run("fit t.csv --target y --out m")
+    run("learn t.csv --out n.jaxnb --resamples 0")
+    commands = ["predict m t.csv --reasons", "show m --format sql", "query n.jaxnb --table t.csv"]
+    assert all("\x1b" in run(command).out for command in commands)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    for command in commands:
+        shown = run(command).out
+        assert "\x1b" not in shown and r"\x1b" in shown

@@ -205,3 +205,28 @@ def test_random_damage_gives_clear_errors_only(text, write, file):
             assert re.match(rf"{file}, line \d+: ", str(error))
             refused += 1
     assert refused > 1000
+
+
+def test_xmlbif_0_2_lists_a_variables_own_state_slowest():
+    text = """<?XML VERSION="1.0"?>
+<BIF><NETWORK>
+<VARIABLE><NAME>a</NAME><TYPE>discrete</TYPE><VALUE>x</VALUE><VALUE>y</VALUE></VARIABLE>
+<VARIABLE><NAME>b</NAME><TYPE>discrete</TYPE><VALUE>u</VALUE><VALUE>v</VALUE></VARIABLE>
+<PROBABILITY><FOR>a</FOR><TABLE>0.4 0.6</TABLE></PROBABILITY>
+<PROBABILITY><FOR>b</FOR><GIVEN>a</GIVEN><TABLE>0.9 0.3 0.1 0.7</TABLE></PROBABILITY>
+</NETWORK></BIF>"""
+    np.testing.assert_allclose(parsed(text, "s.xml").tables[1], [[0.9, 0.1], [0.3, 0.7]])
+
+
+def test_hugin_nodes_without_labels_and_tables_of_weights():
+    text = """
+node wait { states = ("" ""); subtype = interval; state_values = (-infinity 2.5 9); }
+node seats { states = ("" ""); subtype = number; state_values = (2 4); }
+potential (wait) { data = (30 10); }
+potential (seats | wait) { data = ((1 1) (0.2 0.6)); }"""
+    named = parsed(text, "s.net")
+    assert named.states == (("[-infinity, 2.5)", "[2.5, 9)"), ("2", "4"))
+    np.testing.assert_allclose(named.tables[0], [0.75, 0.25])
+    np.testing.assert_allclose(named.tables[1], [[0.5, 0.5], [0.25, 0.75]])
+    with pytest.raises(ValueError, match="add up to 0"):
+        parsed(text.replace("1 1", "0 0"), "s.net")

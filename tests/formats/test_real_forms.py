@@ -1,7 +1,6 @@
 """Tables as other programs and people really save them: each gives the clean file's rows."""
 
 import datetime as dt
-import gzip
 import io
 import logging
 import re
@@ -11,10 +10,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import xlsxwriter
 from polars.testing import assert_frame_equal
 
 import jaxnb
+from tests.formats.files import ods_of, with_rows, workbook
 
 NAMES = ["fruit", "mass", "ripe"]
 ROWS = [(["fig", "key lime", "plum"][i % 3], 10.5 + i % 5, ["no", "yes"][i % 2]) for i in range(12)]
@@ -27,27 +26,6 @@ def lines(rows, mark=",", form="{}"):
 
 HEADER = lines([NAMES])
 BODY = lines(ROWS)
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        (tmp_path / "t").write_bytes(content.encode() if isinstance(content, str) else content)
-        return jaxnb.read_table(tmp_path / "t", **options)
-
-    return read
-
-
-def workbook(fill):
-    content = io.BytesIO()
-    with xlsxwriter.Workbook(content) as book:
-        fill(book, book.add_worksheet())
-    return content.getvalue()
-
-
-def with_rows(sheet, rows, first=0):
-    for number, row in enumerate(rows, first):
-        sheet.write_row(number, 0, row)
 
 
 FORMS = {
@@ -93,9 +71,8 @@ def test_the_rows_are_the_clean_files(read, form, tmp_path):
     table = read(FORMS[form])
     assert table.select(NAMES).rows() == ROWS
     assert table.width == 3 + ("row names" in form)
-    if "total" not in form or form == "totals":
-        chunks = pl.concat(jaxnb.read_chunks(tmp_path / "t", rows=5))
-        assert chunks.select(NAMES).rows() == ROWS
+    chunks = pl.concat(jaxnb.read_chunks(tmp_path / "t", rows=5))
+    assert chunks.select(NAMES).rows() == ROWS
 
 
 def test_each_guess_is_reported_and_can_be_overruled(read, caplog):
@@ -268,27 +245,6 @@ def test_arff_as_weka_reads_it(read):
         assert read(weighted).rows() == expected
 
 
-def ods_of(**sheets):
-    spaces = " ".join(
-        f'xmlns:{one}="urn:oasis:names:tc:opendocument:xmlns:{one}:1.0"'
-        for one in ("office", "table", "text")
-    )
-    tables = ""
-    for name, rows in sheets.items():
-        body = "".join(f"<table:table-row>{''.join(row)}</table:table-row>" for row in rows)
-        tables += f'<table:table table:name="{name}">{body}</table:table>'
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "<manifest/>")
-        archive.writestr(
-            "content.xml",
-            f"<office:document-content {spaces}><office:body><office:spreadsheet>{tables}"
-            "</office:spreadsheet></office:body></office:document-content>",
-        )
-    return content.getvalue()
-
-
 def test_ods_with_merged_and_repeated_cells(read):
     def cell(text, rows=1, times=1):
         return (
@@ -411,7 +367,7 @@ def test_a_wide_table_is_typed_as_a_narrow_one(read, monkeypatch):
 
 def test_an_endless_line_is_refused(read):
     with pytest.raises(ValueError, match="line 1 is past the limit of 16,777,216 characters"):
-        read(gzip.compress(b"," * 2**25, 1))
+        read(b"," * 2**25)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -446,13 +402,9 @@ def test_random_damage_gives_our_own_errors_only(read, texts, tmp_path):
 )
 def test_signs_and_zones_that_disagree_are_warned_of(read, cells, message):
     with pytest.warns(UserWarning, match=message):
-        assert read(lines([["v", "y"], *([cell, "a"] for cell in cells)])).height == len(cells)
-
-
-def test_mixed_signs_are_still_read(read):
-    with pytest.warns(UserWarning, match=r"numbers in '\$' and in '%'"):
-        table = read('v,y\n"$1,200.50",a\n($3),a\n−4,a\n5%,a\n-,a\n')
-    assert table["v"].to_list() == [1200.5, -3, -4, 0.05, None]
+        table = read(lines([["v", "y"], *([cell, "a"] for cell in cells)]))
+    assert table.height == len(cells)
+    assert not table["v"].dtype.is_numeric()
 
 
 @pytest.mark.filterwarnings("error")
@@ -541,7 +493,8 @@ def test_a_column_of_uncalculated_formulas_beside_calculated_ones(read):
 
 def test_periods_and_intervals_in_parquet(tmp_path):
     days = pd.to_datetime(["1969-11-20", None, "2024-05-17"])
-    periods = {length: days.to_period(length) for length in "YQMDh"}
+    lengths = [*"YQMWDh", "W-WED", "Q-MAR", "Y-JUN", "2D", "ms"]
+    periods = {length: days.to_period(length) for length in lengths}
     spans = pd.arrays.IntervalArray.from_tuples([(0, 1.5), None, (1.5, 3)], closed="left")
     pd.DataFrame(periods | {"span": spans}).to_parquet(tmp_path / "t")
     table = jaxnb.read_table(tmp_path / "t")

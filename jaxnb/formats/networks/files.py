@@ -8,8 +8,9 @@ from typing import IO
 
 from jaxnb.formats.networks.bif_reader import read_bif
 from jaxnb.formats.networks.parts import Mistake
-from jaxnb.formats.text import encoding_of, lines_of
+from jaxnb.formats.text import CODE_PAGE, doubt_about_code_page, encoding_of, lines_of
 from jaxnb.runtime.files import replacing
+from jaxnb.runtime.warning import warn
 from jaxnb.table.variables import NamedNetwork
 
 MOST_BYTES = 2**28
@@ -36,7 +37,11 @@ def read_network(file: IO[bytes], source: str) -> NamedNetwork:
 
             return read_xmlbif(content)
         file = BytesIO(content)
-        text = "".join(lines_of(file, source, encoding_of(file), MOST_BYTES))
+        encoding = encoding_of(file)
+        lines = list(lines_of(file, source, encoding, MOST_BYTES))
+        if encoding == CODE_PAGE:
+            warn(f"{doubt_about_code_page(iter(lines), source)}; to be sure, save it as UTF-8")
+        text = "".join(lines).removesuffix("\x1a")  # the end of a file, in DOS
         if format_of(source) == "Hugin":
             from jaxnb.formats.networks.hugin import read_hugin
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Float
@@ -27,6 +28,7 @@ _TOKEN = re.compile(
     r"""|(?P<stray>.))""",
     re.DOTALL,
 )
+_LARGEST_WEIGHT = 1e100
 _NOT_READ = ("continuous", "decision", "utility", "function", "class", "instance", "temporal")
 _KEYWORDS = "|".join([*_NOT_READ, "net", "node", "potential", "discrete", "states", "data"])
 _NAME = re.compile(rf"(?!(?:{_KEYWORDS})$){IDENTIFIER}", re.ASCII)
@@ -104,18 +106,32 @@ def _attributes(tokens: Tokens) -> dict[str, list[Token]]:
         while not tokens.takes(";"):
             if tokens.next.kind in ("end", "stray") or tokens.is_at("{", "}"):
                 raise tokens.unexpected("';'")
-            parts.append(tokens.take())
-        attributes[name.text] = [part for part in parts if part.kind != "mark"]
+            if (part := tokens.take()).kind != "mark":
+                parts.append(part)
+        attributes[name.text] = parts
     return attributes
 
 
 def _node(tokens: Tokens) -> Variable:
     variable = Variable(_name(tokens))
     attributes = _attributes(tokens)
-    variable.states = [state.text for state in attributes.get("states", ())]
+    variable.states = _states(attributes)
     for name, parts in attributes.items():
         variable.note(f'{name} = "{joined(parts)}"')
     return variable
+
+
+def _states(attributes: dict[str, list[Token]]) -> list[str]:
+    """A node of intervals, numbers or truth values may leave its labels blank."""
+    labels, values, subtype = (
+        [part.text for part in attributes.get(name, ())]
+        for name in ("states", "state_values", "subtype")
+    )
+    if labels and all(labels):
+        return labels
+    if subtype == ["interval"]:
+        return [low if low == high else f"[{low}, {high})" for low, high in pairwise(values)]
+    return ["false", "true"] if subtype == ["boolean"] else values or labels
 
 
 def _potential(tokens: Tokens) -> Probability:
@@ -129,5 +145,5 @@ def _potential(tokens: Tokens) -> Probability:
     attributes = _attributes(tokens)
     if "data" not in attributes:
         raise Mistake(child, f"the potential of {child.text} has no data; save it with its tables")
-    numbers = list(map(probability_in, attributes["data"]))
-    return Probability(family, [Entry(child._replace(text="data"), [], numbers)])
+    numbers = [probability_in(part, _LARGEST_WEIGHT) for part in attributes["data"]]
+    return Probability(family, [Entry(child._replace(text="data"), [], numbers, are_weights=True)])

@@ -64,12 +64,13 @@ class Entry(NamedTuple):
     """Some probabilities, whose `first` token tells of what.
 
     "(" is the row for some states of the parents, and "default" all other rows. In a "table" the
-    variable's own state changes slowest, and in "data" fastest.
+    variable's own state changes slowest, and in "data" fastest. Weights need not add up to 1.
     """
 
     first: Token
     states: list[Token]
     numbers: list[float]
+    are_weights: bool = False
 
 
 @dataclass
@@ -95,12 +96,12 @@ def _true_names(encoded: str, where: Token) -> list[Level]:
     return names
 
 
-def probability_in(token: Token) -> float:
+def probability_in(token: Token, most: float = 1 + _SUM_TOLERANCE) -> float:
     try:
         number = float(token.text)
     except ValueError:
         number = math.nan
-    if not 0 <= number <= 1 + _SUM_TOLERANCE:
+    if not 0 <= number <= most:
         raise Mistake(token, f"{token.text!r} is not a probability")
     return number
 
@@ -224,7 +225,9 @@ def _distributions(
     values = np.array(entry.numbers).reshape(shape[-1], -1, order=order)
     sums = values.sum(0)
     worst = max(sums.tolist(), key=lambda total: abs(total - 1))
-    if abs(worst - 1) > _SUM_TOLERANCE:
+    if entry.are_weights and not sums.all():
+        raise Mistake(entry.first, f"some probabilities of {name} add up to 0")
+    if not entry.are_weights and abs(worst - 1) > _SUM_TOLERANCE:
         raise Mistake(entry.first, f"the probabilities of {name} add up to {worst:g}, not 1")
     return (values / sums).T.reshape(shape)
 

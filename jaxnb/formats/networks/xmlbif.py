@@ -18,6 +18,8 @@ from jaxnb.formats.networks.parts import (
 from jaxnb.formats.networks.portable import number_text, portable
 from jaxnb.table.variables import NamedNetwork
 
+# JavaBayes writes it in capitals, which XML does not allow.
+_DECLARATION = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*(<\?xml[^>]*>)", re.IGNORECASE)
 # Readers strip a name, and may join the spaces in it.
 _NAME = re.compile(
     r"[^\s\x00-\x1f\x7f-\x9f\ufffe\uffff]+(?: [^\s\x00-\x1f\x7f-\x9f\ufffe\uffff]+)*"
@@ -31,7 +33,8 @@ def read_xmlbif(content: bytes) -> NamedNetwork:
         raise Mistake(_token(root), f"XMLBIF has one NETWORK element, and this has {len(networks)}")
     (network,) = networks
     variables = list(map(_variable, network.iterfind("VARIABLE")))
-    return assembled(variables, list(map(_definition, _all(network, "DEFINITION", "PROBABILITY"))))
+    definitions = _all(network, "DEFINITION", "PROBABILITY")
+    return assembled(variables, [_definition(one, root.get("VERSION")) for one in definitions])
 
 
 def write_xmlbif(named: NamedNetwork) -> str:
@@ -73,7 +76,7 @@ def _parsed(content: bytes) -> Element:
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse
     try:
-        parser.Parse(content, True)
+        parser.Parse(_DECLARATION.sub(lambda found: found[1].lower(), content, 1), True)
     except (expat.ExpatError, LookupError, ValueError) as error:  # the last two, for an encoding
         cause = str(error).partition(": line")[0]
         raise Mistake(Token("", parser.CurrentLineNumber), f"this is not XML ({cause})") from None
@@ -106,8 +109,12 @@ def _variable(element: Element) -> Variable:
     return variable
 
 
-def _definition(element: Element) -> Probability:
+def _definition(element: Element, version: str | None) -> Probability:
+    """A variable's own state changes slowest in version 0.2, which says PROBABILITY."""
+    is_older = element.tag == "PROBABILITY" and version != "0.3"
     family = [_only(element, "FOR"), *map(_token, _all(element, "GIVEN"))]
     table = _only(element, "TABLE")
     numbers = [probability_in(table._replace(text=word)) for word in table.text.split()]
-    return Probability(family, [Entry(table._replace(text="data"), [], numbers)])
+    return Probability(
+        family, [Entry(table._replace(text="table" if is_older else "data"), [], numbers)]
+    )

@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import zip_longest
 from typing import NamedTuple
 
 from jaxnb.explain.wording import counted
+from jaxnb.formats.tables.java_dates import DatePattern
+from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.tables.sheet import WEIGHT, Origin, Record, Sheet, sheets_of, without_last
 from jaxnb.table.limits import check_columns
 
@@ -24,30 +25,6 @@ _KINDS = {
     "string": "text",
     "date": "date",
 }
-_DATE_FIELD = re.compile(r"'[^']*'|([A-Za-z])\1*")
-_STRPTIME = {  # by the field of a Java date pattern
-    "yyyy": "%Y",
-    "yy": "%y",
-    "MMMM": "%B",
-    "MMM": "%b",
-    "MM": "%m",
-    "M": "%m",
-    "dd": "%d",
-    "d": "%d",
-    "HH": "%H",
-    "H": "%H",
-    "hh": "%I",
-    "h": "%I",
-    "mm": "%M",
-    "ss": "%S",
-    "SSS": "%f",
-    "a": "%p",
-    "Z": "%z",
-    "X": "%z",
-    "XXX": "%z",
-    "z": "%Z",
-    "EEE": "%a",
-}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -57,7 +34,7 @@ class _Attribute(NamedTuple):
     name: str
     kind: str
     levels: dict[str, None]
-    date_format: str | None = None
+    date_pattern: DatePattern | None = None
 
 
 def is_arff(lines: Iterator[str]) -> bool:
@@ -65,14 +42,14 @@ def is_arff(lines: Iterator[str]) -> bool:
     return bool(re.match(r"@relation\b", first, re.IGNORECASE))
 
 
-def arff_sheets(lines: Iterator[str], source: str, footer: int | None) -> Iterator[Sheet]:
+def arff_sheets(lines: Iterator[str], source: str, reading: Reading) -> Iterator[Sheet]:
     numbered = _without_comments(lines)
     attributes = []
     for number, line in numbered:
         if line.lower().startswith("@data"):
             break
         if not line.lower().startswith("@relation"):
-            attributes.append(_attribute(line, f"{source}, line {number}"))
+            attributes.append(_attribute(line, f"{source}, line {number}", reading.last_year))
             check_columns(len(attributes), source)
     if not attributes:
         raise ValueError(f"{source} declares no @attribute")
@@ -85,18 +62,23 @@ def arff_sheets(lines: Iterator[str], source: str, footer: int | None) -> Iterat
     kinds = {attribute.name: attribute.kind for attribute in attributes} | {WEIGHT: "number"}
     names = [*(attribute.name for attribute in attributes), WEIGHT]
     records = (record(number, line) for number, line in numbered)
-    return sheets_of(Origin(source, "ARFF", kinds=kinds), names, without_last(records, footer), [])
+    return sheets_of(
+        Origin(source, "ARFF", separator=",", kinds=kinds),
+        names,
+        without_last(records, reading.footer),
+        [],
+    )
 
 
 def _without_comments(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(lines, 1):
         if "%" in line and (found := _BEFORE_COMMENT.match(line)):
             line = found[0]
-        if line := line.strip():
+        if line := line.strip().removesuffix("\x1a"):
             yield number, line
 
 
-def _attribute(line: str, place: str) -> _Attribute:
+def _attribute(line: str, place: str, last_year: int | None) -> _Attribute:
     if found := _ATTRIBUTE.match(line):
         name = _unquoted(found[1])
         declared = found[2]
@@ -110,17 +92,12 @@ def _attribute(line: str, place: str) -> _Attribute:
         kind = _KINDS.get(re.split(r"\W", declared)[0].lower())
         if kind == "date":
             pattern = _unquoted(declared[len("date") :].strip())
-            return _Attribute(name, kind, {}, _date_format(pattern))
+            return _Attribute(
+                name, kind, {}, DatePattern.of(pattern, place, last_year) if pattern else None
+            )
         if kind:
             return _Attribute(name, kind, {})
     raise ValueError(f"{place}: expected a numeric, nominal, string or date @attribute, or @data")
-
-
-def _date_format(java_pattern: str) -> str | None:
-    def translated(field: re.Match[str]) -> str:
-        return _STRPTIME.get(field[0], field[0].strip("'"))
-
-    return _DATE_FIELD.sub(translated, java_pattern) if java_pattern else None
 
 
 def _cells(line: str, attributes: list[_Attribute], place: str) -> list[str]:
@@ -138,12 +115,12 @@ def _cells(line: str, attributes: list[_Attribute], place: str) -> list[str]:
                 f"{place}: {cell!r} is not among the values declared for {attribute.name!r}; "
                 "declare or correct it"
             )
-        if attribute.date_format is not None:
+        if attribute.date_pattern is not None:
             try:
-                cells[column] = datetime.strptime(cell, attribute.date_format).isoformat()
-            except (ValueError, re.error):
+                cells[column] = attribute.date_pattern.parsed(cell)
+            except ValueError as error:
                 raise ValueError(
-                    f"{place}: {cell!r} is not in the date format of {attribute.name!r}"
+                    f"{place}: {cell!r} is not in the date format of {attribute.name!r} ({error})"
                 ) from None
     return cells
 

@@ -1,11 +1,12 @@
 """Dates and times as people write them. A cell that is neither comes out as null."""
 
+import datetime as dt
 from typing import Literal
 
 import polars as pl
 
 _MONTHS = "january february march april may june july august september october november december"
-_NUMBER_OF = {
+MONTH_NUMBERS = {
     name[:length]: str(number)
     for number, name in enumerate(_MONTHS.split(), 1)
     for length in (3, 4, len(name))
@@ -35,11 +36,11 @@ _BY_ORDER = (
     r"(?<{}>\d\d)\.(?<{}>\d\d)\.(?<year>\d\d)",
 )
 _NANOSECOND_YEARS = 1678, 2261
-_CENTURY_TURNS_AT = 69  # as in POSIX: 68 is 2068, and 69 is 1969
+YEARS_AHEAD = 20  # how far a year of two digits may lie in the future, as in Java
 _IMPOSSIBLE_HOUR = 99
 
 
-def parse_dates(cells: pl.Series, day_first: bool) -> pl.Series:
+def parse_dates(cells: pl.Series, day_first: bool, last_year: int | None = None) -> pl.Series:
     """In UTC, where a zone is given."""
     found = cells.clear(len(cells)).cast(pl.Datetime("us"))
     lower = cells.str.to_lowercase()
@@ -49,9 +50,19 @@ def parse_dates(cells: pl.Series, day_first: bool) -> pl.Series:
     for spelling in (*_UNAMBIGUOUS, *in_order):
         pattern = rf"^{_WEEKDAY}{spelling}(?:(?:t|,? +){_CLOCK}{_ZONE})?$"
         if found.null_count() > cells.null_count() and lower.str.contains(pattern).any():
-            dates = _assembled(lower.str.extract_groups(pattern).struct.unnest())
+            dates = _assembled(
+                lower.str.extract_groups(pattern).struct.unnest(), last_year or usual_last_year()
+            )
             found = dates.fill_null(found.cast(dates.dtype, strict=False))
     return found.alias(cells.name)
+
+
+def usual_last_year() -> int:
+    return dt.date.today().year + YEARS_AHEAD
+
+
+def has_short_year(dates: pl.Series) -> pl.Series:
+    return ~dates.str.replace(r"\d\d?:\d\d.*", "").str.contains(r"\d{4}")
 
 
 def parse_times(cells: pl.Series) -> pl.Series:
@@ -87,10 +98,10 @@ def utc_offsets(zones: pl.Series) -> list[int]:
     return sorted(set(parts.with_columns(minutes=_minutes_ahead_of_utc())["minutes"]))
 
 
-def _assembled(parts: pl.DataFrame) -> pl.Series:
+def _assembled(parts: pl.DataFrame, last_year: int) -> pl.Series:
     """Timestamps, from a column for each group of the patterns."""
-    year = _year()
-    month = pl.col("month").replace(_NUMBER_OF)
+    year = _year(last_year)
+    month = pl.col("month").replace(MONTH_NUMBERS)
     clock = _clock().fill_null("0:00:00.0")
     text = pl.format("{}-{}-{} {}", year, month, "day", clock)
     fits_nanoseconds = parts.select(year.is_between(*_NANOSECOND_YEARS).all()).item()
@@ -101,11 +112,10 @@ def _assembled(parts: pl.DataFrame) -> pl.Series:
     return parts.select(local - offset).to_series()
 
 
-def _year() -> pl.Expr:
+def _year(last_year: int) -> pl.Expr:
     year = _integer("year")
     is_short = pl.col("year").str.len_chars() == 2
-    century = pl.when(year < _CENTURY_TURNS_AT).then(2000).otherwise(1900)
-    return pl.when(is_short).then(century + year).otherwise(year)
+    return pl.when(is_short).then(last_year - (last_year - year) % 100).otherwise(year)
 
 
 def _clock() -> pl.Expr:

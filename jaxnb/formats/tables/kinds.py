@@ -6,7 +6,8 @@ which is text without missing values; and TARGET, a "number" if it has fractions
 """
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,14 +15,19 @@ import polars as pl
 
 from jaxnb.core.options.spelling import spelt
 from jaxnb.formats.tables.dates import parse_dates, parse_times
-from jaxnb.formats.tables.findings import Choice, Findings, note_zones
+from jaxnb.formats.tables.doubts import (
+    check_missing_words,
+    check_years,
+    note_zones,
+    with_case_checked,
+)
+from jaxnb.formats.tables.findings import Choice, Findings
 from jaxnb.formats.tables.guesses import units
 from jaxnb.formats.tables.numbers import are_codes, first_fraction, parse_numbers
 from jaxnb.formats.tables.reading import Reading
-from jaxnb.formats.tables.same_units import doubt_about_units
+from jaxnb.formats.tables.same_units import clash_of_signs, clash_of_words
 from jaxnb.formats.tables.sheet import NOT_CALCULATED, Sheet
 from jaxnb.formats.tables.wide import plain_columns
-from jaxnb.runtime.warning import warn
 
 MISSING = ("?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N")
 _MISSING_AMONG_NUMBERS = (
@@ -48,7 +54,7 @@ _CELLS_TO_GLANCE_AT = 1000
 Readings = dict[Choice, pl.Series]
 
 _OPTIONS = {"number": "decimal", "date": "day_first"}  # what chooses between a kind's parsers
-_PARSERS: dict[str, dict[Choice, Callable[[pl.Series], pl.Series]]] = {
+_PARSERS: dict[str, dict[Choice, Callable[..., pl.Series]]] = {
     "number": {mark: partial(parse_numbers, decimal=mark) for mark in ".,"},
     "date": {order: partial(parse_dates, day_first=order) for order in (True, False)},
     "time": {None: parse_times},
@@ -66,16 +72,9 @@ class _Column(NamedTuple):
 
 def typed(sheet: Sheet, reading: Reading, findings: Findings) -> pl.DataFrame:
     origin = sheet.origin
-    nominal = [name for name, role in origin.roles.items() if role == "nominal"]
-    labels = dict.fromkeys([*nominal, *reading.categorical], "label")
-    kinds = {**origin.kinds, **labels, **findings.kinds}
-    for name in (name for name, kind in kinds.items() if kind == TARGET):
-        is_declared = name in labels or origin.kinds.get(name, "number") != "number"
-        kinds[name] = (
-            "number" if not is_declared and _has_fractions(sheet.cells[name], reading) else "label"
-        )
     usual = () if origin.kinds else MISSING
     missing = {"", *usual, *reading.na} - set(reading.not_na)
+    kinds = _kinds_asked_for(sheet, reading, findings)
 
     columns = {}
     is_usual = reading.decimal != "," and not findings.others and not any(findings.levels.values())
@@ -83,33 +82,46 @@ def typed(sheet: Sheet, reading: Reading, findings: Findings) -> pl.DataFrame:
     for cells in sheet.cells:
         name = cells.name
         kind = kinds.get(name, findings.others)
-        if name in plain and kind in plain[name].serves:
+        has_unit = name in findings.units or name in origin.units
+        if name in plain and kind in plain[name].serves and not has_unit:
             found = plain[name]
             columns[name] = _Column(found.kind, {found.decimal: found.values})
         else:
             plain.pop(name, None)
-            columns[name] = _column(sheet, cells, kind, reading, findings, missing)
+            how = (
+                replace(reading, decimal=reading.decimal or ".")
+                if name in origin.exact or origin.kinds
+                else reading
+            )
+            columns[name] = _column(sheet, cells, kind, how, findings, missing)
         if columns[name].kind != "empty":
             findings.kinds[name] = columns[name].kind
+
     findings.habits.update(_habits_of(columns.values()))
-    settled = [_settled(sheet, one, findings.habits).alias(name) for name, one in columns.items()]
-    numbers = (one for one in settled if columns[one.name].kind == "number")
-    doubts = (doubt_about_units(sheet, one, findings.units, one.name in plain) for one in numbers)
-    findings.warnings += filter(None, doubts)
-    return pl.DataFrame(
-        [
-            one if one.name in plain else _with_case_checked(sheet, one, reading, findings)
-            for one in settled
-        ]
-    )
+    settled = []
+    for name, column in columns.items():
+        values = _settled(sheet, column, findings).alias(name)
+        if column.kind == "text":
+            check_missing_words(sheet, values, usual, reading, findings)
+        if column.kind == "date" and reading.last_year is None:
+            check_years(sheet, sheet.cells[name], values, findings)
+        settled.append(
+            values if name in plain else with_case_checked(sheet, values, reading, findings)
+        )
+    return pl.DataFrame(settled)
 
 
-def _has_fractions(cells: pl.Series, reading: Reading) -> bool:
-    """Whether all are numbers or missing, and some are not whole."""
-    present = _without(
-        cells.unique(), {"", *MISSING, *_MISSING_AMONG_NUMBERS, *reading.na}
-    ).drop_nulls()
-    return first_fraction(present) is not None
+def _kinds_asked_for(sheet: Sheet, reading: Reading, findings: Findings) -> dict[str, str]:
+    """By the file, by the user, and above all by a model or by the earlier chunks."""
+    nominal = [name for name, role in sheet.origin.roles.items() if role == "nominal"]
+    declared = {**sheet.origin.kinds, **dict.fromkeys([*nominal, *reading.categorical], "label")}
+    kinds = declared | findings.kinds
+    for name in (name for name, kind in findings.kinds.items() if kind == TARGET):
+        markers = {"", *MISSING, *_MISSING_AMONG_NUMBERS, *reading.na}
+        labels = _without(sheet.cells[name].unique(), markers).drop_nulls()
+        is_amount = declared.get(name, "number") == "number" and first_fraction(labels)
+        kinds[name] = "number" if is_amount else "label"
+    return kinds
 
 
 def _column(
@@ -125,46 +137,45 @@ def _column(
         cells = _without(tidied(cells), missing - findings.levels.get(name, set()))
         if sheet.origin.unit == "row" and (cells == NOT_CALCULATED).any():
             raise ValueError(
-                f"{sheet.place(_first_row(cells == NOT_CALCULATED))}: column {name!r} has a "
+                f"{sheet.place_of(cells == NOT_CALCULATED)}: column {name!r} has a "
                 "formula without a stored value; save the file again from a spreadsheet program, "
                 f"or give {spelt('na', [NOT_CALCULATED])} to take such cells for missing values"
             )
     if cells.null_count() == len(cells):
         return _Column("empty", {None: cells})
+    bare = cells
+    clash = None
     if kind in (None, "number", "number or time"):
-        cells = _without_units(sheet, cells, kind, reading, findings)
-    column = _read(sheet, cells, kind, reading)
+        bare, words = _without_units(cells, reading)
+        if words and name not in findings.units and len(words) == 1:
+            way_out = "" if kind else f" ({spelt('categorical', [name])} keeps it as text)"
+            sheet.remarks.append(f"Read {name!r} as numbers in {words[0]!r}{way_out}.")
+        clash = clash_of_words(sheet, cells, words, findings.units) if words else None
+    column = _read(sheet, bare, kind, reading, findings)
+    values = next(iter(column.readings.values()))
     if column.kind == "date":
         note_zones(sheet, cells, findings)
-    return column
+    if column.kind == "number":
+        clash = clash or clash_of_signs(sheet, values, findings.units)
+    if not clash:
+        return column
+    if kind or values.n_unique() > _MOST_LEVELS_THAT_ARE_NUMBERS:
+        as_text = "" if kind else f", or give {spelt('categorical', [name])} to read it as text"
+        raise ValueError(f"{clash}; write them all in one unit{as_text}")
+    findings.doubt(
+        (name, "unit"), f"{clash}, so it is read as text, as {spelt('categorical', [name])} would"
+    )
+    return _Column("text", {None: cells})
 
 
-def _without_units(
-    sheet: Sheet, cells: pl.Series, kind: str | None, reading: Reading, findings: Findings
-) -> pl.Series:
-    """The cells as they are, unless they are numbers with one and the same unit."""
-    name = cells.name
+def _without_units(cells: pl.Series, reading: Reading) -> tuple[pl.Series, list[str]]:
+    """And those units; or the cells as they are, unless all are numbers."""
     glance = cells.gather_every(len(cells) // _CELLS_TO_GLANCE_AT + 1)
     if not glance.str.contains(r"^[^\p{L}]*\d\s*[\p{L}°℃&&[^eET]]|\d [eET]").any():
-        return cells
-    present = _without(cells, _MISSING_AMONG_NUMBERS)
-    numbers, found = units.split_off(present)
-    if not found or not _fitting(numbers, _parsed(numbers, "number", reading)):
-        return cells
-    first = findings.units.get(name, found[0])
-    if other := next((unit for unit in found if not units.are_alike(unit, first)), None):
-        place = sheet.place(_first_row(cells.str.ends_with(other)))
-        problem = f"{place}: column {name!r} has numbers in {first!r} and in {other!r}"
-        if kind or numbers.n_unique() > _MOST_LEVELS_THAT_ARE_NUMBERS:
-            as_text = "" if kind else f", or give {spelt('categorical', [name])} to read it as text"
-            raise ValueError(f"{problem}; convert them to one unit{as_text}")
-        findings.warnings.append(f"{problem}, so it is read as text")
-        return cells
-    if name not in findings.units:
-        way_out = "" if kind else f" ({spelt('categorical', [name])} keeps it as text)"
-        sheet.remarks.append(f"Read {name!r} as numbers in {first!r}{way_out}.")
-    findings.units[name] = first
-    return numbers
+        return cells, []
+    numbers, words = units.split_off(_without(cells, _MISSING_AMONG_NUMBERS))
+    are_numbers = words and _fitting(numbers, _parsed(numbers, "number", reading))
+    return (numbers, words) if are_numbers else (cells, [])
 
 
 def tidied(cells: pl.Series) -> pl.Series:
@@ -179,7 +190,9 @@ def _without(cells: pl.Series, missing: Collection[str]) -> pl.Series:
     return cells.set(is_missing, None) if is_missing.any() else cells
 
 
-def _read(sheet: Sheet, cells: pl.Series, kind: str | None, reading: Reading) -> _Column:
+def _read(
+    sheet: Sheet, cells: pl.Series, kind: str | None, reading: Reading, findings: Findings
+) -> _Column:
     """The column as its `kind`, which is inferred if it is None."""
     if kind in ("text", "verbatim"):
         return _Column(kind, {None: cells})
@@ -190,7 +203,11 @@ def _read(sheet: Sheet, cells: pl.Series, kind: str | None, reading: Reading) ->
     if kind == "label":
         return _Column(kind, {None: _as_labels(cells)})
     values = _without(cells, set(_MISSING_AMONG_NUMBERS) - set(reading.not_na))
-    column = _of_kind(sheet, values, kind, reading) if kind else _inferred(sheet, values, reading)
+    column = (
+        _of_kind(sheet, values, kind, reading)
+        if kind
+        else _inferred(sheet, values, reading, findings)
+    )
     return column or _Column("text", {None: cells})
 
 
@@ -210,7 +227,9 @@ def _of_kind(sheet: Sheet, values: pl.Series, kind: str, reading: Reading) -> _C
     raise ValueError(misfits.error(could_be_text=False))
 
 
-def _inferred(sheet: Sheet, values: pl.Series, reading: Reading) -> _Column | None:
+def _inferred(
+    sheet: Sheet, values: pl.Series, reading: Reading, findings: Findings
+) -> _Column | None:
     """The column as numbers, dates or times; or None, if it is text."""
     present = values.drop_nulls()
     glance = present.gather_every(len(present) // _CELLS_TO_GLANCE_AT + 1)
@@ -225,7 +244,7 @@ def _inferred(sheet: Sheet, values: pl.Series, reading: Reading) -> _Column | No
             if kind == "number" and are_codes(present, first.drop_nulls()):
                 return None
             return _Column(kind, fitting)
-        _check_is_text(_misfits(sheet, values, readings, kind))
+        _check_is_text(_misfits(sheet, values, readings, kind), findings)
     return None
 
 
@@ -235,6 +254,10 @@ def _none_fit(values: pl.Series, kind: str, reading: Reading) -> bool:
 
 def _parsed(values: pl.Series, kind: str, reading: Reading) -> Readings:
     parsers = _PARSERS[kind]
+    if kind == "date":
+        parsers = {
+            one: partial(parse, last_year=reading.last_year) for one, parse in parsers.items()
+        }
     given = getattr(reading, _OPTIONS[kind]) if kind in _OPTIONS else None
     if given is not None or len(parsers) == 1:
         return {given: parsers[given](values)}
@@ -268,6 +291,7 @@ class _Misfits(NamedTuple):
         place: Where the first of the `cells` is.
         best: The reading that loses fewest cells.
         is_mixed: Whether each cell fits one reading or the other.
+        top_line: That of the first row, if it has one of the `cells`.
     """
 
     kind: str
@@ -275,7 +299,7 @@ class _Misfits(NamedTuple):
     cells: pl.Series
     best: pl.Series
     is_mixed: bool
-    is_at_the_top: bool
+    top_line: int | None
 
     def error(self, could_be_text: bool) -> str:
         name = self.cells.name
@@ -284,8 +308,9 @@ class _Misfits(NamedTuple):
         if self.is_mixed:
             return f"{problem}, written in another way than the rest; write them all alike"
         way_out = f"correct it, or give {spelt('na', [example])} if it is a missing value"
-        if self.is_at_the_top:
-            way_out += f", or {spelt('below_header')} if its row is not data"
+        if self.top_line:
+            way_out += f", or {spelt('header', self.top_line)} if its row has the names"
+            way_out += f", or {spelt('below_header', 1)} if that is no data"
         if could_be_text:
             way_out += f", or {spelt('categorical', [name])} to read the column as text"
         return f"{problem}; {way_out}"
@@ -299,11 +324,12 @@ def _misfits(sheet: Sheet, values: pl.Series, readings: Readings, kind: str) -> 
     if others:
         fits_neither = first.is_null() & others[0].is_null()
         is_mixed = fits_neither.sum() == values.null_count()
-    place = sheet.place(_first_row(is_misfit))
-    return _Misfits(kind, place, values.filter(is_misfit), best, is_mixed, is_misfit[0])
+    place = sheet.place_of(is_misfit)
+    top_line = int(sheet.lines[0]) if is_misfit[0] else None
+    return _Misfits(kind, place, values.filter(is_misfit), best, is_mixed, top_line)
 
 
-def _check_is_text(misfits: _Misfits) -> None:
+def _check_is_text(misfits: _Misfits, findings: Findings) -> None:
     """Raise if the column is of another kind but for a few cells, and warn if it mostly is."""
     n_misfits = len(misfits.cells)
     n_fitting = misfits.best.count()
@@ -313,10 +339,11 @@ def _check_is_text(misfits: _Misfits) -> None:
     if misfits.is_mixed or are_few or are_markers:
         raise ValueError(misfits.error(could_be_text=True))
     if mostly_fits:
-        warn(
+        findings.doubt(
+            (misfits.cells.name, "kind"),
             f"{misfits.place}: column {misfits.cells.name!r} is mostly {misfits.kind}s, "
             f"but is read as text for cells such as {misfits.cells[0]!r}; "
-            f"correct them, or give {spelt('na')} for each that is a missing value"
+            f"correct them, or give {spelt('na')} for each that is a missing value",
         )
 
 
@@ -331,55 +358,38 @@ def _habits_of(columns: Collection[_Column]) -> dict[str, Choice]:
     return habits
 
 
-def _settled(sheet: Sheet, column: _Column, habits: Mapping[str, Choice]) -> pl.Series:
-    """The one reading that is meant."""
+def _settled(sheet: Sheet, column: _Column, findings: Findings) -> pl.Series:
+    """The one reading that is meant: as the file's other columns show, or else the likely one."""
     first, *others = column.readings.values()
     if not others:
         return first
-    row = _first_row(first != others[0])
-    example = sheet.cells[first.name][row]
-    habit = habits.get(_OPTIONS[column.kind])
-    if column.kind == "date":
-        has_dots = re.match(r"\D*\d+\.", example)
-        choice = True if has_dots else habit
-        doubt = "the day or the month first"
-    else:
-        suggests_point = sheet.origin.decimal == "." and "," not in example
-        choice = "." if habit is None and suggests_point else habit
-        doubt = "a decimal or a thousands mark"
-    if choice is None:
-        ways_out = " or ".join(spelt(_OPTIONS[column.kind], one) for one in column.readings)
-        raise ValueError(
-            f"{sheet.place(row)}: in column {first.name!r}, {example!r} could have {doubt}; "
-            f"give {ways_out}"
-        )
-    return column.readings[choice]
+    option = _OPTIONS[column.kind]
+    differs = first != others[0]
+    written = sheet.cells[first.name]
+    example = written.filter(differs)[0]
+    habit = findings.habits.get(option)
+    if column.kind == "date" and re.match(r"\D*\d+\.", example):  # nobody writes month.day.year
+        return column.readings[True]
+    if habit is not None:
+        return column.readings[habit]
 
-
-def _with_case_checked(
-    sheet: Sheet, column: pl.Series, reading: Reading, findings: Findings
-) -> pl.Series:
-    if column.dtype != pl.String or findings.kinds.get(column.name) == "verbatim":
-        return column
-    counts = column.drop_nulls().alias("level").value_counts()
-    levels = counts.sort(["count", "level"], descending=[True, False])
-    level = pl.col("level")
-    usual = levels.select(level.first().over(level.str.to_lowercase())).to_series()
-    differs = usual != levels["level"]
-    if not differs.any():
-        return column
-    rare = levels["level"].filter(differs)
-    common = usual.filter(differs)
-    if reading.fold_case:
-        return column.replace(rare, common)
-    if column.name not in sheet.origin.kinds:
-        place = sheet.place(_first_row(column == rare[0]))
-        findings.warnings.append(
-            f"{place}: column {column.name!r} has {rare[0]!r} beside {common[0]!r}; levels that "
-            f"differ only in case are kept apart, unless you give {spelt('fold_case', True)}"
-        )
-    return column
-
-
-def _first_row(holds: pl.Series) -> int:
-    return int(holds.arg_true()[0])
+    ways = (
+        "the day or the month first" if column.kind == "date" else "a decimal or a thousands mark"
+    )
+    problem = f"{sheet.place_of(differs)}: in column {first.name!r}, {example!r} could have {ways}"
+    way_out = " or ".join(spelt(option, one) for one in column.readings)
+    has_whole_numbers = (first == others[0]).any()
+    # A program that writes 987 would write 12.5, and not 12.500.
+    suggests_thousands = (
+        has_whole_numbers and written.filter(differs).str.contains(r"\.\d\d0").any()
+    )
+    if (
+        column.kind == "date"
+        or "," in example
+        or sheet.origin.separator == ";"
+        or suggests_thousands
+    ):
+        raise ValueError(f"{problem}; give {way_out}")
+    if has_whole_numbers or sheet.origin.separator != ",":
+        findings.doubt(option, f"{problem}, and is taken for a decimal; give {way_out}")
+    return column.readings["."]

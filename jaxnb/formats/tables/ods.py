@@ -1,21 +1,64 @@
-"""The merged cells of an ods sheet, which calamine does not tell."""
+"""The extent and the merged cells of ods sheets."""
 
-import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import takewhile
-from typing import IO, Any
-from xml.etree.ElementTree import Element, iterparse
+from typing import Any
+from xml.etree.ElementTree import Element
+from zipfile import ZipFile
 
-from jaxnb.formats.tables.xlsx import Place
+from jaxnb.formats.tables.survey import Place, Survey, elements
 
-_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+CONTENT = "content.xml"
+_SPACE = "{{urn:oasis:names:tc:opendocument:xmlns:{}:1.0}}"
+_TABLE, _TEXT, _OFFICE = map(_SPACE.format, ("table", "text", "office"))
 
 
-def merged_ranges(file: IO[bytes], name: str, values: list[list[Any]]) -> list[tuple[Place, Place]]:
+def surveys(archive: ZipFile) -> dict[str, Survey]:
+    """Of all sheets, since calamine reads them all at once."""
+    found: dict[str, Survey] = {}
+    survey = Survey()
+    top = 0
+    with archive.open(CONTENT) as content:
+        for name, element in elements(content, "table", "table-row"):
+            if name == "table-row":
+                top = _note_row(survey, element, top)
+                continue
+            key = element.get(f"{_TABLE}name", "")
+            found[key if key not in found else f"{key} {len(found)}"] = survey
+            survey = Survey()
+            top = 0
+    return found
+
+
+def _note_row(survey: Survey, row: Element, top: int) -> int:
+    """Gives the number of the next row."""
+    n_rows = _number(row, "rows-repeated")
+    left = 0
+    for cell in row:
+        n_columns = _number(cell, "columns-repeated")
+        span = (_number(cell, "rows-spanned"), _number(cell, "columns-spanned"))
+        if max(span) > 1:
+            survey.spans.append(((top, left), *span))
+        left += n_columns
+        if len(cell) or any(
+            key.startswith(_OFFICE) or key.endswith("formula") for key in cell.attrib
+        ):
+            survey.reach(top + n_rows, left)
+            survey.n_characters += _length(cell) * n_rows * n_columns
+    return top + n_rows
+
+
+def _length(cell: Element) -> int:
+    n_spaces = sum(abs(int(run.get(f"{_TEXT}c", 1))) for run in cell.iter(f"{_TEXT}s"))
+    stored = (cell.get(f"{_OFFICE}string-value", ""), cell.get(f"{_TABLE}formula", ""))
+    return n_spaces + sum(map(len, [*cell.itertext(), *stored]))
+
+
+def merged_ranges(survey: Survey, values: list[list[Any]]) -> list[tuple[Place, Place]]:
     """The first and the last cell of each. Pandas writes spans too long, so a value ends one."""
     ranges = []
-    for (top, left), height, width in _spans(file, name):
-        if top < len(values) and left < len(values[top]):
+    for (top, left), height, width in survey.spans:
+        if top < len(values) and left < len(values[top]) and values[top][left] != "":
             below = (values[row][left] for row in range(top + 1, min(top + height, len(values))))
             beside = values[top][left + 1 : left + width]
             ranges.append(((top, left), (top + _n_empty(below), left + _n_empty(beside))))
@@ -25,32 +68,6 @@ def merged_ranges(file: IO[bytes], name: str, values: list[list[Any]]) -> list[t
 def _n_empty(values: Iterable[Any]) -> int:
     """Of the first ones."""
     return len(list(takewhile(lambda value: value == "", values)))
-
-
-def _spans(file: IO[bytes], name: str) -> Iterator[tuple[Place, int, int]]:
-    """Where each starts, its height and its width."""
-    top = 0
-    for row in _rows_of(file, name):
-        left = 0
-        for cell in row:
-            height = _number(cell, "rows-spanned")
-            width = _number(cell, "columns-spanned")
-            if max(height, width) > 1:
-                yield (top, left), height, width
-            left += _number(cell, "columns-repeated")
-        top += _number(row, "rows-repeated")
-
-
-def _rows_of(file: IO[bytes], name: str) -> Iterator[Element]:
-    is_in_the_sheet = False
-    with zipfile.ZipFile(file) as archive, archive.open("content.xml") as content:
-        for event, element in iterparse(content, ("start", "end")):
-            if element.tag == f"{_TABLE}table":
-                is_in_the_sheet = element.get(f"{_TABLE}name") == name
-            elif element.tag == f"{_TABLE}table-row" and event == "end":
-                if is_in_the_sheet:
-                    yield element
-                element.clear()
 
 
 def _number(element: Element, of_what: str) -> int:

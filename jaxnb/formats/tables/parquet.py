@@ -3,21 +3,27 @@
 import base64
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 import polars as pl
 
 from jaxnb.core.options.spelling import spelt
+from jaxnb.formats.expansion import PARQUET, PIECE
 from jaxnb.formats.tables.dates import utc_offsets
 from jaxnb.formats.tables.pandas_types import as_polars_type
 from jaxnb.formats.tables.reading import Reading
+from jaxnb.formats.text import size_of
 from jaxnb.table.limits import check_columns
 
+_ROW_NUMBERS = re.compile(r"__index_level_\d+__|__null_dask_index__")  # an index without a name
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Polars refuses an offset from UTC that is not a whole number of hours.
 _ODD_OFFSET = re.compile(rb"[+-]\d\d:(?!00)\d\d\0")
 
@@ -27,60 +33,104 @@ def parquet_frames(
     source: str,
     reading: Reading,
     selected: Callable[[pl.DataFrame], pl.DataFrame],
+    expected: Sequence[str],
     rows: int | None,
     offsets: dict[str, list[int]],
-) -> Iterator[pl.DataFrame]:
-    """Timestamps with a fixed offset come in UTC, and that offset is noted in `offsets`."""
+) -> Iterator[tuple[pl.DataFrame, list[str], dict[str, str]]]:
+    """Each with remarks, and with roles as in Origin.
+
+    Timestamps with a fixed offset come in UTC, and that offset is noted in `offsets`.
+    """
     with _errors_named(source):
-        scan, first_part = _scan_of(file, source, offsets)
-        check_columns(len(scan.collect_schema()), source)
-        wanted = selected(scan.clear().collect()).columns
-        scan = scan.select(pl.selectors.by_name(wanted))
+        parts, size = _parts_of(file)
+        notes = json.loads(pl.read_parquet_metadata(parts[0]).get("pandas", "{}"))
+        columns = notes.get("columns", [])
+        scan = _scan_of(parts, file if isinstance(file, Path) else None, source, offsets)
+        names = scan.collect_schema().names()
+        check_columns(len(names), source)
+        # The columns that folders stand for come last, unless pandas has noted where they were.
+        noted = [one["field_name"] for one in columns]
+        names = noted if sorted(noted) == sorted(names) else names
+        row_numbers = [
+            name for name in names if _ROW_NUMBERS.fullmatch(name) and name not in expected
+        ]
+        scan = scan.select(pl.selectors.by_name([one for one in names if one not in row_numbers]))
+        scan = scan.select(pl.selectors.by_name(selected(scan.clear().collect()).columns))
         n_rows = scan.select(pl.len()).collect().item()
         schema = scan.collect_schema()
-        notes = _pandas_notes(first_part)
-        categories = _categories(first_part, notes, schema, source, reading)
-        pandas_types = {one["field_name"]: one["numpy_type"] for one in notes}
+        categories = _categories(parts[0], columns, schema, source, reading)
+        pandas_types = {one["field_name"]: one["numpy_type"] for one in columns}
+    problem = f"{source} has {n_rows:,} rows of {len(schema):,} columns"
+    PARQUET.check(
+        PIECE * min(n_rows, rows or n_rows) * len(schema), size, problem, "read it in chunks"
+    )
+    remarks = ["Skipped the index of the frame that was saved."] * bool(row_numbers)
+    roles = {name: "ignored" for name in notes.get("index_columns", ()) if isinstance(name, str)}
     end = max(n_rows, 1)  # a table without rows is still one chunk
     for start in range(0, end, rows or end):
         with _errors_named(source):
             frame = scan.slice(start, rows).collect()
-            columns = [as_polars_type(one, pandas_types.get(one.name)) for one in frame]
-            columns = [_plain(one, reading) for one in columns]
-            frame = pl.DataFrame([_declared(one, categories.get(one.name)) for one in columns])
-        yield frame
+            typed = [as_polars_type(one, pandas_types.get(one.name), source) for one in frame]
+            typed = [_declared(_plain(one, reading), categories.get(one.name)) for one in typed]
+        yield pl.DataFrame(typed), remarks, roles
 
 
-def _scan_of(
-    file: IO[bytes] | Path, source: str, offsets: dict[str, list[int]]
-) -> tuple[pl.LazyFrame, Any]:
-    """The rows, and the first part."""
+def _parts_of(file: IO[bytes] | Path) -> tuple[list[Any], int]:
+    """Each as a path or as its bytes; and the size of them all."""
     if not isinstance(file, Path):
         # Polars moves an open file's position unseen, so it gets the path, if there is one.
+        size = size_of(file)
         is_on_disk = hasattr(file, "raw") and isinstance(file.name, str)
-        content = Path(file.name).absolute() if is_on_disk else file.read()
-        odd = _scan_with_odd_offsets([content], None, source, offsets)
-        return pl.scan_parquet(content, glob=False) if odd is None else odd, content
+        return [Path(file.name).absolute() if is_on_disk else file.read()], size
     parts = sorted(filter(partial(_is_part, file), file.rglob("*")), key=_in_natural_order)
     if not parts:
         raise ValueError(f"{file} is a directory, and not one of Parquet parts; name a file in it")
-    scan = _scan_with_odd_offsets(parts, file, source, offsets)
-    if scan is None:
-        wider = pl.ScanCastOptions(integer_cast="upcast", float_cast="upcast")
-        scan = pl.scan_parquet(parts, glob=False, hive_partitioning=True, cast_options=wider)
-        of_the_path = {name.partition("=")[0] for name in file.parts if "=" in name}
-        stored = pl.scan_parquet(parts[0], glob=False).collect_schema()
-        scan = scan.drop(of_the_path - set(stored))
-    # The columns that folders stand for come last, unless pandas has noted where they were.
-    names = scan.collect_schema().names()
-    noted = [one["field_name"] for one in _pandas_notes(parts[0])]
-    in_order = noted if sorted(noted) == sorted(names) else names
-    return scan.select(pl.selectors.by_name(in_order)), parts[0]
+    return parts, sum(part.stat().st_size for part in parts)
 
 
-def _pandas_notes(part: Any) -> list[dict[str, Any]]:
-    """One for each column, if pandas wrote the file."""
-    return json.loads(pl.read_parquet_metadata(part).get("pandas", "{}")).get("columns", [])
+def _scan_of(
+    parts: list[Any], folder: Path | None, source: str, offsets: dict[str, list[int]]
+) -> pl.LazyFrame:
+    arrow_schema = base64.b64decode(pl.read_parquet_metadata(parts[0]).get("ARROW:schema", ""))
+    if _ODD_OFFSET.search(arrow_schema):
+        scans = [_read_by_pyarrow(part, source, offsets) for part in parts]
+    else:
+        scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
+    if folder is None:
+        return scans[0]
+    of_folders = _partitions(parts, folder)
+    if of_folders.width:
+        scans = [
+            scan.with_columns(pl.lit(one[number], one.dtype).alias(one.name) for one in of_folders)
+            for number, scan in enumerate(scans)
+        ]
+    return pl.concat(scans, how="vertical_relaxed")
+
+
+def _partitions(parts: list[Path], folder: Path) -> pl.DataFrame:
+    """A row for each part, from folders such as `year=2024`."""
+    pairs = [
+        [name.partition("=") for name in part.relative_to(folder).parts[:-1]] for part in parts
+    ]
+    rows = [{unquote(key): unquote(value) for key, sign, value in one if sign} for one in pairs]
+    texts = pl.DataFrame(rows, infer_schema_length=None) if any(rows) else pl.DataFrame()
+    return pl.DataFrame([_typed_if_lossless(one.replace(_NO_PARTITION, None)) for one in texts])
+
+
+def _typed_if_lossless(texts: pl.Series) -> pl.Series:
+    """1.10 and 007 would not be written so again, and so are text."""
+    if texts.str.contains("^(?i)(true|false)$").all():
+        return texts.str.to_lowercase() == "true"
+    dates = (texts.str.to_date("%F", strict=False), texts.str.to_datetime("%F %T%.f", strict=False))
+    numbers = (texts.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
+    bare = texts.str.strip_suffix(".0")
+    lossless = (
+        one
+        for one in numbers
+        if one.n_unique() == texts.n_unique()
+        and one.cast(pl.String).str.strip_suffix(".0").equals(bare)
+    )
+    return next(chain(lossless, (one for one in dates if one.count() == texts.count())), texts)
 
 
 def _is_part(folder: Path, path: Path) -> bool:
@@ -96,30 +146,31 @@ def _in_natural_order(path: Path) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
 
 
-def _scan_with_odd_offsets(
-    parts: list[Any], folder: Path | None, source: str, offsets: dict[str, list[int]]
-) -> pl.LazyFrame | None:
-    """With those timestamps in UTC, and their offsets noted. None if there are none."""
-    arrow_schema = base64.b64decode(pl.read_parquet_metadata(parts[0]).get("ARROW:schema", ""))
-    if not _ODD_OFFSET.search(arrow_schema):
-        return None
+def _read_by_pyarrow(part: Any, source: str, offsets: dict[str, list[int]]) -> pl.LazyFrame:
+    """With the timestamps that have an offset in UTC, and those offsets noted."""
     if not find_spec("pyarrow"):
         raise ValueError(f"{source}: an offset such as +05:30 can be read only with pyarrow")
-    from pyarrow import BufferReader, dataset, parquet, timestamp
+    from pyarrow import timestamp
 
-    if isinstance(parts[0], bytes):
-        stored = dataset.dataset(parquet.read_table(BufferReader(parts[0])))
-    else:
-        stored = dataset.dataset(
-            parts, partitioning=folder and "hive", partition_base_dir=str(folder)
-        )
-    schema = stored.schema
+    file = _for_pyarrow(part)
+    schema = file.schema_arrow
+    size = len(part) if isinstance(part, bytes) else part.stat().st_size
+    problem = f"{source} has {file.metadata.num_rows:,} rows"
+    PARQUET.check(
+        PIECE * file.metadata.num_rows * len(schema), size, problem, "save its times in UTC"
+    )
     for number, field in enumerate(schema):
         zone = getattr(field.type, "tz", None) or ""
         if zone.startswith(("+", "-")):
             offsets[field.name] = utc_offsets(pl.Series([zone]))
             schema = schema.set(number, field.with_type(timestamp(field.type.unit, "UTC")))
-    return pl.from_arrow(stored.to_table().cast(schema)).lazy()  # type: ignore[union-attr]
+    return pl.DataFrame(file.read().cast(schema)).lazy()
+
+
+def _for_pyarrow(part: Any) -> Any:
+    from pyarrow import BufferReader, parquet
+
+    return parquet.ParquetFile(BufferReader(part) if isinstance(part, bytes) else part)
 
 
 def _categories(
@@ -147,9 +198,7 @@ def _categories(
 
 
 def _ordered_among(names: list[str], part: Any) -> dict[str, pl.Enum]:
-    from pyarrow import BufferReader, parquet
-
-    file = parquet.ParquetFile(BufferReader(part) if isinstance(part, bytes) else part)
+    file = _for_pyarrow(part)
     ordered = [name for name in names if file.schema_arrow.field(name).type.ordered]
     table = file.read(ordered)
     return {name: pl.Enum(table[name].combine_chunks().dictionary.to_pylist()) for name in ordered}

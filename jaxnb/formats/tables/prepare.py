@@ -11,6 +11,7 @@ import polars as pl
 from jaxnb.core.options.checks import listed
 from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted, plain
+from jaxnb.formats.tables.dates import usual_last_year
 from jaxnb.formats.tables.findings import Choice, Findings
 from jaxnb.formats.tables.guesses.ids import is_row_counter, why_unfit
 from jaxnb.formats.tables.kinds import MISSING, TARGET, tidied
@@ -180,6 +181,7 @@ def labelled(
         "na": reading.na,
         "not_na": reading.not_na,
         "fold_case": reading.fold_case,
+        "last_year": reading.last_year or usual_last_year(),
     }
     by_column: dict[str, Any] = {"units": findings.units, "offsets": findings.offsets}
     remembered |= habits | {key: dict(found) for key, found in by_column.items() if found}
@@ -287,6 +289,7 @@ def read_for(
         na=(*learnt.get("na", ()), *reading.na),
         not_na=(*learnt.get("not_na", ()), *reading.not_na),
         fold_case=reading.fold_case or learnt.get("fold_case", False),
+        last_year=reading.last_year or learnt.get("last_year"),
     )
     classes = tuple(map(plain, schema.classes))
     labels = [NominalColumn(target, classes)] if target is not None and classes else []

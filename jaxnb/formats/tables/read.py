@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -13,15 +14,26 @@ from typing import IO, Any, NamedTuple
 import polars as pl
 
 from jaxnb.core.options.checks import check_integer, suggestion
+from jaxnb.core.options.spelling import spelt
+from jaxnb.formats.expansion import TEXT, check_rows
 from jaxnb.formats.tables.arff import arff_sheets, is_arff
 from jaxnb.formats.tables.delimited import delimited_sheets
 from jaxnb.formats.tables.findings import Findings
 from jaxnb.formats.tables.guesses.dialect import fence_line, inside_fence
+from jaxnb.formats.tables.guesses.totals import add_up, no_sums
 from jaxnb.formats.tables.kinds import typed
 from jaxnb.formats.tables.parquet import parquet_frames
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.tables.sheet import WEIGHT, Sheet, joined, without_totals
-from jaxnb.formats.text import encoding_of, lines_of, opened, source_name, start_of
+from jaxnb.formats.text import (
+    CODE_PAGE,
+    doubt_about_code_page,
+    encoding_of,
+    lines_of,
+    opened,
+    source_name,
+    start_of,
+)
 from jaxnb.runtime.warning import warn
 
 _ROWS_HELD_BACK = 16
@@ -59,11 +71,13 @@ def read_table(
     quotes: str | None = None,
     below_header: int | None = None,
     footer: int | None = None,
+    last_year: int | None = None,
 ) -> pl.DataFrame:
     """Read a table from delimited text, a spreadsheet, Parquet or ARFF.
 
-    The content tells the format. An option that is None is guessed, and a file that leaves a
-    guess open is an error. The guesses go to the logger "jaxnb", at the level INFO.
+    The content tells the format. An option that is None is guessed. A guess that the file proves
+    goes to the logger "jaxnb", at the level INFO; one that it does not is a warning; and where no
+    reading is likely, it is an error.
 
     Args:
         path: The file, which may be gzipped, or a folder of Parquet parts. "-" is standard input.
@@ -81,6 +95,7 @@ def read_table(
             inside them, or "none".
         below_header: How many rows under the header are not data, such as types or units.
         footer: How many of the last rows are not data, such as totals.
+        last_year: The latest year that two digits may stand for; by default 20 years from now.
 
     Returns:
         A polars frame, with null for each missing value.
@@ -114,6 +129,7 @@ def read_table(
         quotes=quotes,
         below_header=below_header,
         footer=footer,
+        last_year=last_year,
     )
     return _for_the_user(load_table(path, reading, Findings()), source_name(path))
 
@@ -154,7 +170,7 @@ def _for_the_user(loaded: Loaded, source: str) -> pl.DataFrame:
 
 def opened_table(path: str | PathLike[str]) -> AbstractContextManager[IO[bytes] | Path]:
     """A folder stays a path."""
-    return nullcontext(Path(path)) if Path(path).is_dir() else opened(path)
+    return nullcontext(Path(path)) if Path(path).is_dir() else opened(path, TEXT)
 
 
 def load_table(
@@ -187,20 +203,18 @@ def chunks_of(
         raise ValueError(f"{source} is not a spreadsheet, so it has no sheet {reading.sheet!r}")
     selected = partial(_selected, source=source, reading=reading, expected=expected, only=only)
     if isinstance(file, Path) or start == _PARQUET_START:
-        for frame in parquet_frames(file, source, reading, selected, rows, findings.offsets):
-            yield Loaded(frame, "Parquet")
+        frames = parquet_frames(file, source, reading, selected, expected, rows, findings.offsets)
+        for frame, remarks, roles in frames:
+            yield Loaded(frame, "Parquet", remarks, roles)
         return
-    for sheet in _in_chunks(_sheets(file, source, reading, expected), rows, reading.footer):
+    sheets = _sheets(file, source, reading, expected, findings)
+    for sheet in _in_chunks(sheets, rows, reading.footer, findings):
         cells = sheet.cells
         if WEIGHT in cells and (cells[WEIGHT].cast(pl.Float64) == 1).all():
             cells = cells.drop(WEIGHT)
-        has_warned = bool(findings.warnings)
         frame = typed(replace(sheet, cells=selected(cells)), reading, findings)
         zoned = pl.selectors.datetime() & pl.selectors.by_name(findings.offsets, require_all=False)
         frame = frame.with_columns(zoned.dt.replace_time_zone("UTC"))
-        if not has_warned:
-            for message in findings.warnings:
-                warn(message)
         # A column that is empty in one chunk may have values in the next.
         if rows is None and (unwanted := _unnamed_and_empty(frame) - set(expected)):
             frame = frame.drop(unwanted)
@@ -214,12 +228,12 @@ def _unnamed_and_empty(frame: pl.DataFrame) -> set[str]:
 
 
 def _sheets(
-    file: IO[bytes], source: str, reading: Reading, expected: Sequence[str]
+    file: IO[bytes], source: str, reading: Reading, expected: Sequence[str], findings: Findings
 ) -> Iterator[Sheet]:
     if start_of(file, 4) in _WORKBOOK_STARTS:
         from jaxnb.formats.tables.workbook import workbook_sheets
 
-        return workbook_sheets(file, source, reading, expected)
+        return workbook_sheets(file, source, reading, expected, findings)
     encoding = reading.encoding or encoding_of(file)
     fence = fence_line(lines_of(file, source, encoding))
 
@@ -227,26 +241,37 @@ def _sheets(
         whole = lines_of(file, source, encoding)
         return inside_fence(whole, fence, source) if fence else whole
 
+    if encoding == CODE_PAGE and reading.encoding is None:
+        way_out = f"give {spelt('encoding', CODE_PAGE)}, or another such as utf-8, cp1251 or gbk"
+        findings.doubt("encoding", f"{doubt_about_code_page(lines(), source)}; {way_out}")
     if is_arff(lines()):
-        return arff_sheets(lines(), source, reading.footer)
-    form = encoding + (", in a Markdown fence" if fence else "")
-    return delimited_sheets(lines, source, form, reading, expected)
+        sheets = arff_sheets(lines(), source, reading)
+    else:
+        form = encoding + (", in a Markdown fence" if fence else "")
+        sheets = delimited_sheets(lines, source, form, reading, expected, findings)
+    without_rows = next(sheets)
+    check_rows(file, without_rows.cells.width, source)
+    return chain([without_rows], sheets)
 
 
-def _in_chunks(sheets: Iterator[Sheet], rows: int | None, footer: int | None) -> Iterator[Sheet]:
+def _in_chunks(
+    sheets: Iterator[Sheet], rows: int | None, footer: int | None, findings: Findings
+) -> Iterator[Sheet]:
     """Enough rows wait for the last chunk that totals can be told, and cut off."""
     waiting: list[Sheet] = []
     is_whole = True
+    sums = no_sums()
     for sheet in sheets:
         waiting.append(sheet)
         while rows and sum(len(one.lines) for one in waiting) > rows + _ROWS_HELD_BACK:
             whole = joined(waiting)
+            add_up(whole.cells[:rows], sums)
             yield whole.part(0, rows)
             waiting = [whole.part(rows)]
             is_whole = False
     last = joined(waiting)
     if footer is None:
-        last = without_totals(last, is_whole)
+        last = without_totals(last, sums, findings)
     end = max(len(last.lines), is_whole)  # a table without rows is still one chunk
     for start in range(0, end, rows or end):
         yield last.part(start, start + (rows or end))

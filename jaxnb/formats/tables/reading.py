@@ -26,12 +26,14 @@ class Reading:
     quotes: str | None = None
     below_header: int | None = None
     footer: int | None = None
+    last_year: int | None = None
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (None, ".", ","))
         check_choice("quotes", self.quotes, (None, "double", "single", "backslash", "none"))
         for name in ("header", "below_header", "footer"):
             check_integer(name, getattr(self, name), 0, also=(None,))
+        check_integer("last_year", self.last_year, 100, 9999, also=(None,))
         if self.separator is not None:
             object.__setattr__(self, "separator", _as_character(self.separator))
         for name in ("na", "not_na", "categorical"):

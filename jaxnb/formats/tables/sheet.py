@@ -1,10 +1,10 @@
 """From the records of any reader to rows of text under a header."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, dropwhile, groupby, islice
-from typing import NamedTuple, cast
+from itertools import chain, dropwhile, islice
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,9 +13,10 @@ from jaxtyping import Bool, Int
 from jaxnb.core.options.checks import listed
 from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted
+from jaxnb.formats.tables.findings import Findings
 from jaxnb.formats.tables.guesses import header as headers
-from jaxnb.formats.tables.guesses.notes import notes_below
-from jaxnb.formats.tables.guesses.totals import FOOTNOTE, TOTAL, n_summary_rows
+from jaxnb.formats.tables.guesses.notes import n_rows_of_words, notes_below
+from jaxnb.formats.tables.guesses.totals import FOOTNOTE, TOTAL, Sums, summary_rows
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.table.limits import check_columns
 
@@ -23,16 +24,11 @@ SAMPLE_ROWS = 300
 CELLS_AT_ONCE = 2**19
 NOT_CALCULATED = "#NOT-CALCULATED"  # stands for a formula without a stored value
 WEIGHT = "\0weight"  # the column of a file's row weights; no text can have this name
+# With the byte-order mark that joining two files leaves, and the end of a file in DOS.
+_BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff\x1a"
 _LEAST_ROWS_AT_ONCE = 2**8
 
 Record = tuple[int, list[str]]  # the line on which it starts, and its cells
-
-
-class Block(NamedTuple):
-    """Many records of one length and one line each, below those sampled for the header."""
-
-    first_line: int
-    cells: pl.DataFrame
 
 
 class Origin(NamedTuple):
@@ -41,19 +37,23 @@ class Origin(NamedTuple):
     Attributes:
         form: Such as "CSV, semicolons, utf-8".
         unit: What the source calls its lines.
-        decimal: The decimal mark where the cells leave it open, if the format suggests one.
+        separator: Of delimited text; it hints at the decimal mark.
         kinds: The kinds of column that the file declares; their cells are taken at their word.
         roles: Of the columns that the file says are no plain features: "nominal" or "ignored".
         units: Of the columns that have one in a row under the header.
+        quoted: The words for a missing value that the file puts in quotes somewhere.
+        exact: The columns that have numbers which the file stores as such, and not as text.
     """
 
     source: str
     form: str
     unit: str = "line"
-    decimal: str | None = "."
+    separator: str | None = None
     kinds: Mapping[str, str] = {}
     roles: Mapping[str, str] = {}
     units: Mapping[str, str] = {}
+    quoted: Collection[str] = ()
+    exact: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,9 @@ class Sheet:
     lines: Int[np.ndarray, " rows"]
     remarks: list[str] = field(default_factory=list)
 
-    def place(self, row: int) -> str:
-        return f"{self.origin.source}, {self.origin.unit} {self.lines[row]}"
+    def place_of(self, holds: pl.Series) -> str:
+        """Of the first row in which it does."""
+        return f"{self.origin.source}, {self.origin.unit} {self.lines[holds.arg_true()[0]]}"
 
     def part(self, start: int, end: int | None = None) -> "Sheet":
         return replace(self, cells=self.cells[start:end], lines=self.lines[start:end])
@@ -80,15 +81,20 @@ def joined(sheets: Sequence[Sheet]) -> Sheet:
 
 def sheets_below_header(
     origin: Origin,
-    records: Iterator[Record | Block],
+    records: Iterator[Record],
     reading: Reading,
     expected: Sequence[str],
+    findings: Findings,
     remarks: list[str],
+    exact: Collection[int] = (),
 ) -> Iterator[Sheet]:
-    """The rows below the header, a chunk at a time. The `expected` names help to find it."""
+    """The rows below the header, a chunk at a time. The `expected` names help to find it.
+
+    `exact` is as in Origin, but by the columns' numbers.
+    """
     n_sampled = SAMPLE_ROWS + (reading.header or 0) + (reading.below_header or 0)
-    sample = cast(list[Record], list(islice(records, n_sampled)))
-    sample = [(line, list(map(str.strip, cells))) for line, cells in sample]
+    sample = list(islice(records, n_sampled))
+    sample = [(line, [cell.strip(_BLANKS) for cell in cells]) for line, cells in sample]
     filled = [(line, cells) for line, cells in sample if any(cells)]
     if not filled:
         raise ValueError(f"{origin.source} is empty")
@@ -108,6 +114,14 @@ def sheets_below_header(
             roles=_by_name(columns, notes.roles), units=_by_name(columns, notes.units)
         )
         below = below[notes.n_rows :]
+        if reading.below_header is None and (
+            n_wordy := n_rows_of_words([cells for _, cells in below])
+        ):
+            is_sure = reading.header is not None or bool(set(expected) & set(names))
+            _check_second_header(origin, line, below[:n_wordy], notes.n_rows, is_sure, findings)
+            below = below[n_wordy:]
+    columns = _column_names(names, origin.source)
+    origin = origin._replace(exact={name for number, name in enumerate(columns) if number in exact})
     if origin.unit == "row":  # a sheet may have spacing under its header
         below = list(dropwhile(lambda record: not any(record[1]), below))
     rows = without_last(chain(below, records), reading.footer)
@@ -116,25 +130,53 @@ def sheets_below_header(
     return sheets_of(origin, names, rows, remarks)
 
 
+def _check_second_header(
+    origin: Origin,
+    header: int,
+    wordy: list[Record],
+    n_notes: int,
+    is_sure: bool,
+    findings: Findings,
+) -> None:
+    """Rows of words under the header may be the true names, unless the header `is_sure`."""
+    unit = origin.unit
+    line = wordy[0][0]
+    problem = f"{origin.source}, {unit} {line} has words where the rows below have numbers"
+    skipping = spelt("below_header", n_notes + len(wordy))
+    if not is_sure:
+        raise ValueError(
+            f"{problem}; give {spelt('header', line)} if it has the names, "
+            f"or {skipping} if {unit} {header} has"
+        )
+    findings.doubt(
+        "header",
+        f"{problem}, so it is skipped as {skipping} would; {spelt('below_header', 0)} reads it",
+    )
+
+
+def _stripped(cell: str) -> str:
+    return cell.strip(_BLANKS)
+
+
 def _by_name(names: list[str], notes: Sequence[str]) -> dict[str, str]:
     return {name: note for name, note in zip(names, notes, strict=False) if note}
 
 
 def _without_footnotes(
-    records: Iterator[Record | Block], width: int, remarks: list[str]
-) -> Iterator[Record | Block]:
+    records: Iterator[Record], width: int, remarks: list[str]
+) -> Iterator[Record]:
     """Such as `Source: …`, if they are the last lines, and too short to be rows."""
     waiting: list[Record] = []
     for record in records:
-        if not isinstance(record, Block):
-            _, cells = record
-            is_note = len(cells) < width and FOOTNOTE.fullmatch(" ".join(cells).strip())
-            if is_note or (waiting and not any(map(str.strip, cells))):
-                waiting.append(record)
-                continue
-        yield from waiting
+        _, cells = record
+        is_note = len(cells) < width and FOOTNOTE.fullmatch(" ".join(cells).strip())
+        if is_note or (waiting and not any(map(_stripped, cells))):
+            waiting.append(record)
+            continue
+        if waiting:
+            yield from waiting
+            waiting.clear()
         yield record
-        waiting.clear()
     if waiting:
         remarks.append(f"Skipped the notes from line {waiting[0][0]} on.")
 
@@ -172,7 +214,7 @@ def _header_in(
 
 
 def sheets_of(
-    origin: Origin, header: list[str], records: Iterator[Record | Block], remarks: list[str]
+    origin: Origin, header: list[str], records: Iterator[Record], remarks: list[str]
 ) -> Iterator[Sheet]:
     """At least one, even without rows. They share `remarks`, which is complete after the last.
 
@@ -186,7 +228,7 @@ def sheets_of(
     n_headers = 0
     waiting = np.zeros(0, int)  # the lines of the empty records since the last that has a value
     for lines, cells in _tables(origin, names, fewest_cells, records):
-        cells = cells.select(pl.all().str.strip_chars())
+        cells = cells.select(pl.all().str.strip_chars(_BLANKS))
         is_blank = _all_equal(cells, [""] * len(names)) & can_skip
         is_header = _all_equal(cells, header) & can_skip & ~is_blank
         n_headers += int(is_header.sum())
@@ -201,12 +243,21 @@ def sheets_of(
     remarks += [f"Skipped {counted(number, what)}." for what, number in skipped.items() if number]
 
 
-def without_totals(sheet: Sheet, is_whole: bool) -> Sheet:
-    """Of the last sheet of a file. `is_whole` says whether it has all the rows."""
-    n_totals = 0 if sheet.origin.kinds else n_summary_rows(sheet.cells, is_whole)
+def without_totals(sheet: Sheet, earlier: Sums, findings: Findings) -> Sheet:
+    """Of the last sheet of a file. `earlier` has the sums of all before it."""
+    if sheet.origin.kinds:
+        return sheet
+    n_totals, unproven = summary_rows(sheet.cells, earlier)
+    end = len(sheet.lines) - n_totals
+    for row in unproven:
+        fate, footer = ("kept", len(sheet.lines) - row) if row < end else ("skipped", 0)
+        findings.doubt(
+            "totals",
+            f"{sheet.origin.source}, {sheet.origin.unit} {sheet.lines[row]} is labelled as a total "
+            f"but does not add up, and is {fate}; give {spelt('footer', footer)} if that is wrong",
+        )
     if not n_totals:
         return sheet
-    end = len(sheet.lines) - n_totals
     where = f"from {sheet.origin.unit} {sheet.lines[end]} on"
     what = "notes" if FOOTNOTE.fullmatch(sheet.cells[end, 0]) else "totals"
     sheet.remarks.append(f"Skipped the {what} {where} ({spelt('footer', 0)} keeps them).")
@@ -215,24 +266,19 @@ def without_totals(sheet: Sheet, is_whole: bool) -> Sheet:
     return sheet.part(0, end)
 
 
-def without_last(records: Iterator[Record | Block], n_rows: int | None) -> Iterator[Record | Block]:
+def without_last(records: Iterator[Record], n_rows: int | None) -> Iterator[Record]:
     """Whatever their length. Blank ones do not count."""
     if not n_rows:
         yield from records
         return
     waiting: deque[Record] = deque()
     n_filled = 0
-    for item in records:
-        for record in _records_of(item) if isinstance(item, Block) else [item]:
-            waiting.append(record)
-            n_filled += any(map(str.strip, record[1]))
-            while n_filled > n_rows:
-                n_filled -= any(map(str.strip, waiting[0][1]))
-                yield waiting.popleft()
-
-
-def _records_of(block: Block) -> Iterator[Record]:
-    return enumerate(map(list, block.cells.iter_rows()), block.first_line)
+    for record in records:
+        waiting.append(record)
+        n_filled += any(map(_stripped, record[1]))
+        while n_filled > n_rows:
+            n_filled -= any(map(_stripped, waiting[0][1]))
+            yield waiting.popleft()
 
 
 def _column_names(header: list[str], source: str) -> list[str]:
@@ -247,42 +293,34 @@ def _column_names(header: list[str], source: str) -> list[str]:
 
 
 def _tables(
-    origin: Origin, names: list[str], fewest_cells: int, records: Iterator[Record | Block]
+    origin: Origin, names: list[str], fewest_cells: int, records: Iterator[Record]
 ) -> Iterator[tuple[Int[np.ndarray, " rows"], pl.DataFrame]]:
     """Chunks of rows, each after its line numbers. The first is empty."""
     width = len(names)
+    lines: list[int] = []
+    texts: list[str] = []
 
-    def table(chunk: Iterable[Record]) -> tuple[Int[np.ndarray, " rows"], pl.DataFrame]:
-        lines = []
-        rows = []
-        for line, cells in chunk:
-            if len(cells) == width:
-                rows.append(cells)
-                lines.append(line)
-            elif len(cells) > 1 or any(map(str.strip, cells)):
-                rows.append(_resized(origin, line, cells, fewest_cells, width))
-                lines.append(line)
-        columns = zip(*rows, strict=True) if rows else [()] * width
-        named = zip(names, columns, strict=True)
-        series = [pl.Series(name, column, pl.String) for name, column in named]
-        return np.array(lines, int), pl.DataFrame(series)
+    def table() -> tuple[Int[np.ndarray, " rows"], pl.DataFrame]:
+        n_rows = len(lines)
+        by_column = np.arange(len(texts)).reshape(n_rows, width).T.ravel()
+        cells = pl.Series(texts, dtype=pl.String).gather(by_column)
+        columns = {name: cells.slice(place * n_rows, n_rows) for place, name in enumerate(names)}
+        return np.array(lines, int), pl.DataFrame(columns)
 
-    def table_of_block(block: Block) -> tuple[Int[np.ndarray, " rows"], pl.DataFrame]:
-        if block.cells.width != width:
-            return table(_records_of(block))
-        lines = block.first_line + np.arange(len(block.cells))
-        renaming = dict(zip(block.cells.columns, names, strict=True))
-        return lines, block.cells.rename(renaming)
-
-    yield table([])
+    yield table()
     rows_at_once = max(CELLS_AT_ONCE // width, _LEAST_ROWS_AT_ONCE)
-    for are_blocks, run in groupby(records, lambda record: isinstance(record, Block)):
-        if are_blocks:
-            yield from map(table_of_block, cast(Iterator[Block], run))
-            continue
-        single_records = cast(Iterator[Record], run)
-        while chunk := list(islice(single_records, rows_at_once)):
-            yield table(chunk)
+    for line, cells in records:
+        if len(cells) != width:
+            if len(cells) < 2 and not any(map(_stripped, cells)):
+                continue
+            cells = _resized(origin, line, cells, fewest_cells, width)
+        lines.append(line)
+        texts += cells
+        if len(lines) == rows_at_once:
+            yield table()
+            lines.clear()
+            texts.clear()
+    yield table()
 
 
 def _all_equal(cells: pl.DataFrame, texts: list[str]) -> Bool[np.ndarray, " rows"]:
@@ -296,9 +334,9 @@ def _all_equal(cells: pl.DataFrame, texts: list[str]) -> Bool[np.ndarray, " rows
 
 def _resized(origin: Origin, line: int, cells: list[str], fewest: int, width: int) -> list[str]:
     """A row with the header's length, from which it may differ only by trailing separators."""
-    is_blank = not any(map(str.strip, cells))
+    is_blank = not any(map(_stripped, cells))
     is_short = len(cells) < fewest and not TOTAL.fullmatch(cells[0].strip())
-    if not is_blank and (is_short or any(map(str.strip, cells[width:]))):
+    if not is_blank and (is_short or any(map(_stripped, cells[width:]))):
         raise ValueError(
             f"{origin.source}, {origin.unit} {line} has {counted(len(cells), 'cell')}, "
             f"but the header has {fewest}; mend or remove that {origin.unit}, or correct the "

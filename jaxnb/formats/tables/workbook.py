@@ -1,30 +1,25 @@
-"""Spreadsheet files: xlsx, and also xls and ods."""
+"""From a spreadsheet's cells to rows of text under a header."""
 
 import datetime as dt
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import filterfalse
 from typing import IO, Any
 
-from python_calamine import CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
-
-from jaxnb.core.options.checks import listed, suggestion
+from jaxnb.core.options.checks import listed
 from jaxnb.core.options.spelling import spelt
-from jaxnb.formats.tables import ods, xlsx
+from jaxnb.formats.tables.book import Range, Workbook
+from jaxnb.formats.tables.findings import Findings
 from jaxnb.formats.tables.guesses.header import header_row
+from jaxnb.formats.tables.guesses.sheets import sheet_with_the_table
 from jaxnb.formats.tables.guesses.units import is_unit
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.tables.sheet import (
-    NOT_CALCULATED,
     SAMPLE_ROWS,
     Origin,
     Record,
     Sheet,
     sheets_below_header,
 )
-from jaxnb.formats.text import start_of
-
-_Range = tuple[xlsx.Place, xlsx.Place]  # its first cell and its last
 
 _DAY_ZERO = dt.datetime(1899, 12, 31)
 _FALSE_LEAP_DAY = 60  # spreadsheets count a 29 February 1900
@@ -32,75 +27,50 @@ _LONGEST_TIME = dt.timedelta(1000)
 
 
 def workbook_sheets(
-    file: IO[bytes], source: str, reading: Reading, expected: Sequence[str]
+    file: IO[bytes], source: str, reading: Reading, expected: Sequence[str], findings: Findings
 ) -> Iterator[Sheet]:
+    book = Workbook(file, source)
     remarks = []
-    with _damage_named(source):
-        book = CalamineWorkbook.from_filelike(file)
-        visible = [
-            one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible
-        ]
-        names = visible or [book.sheet_names[0]]
-    if reading.sheet is not None:
-        names = [_sheet_name(book.sheet_names, reading.sheet, source)]
-    with _damage_named(source):
-        for name in names:
-            rows, merged = _cells_of(book, file, name, source)
-            if rows:
-                break
-    if others := [other for other in names if other != name]:
-        remarks.append(f"It also has {listed(others)}; {spelt('sheet')} chooses another.")
+    if reading.sheet is None:
+        name, is_proven = sheet_with_the_table(
+            book.visible, lambda name: book.cells(name)[0], expected
+        )
+        others = [other for other in book.visible if other != name]
+        if not is_proven and any(map(book.has_cells, others)):
+            findings.doubt(
+                "sheet",
+                f"{source} has {listed(others)} besides the sheet {name!r}, which is read; "
+                f"give {spelt('sheet')} to choose",
+            )
+        elif others:
+            remarks.append(f"It also has {listed(others)}; {spelt('sheet')} chooses another.")
+    else:
+        name = book.named(reading.sheet)
+    rows, merged = book.cells(name)
 
-    decimal = reading.decimal or "."
     _mend_long_times(rows)
-    texts = [[_text(value, decimal) for value in row] for row in rows]
+    texts = [[_text(value, reading.decimal or ".") for value in row] for row in rows]
     origin = Origin(source, f"sheet {name!r}", unit="row")
     if merged:
         texts = _with_merged_cells_filled(texts, merged, origin, reading, expected)
-    return sheets_below_header(origin, enumerate(texts, 1), reading, expected, remarks)
+    # Cells of text may have another decimal mark, and must not turn the number 1.125 into 1125.
+    exact = [
+        number
+        for number, column in enumerate(zip(*rows, strict=True))
+        if any(map(_has_three_decimals, column))
+    ]
+    return sheets_below_header(
+        origin, enumerate(texts, 1), reading, expected, findings, remarks, exact
+    )
 
 
-@contextmanager
-def _damage_named(source: str) -> Iterator[None]:
-    try:
-        yield
-    except (xlsx.TooLarge, KeyboardInterrupt, SystemExit, MemoryError):
-        raise
-    except BaseException as error:  # a panic in calamine is no Exception, and has no public class
-        cause = "a part is missing" if isinstance(error, LookupError) else error
-        raise ValueError(
-            f"{source} cannot be read as a spreadsheet: it is damaged, cut short, or of another "
-            f"format ({cause})"
-        ) from None
-
-
-def _cells_of(
-    book: CalamineWorkbook, file: IO[bytes], name: str, source: str
-) -> tuple[list[list[Any]], list[_Range]]:
-    is_zip = start_of(file, 2) == b"PK"
-    uncalculated = xlsx.uncalculated_cells(file, name, source) if is_zip else []
-    try:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-        is_ods = False
-    except MergedCellsNotSupported:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        is_ods = True
-    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-    merged = ods.merged_ranges(file, name, rows) if is_ods else sheet.merged_cell_ranges
-    # Such cells may lie beyond the last that has a value.
-    height = max([len(rows), *(row + 1 for row, _ in uncalculated)])
-    width = max([0, *map(len, rows[:1]), *(column + 1 for _, column in uncalculated)])
-    rows += [[] for _ in range(height - len(rows))]
-    for cells in rows:
-        cells += [""] * (width - len(cells))
-    for row, column in uncalculated:
-        rows[row][column] = NOT_CALCULATED
-    return rows, merged
+def _has_three_decimals(value: object) -> bool:
+    return isinstance(value, float) and round(value, 3) == value != round(value, 2)
 
 
 def _with_merged_cells_filled(
     texts: list[list[str]],
-    merged: list[_Range],
+    merged: list[Range],
     origin: Origin,
     reading: Reading,
     expected: Sequence[str],
@@ -128,7 +98,7 @@ def _with_merged_cells_filled(
 
 
 def _header_among(
-    rows: list[Record], merged: list[_Range], origin: Origin, expected: Sequence[str]
+    rows: list[Record], merged: list[Range], origin: Origin, expected: Sequence[str]
 ) -> int:
     """A name that is merged downwards must not look like a value that comes again."""
     lower = {
@@ -160,14 +130,6 @@ def _mend_long_times(rows: list[list[Any]]) -> None:
                 cells[column] = span + dt.timedelta(span.days >= _FALSE_LEAP_DAY)
 
 
-def _sheet_name(names: list[str], wanted: str | int, source: str) -> str:
-    if isinstance(wanted, str) and wanted in names:
-        return wanted
-    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
-    raise ValueError(f"{source} has no sheet {wanted!r}; {suggestion(wanted, names)}")
-
-
 def _text(value: object, decimal: str) -> str:
     if isinstance(value, dt.timedelta):
         hours, rest = divmod(abs(value), dt.timedelta(hours=1))
@@ -176,8 +138,4 @@ def _text(value: object, decimal: str) -> str:
         return str(value)
     is_whole = value.is_integer() and abs(value) < 2**63
     text = str(int(value)) if is_whole else repr(value)
-    # With a fourth decimal, 1.234 cannot be taken for 1234, whatever the cells of text suggest.
-    has_three_decimals = text[-4:-3] == "." and "e" not in text
-    if has_three_decimals:
-        text += "0"
     return text.replace(".", decimal)

@@ -1,25 +1,20 @@
-"""How delimited text is written: where the table lies, and how cells are separated and quoted."""
+"""Guessing how delimited text is written: where the table lies, and its separator and quotes."""
 
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice, pairwise, takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from jaxnb.formats.tables.csv_dialect import SEPARATORS, Dialect, csv
 from jaxnb.formats.tables.guesses.header import MOST_TITLE_ROWS, NUMBER, lacks_row_names
-from jaxnb.formats.tables.long_csv import csv
+from jaxnb.formats.tables.kinds import MISSING
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.text import taken
 
-_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_QUOTES = {
-    "double": "",
-    "single": ", single quotes",
-    "backslash": ', \\" for a quote',
-    "none": ", no quoting",
-}
 _FENCE = re.compile(r"\s*(```+[^`]*|~~~ ?[a-z]*\s*)")
-_SPACE_AFTER_QUOTE = re.compile(r'((?:^|[,;|\t]) *"(?:[^"]|"")*+") +(?=[,;|\t]|$)')
+_BLANK_AFTER_QUOTE = re.compile(r"""(?:^|[,;|\t]) *(["'])(?:(?!\1).|\1\1)*+\1 +(?=[,;|\t]|$)""")
+_ESCAPED_BAR = re.compile(r"\s*\|.*\\\|.*\|\s*")  # in Markdown, whose rows have a bar at each end
 _START = r"(?:^|(?<=[,;|\t ]))"  # of a cell, whatever the separator
 _END = r"(?=[,;|\t \n]|$)"
 _SINGLE_QUOTED = rf"{_START}'(?:\\'|''|[^'\n])*+'{_END}"
@@ -27,73 +22,11 @@ _EITHER_QUOTED = re.compile(
     rf"""({_SINGLE_QUOTED})(?: +(?=[,;|\t]|$))?|{_START}"([^"\n]*)"{_END}"""
 )
 _BROKEN_BETWEEN_TABS = re.compile(r'(?:^|\t)"(?:[^"\t]|"")*+(?!" *(?:\t|$))')
-_LONE_BACKSLASH = re.compile(r'\\[\\"]?')
-_WITH_ESCAPED_BAR = re.compile(r"(?<=\|)(?:[^|\\\n]|\\(?!\|))*+\\\|(?:\\\||[^|\n])*+")
+_QUOTED_MISSING = re.compile(f"[\"']({'|'.join(filter(str.isalpha, MISSING))})[\"']")
 _LINES_SAMPLED = 300
 _CHARACTERS_SAMPLED = 2**21
 
 Lines = Callable[[], Iterator[str]]  # from the start of the file, as often as it is called
-
-
-class Dialect(NamedTuple):
-    """`quotes` is as in Reading."""
-
-    separator: str
-    quotes: str = "double"
-
-    def __str__(self) -> str:
-        return _SEPARATORS.get(self.separator, repr(self.separator)) + _QUOTES[self.quotes]
-
-    @property
-    def quote(self) -> str:
-        return "'" if self.quotes == "single" else '"'
-
-    def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
-        """Strictly, since a quote that is left open would swallow the rows after it in silence."""
-        return csv.reader(
-            map(self._tidied, lines),
-            delimiter=self.separator,
-            quotechar=self.quote,
-            escapechar="\\" if self.quotes == "backslash" else None,
-            quoting=csv.QUOTE_NONE if self.quotes == "none" else csv.QUOTE_MINIMAL,
-            skipinitialspace=True,
-            strict=strict,
-        )
-
-    def _tidied(self, line: str) -> str:
-        if self.separator == " ":
-            line = line.strip(" \n") + "\n"
-        if self.has_escaped_bar(line):
-            return _WITH_ESCAPED_BAR.sub(self._with_bar_quoted, line)
-        if self.quotes == "single":
-            return _EITHER_QUOTED.sub(_in_single_quotes, line)
-        if self.quotes == "backslash":  # one before any other letter is just a backslash
-            return _LONE_BACKSLASH.sub(lambda found: found[0].ljust(2, "\\"), line)
-        has_space = self.quotes == "double" and '" ' in line
-        return _SPACE_AFTER_QUOTE.sub(r"\1", line) if has_space else line
-
-    def has_escaped_bar(self, line: str) -> bool:
-        """As in Markdown, whose rows have a bar at each end."""
-        can_quote = self.separator == "|" and self.quotes != "none"
-        return can_quote and "\\|" in line and line.strip()[0] == line.strip()[-1] == "|"
-
-    def _with_bar_quoted(self, cell: re.Match[str]) -> str:
-        text = cell[0].replace("\\|", "|").replace(self.quote, 2 * self.quote)
-        return f"{self.quote}{text}{self.quote}"
-
-    def cells_of(self, line: str) -> list[str]:
-        """None at all, unless the line is a whole record."""
-        try:
-            return next(self.reader([line]))
-        except csv.Error:
-            return []
-
-    def can_read(self, lines: Iterable[str]) -> bool:
-        try:
-            deque(self.reader(lines), maxlen=0)
-        except csv.Error:
-            return False
-        return True
 
 
 def fence_line(lines: Iterator[str]) -> int:
@@ -115,26 +48,61 @@ def inside_fence(lines: Iterator[str], opening: int, source: str) -> Iterator[st
         raise ValueError(f"{source} has more than one fenced block; keep only that of the table")
 
 
-def dialect_of(lines: Lines, reading: Reading, expected: Sequence[str]) -> tuple[Dialect, bool]:
-    """And whether the first line only declares the separator."""
-    n_titles = max((reading.header or 0) - 1, 0)
-    sample = taken(islice(lines(), n_titles, None), _LINES_SAMPLED, _CHARACTERS_SAMPLED)
+class _Witnesses(NamedTuple):
+    """Some of the lines, from anywhere in the file, that tell how it is quoted.
+
+    Attributes:
+        broken: Each with the next, which a cell of two lines would go on in.
+        words: Those for a missing value that stand in quotes.
+    """
+
+    quoted: list[str]
+    escaped: list[str]
+    padded: list[str]
+    broken: list[str]
+    words: set[str]
+
+    @classmethod
+    def among(cls, lines: Iterator[str], separator: str) -> "_Witnesses":
+        found = cls([], [], [], [], set())
+        for line, following in pairwise(chain(lines, [""])):
+            if "\\" in line and re.search(r"""\\["'|]""", line):
+                _note(found.escaped, line)
+            if '"' not in line and "'" not in line:
+                continue
+            _note(found.quoted, line)
+            found.words.update(_QUOTED_MISSING.findall(line))
+            if ('" ' in line or "' " in line) and _BLANK_AFTER_QUOTE.search(line):
+                _note(found.padded, line)
+            if separator == "\t" and _BROKEN_BETWEEN_TABS.search(line):
+                _note(found.broken, line, following)
+        return found
+
+
+def dialect_of(
+    lines: Lines, reading: Reading, expected: Sequence[str]
+) -> tuple[Dialect, bool, set[str]]:
+    """Also whether the first line only declares the separator, and the `words` of _Witnesses."""
+
+    def below_titles() -> Iterator[str]:
+        return islice(lines(), max((reading.header or 0) - 1, 0), None)
+
+    sample = taken(below_titles(), _LINES_SAMPLED, _CHARACTERS_SAMPLED)
     declared = re.fullmatch(r'"?sep=(.)"?\s*', next(lines(), ""))
-    is_single = reading.quotes == "single" or (not reading.quotes and _has_single_quotes(sample))
-    quotes = "single" if is_single else reading.quotes
+    quotes = reading.quotes or ("single" if _has_single_quotes(sample) else None)
     separator = reading.separator or (declared and declared[1])
-    dialect = Dialect(separator or _separator_of(sample, expected, quotes), quotes or "double")
-    if quotes is None:
-        quotes = _quotes_of(dialect, sample, lambda: islice(lines(), n_titles, None))
-        dialect = dialect._replace(quotes=quotes)
-    return dialect, bool(declared)
-
-
-def _in_single_quotes(cell: re.Match[str]) -> str:
-    """Writers escape an apostrophe by a backslash, or put that one cell in double quotes."""
-    if cell[1] is not None:
-        return cell[1].replace("\\'", "''")
-    return "'{}'".format(cell[2].replace("'", "''"))
+    separator = separator or _separator_of(sample, expected, quotes)
+    found = _Witnesses.among(below_titles(), separator)
+    is_markdown = separator == "|" and any(map(_ESCAPED_BAR.fullmatch, found.escaped))
+    dialect = Dialect(separator, quotes or "double", is_markdown=is_markdown)
+    if is_markdown and quotes is None:
+        quotes = "none"
+    quotes = quotes or _quotes_of(dialect, sample, found, below_titles)
+    has_escapes = quotes == "single" and any("\\'" in line for line in found.escaped)
+    dialect = dialect._replace(quotes=quotes, has_escapes=has_escapes)
+    if found.padded and not dialect.can_read(below_titles()):
+        dialect = dialect._replace(is_padded=True)
+    return dialect, bool(declared), found.words
 
 
 def _has_single_quotes(sample: list[str]) -> bool:
@@ -148,25 +116,15 @@ def _has_single_quotes(sample: list[str]) -> bool:
     return n_lines > 1 and is_at_a_cell and n_single > max(n_double, 0.8 * n_opened)
 
 
-def _quotes_of(usual: Dialect, sample: list[str], lines: Lines) -> str:
+def _quotes_of(usual: Dialect, sample: list[str], found: _Witnesses, lines: Lines) -> str:
     """The usual way, unless it breaks a line, and another way mends all."""
     with_backslash = usual._replace(quotes="backslash")
     widths = Counter(
         len(usual.cells_of(line) or with_backslash.cells_of(line)) for line in reversed(sample)
     )
     width = max([one for one in widths if one], key=widths.__getitem__, default=0)
-    quoted: list[str] = []
-    escaped: list[str] = []
-    broken: list[str] = []  # each with the next, which a cell of two lines would go on in
-    for line, following in pairwise(chain(lines(), [""])):
-        if '"' in line or "'" in line:
-            _note(quoted, line)
-        if '"' not in line:
-            continue
-        if '\\"' in line:
-            _note(escaped, line)
-        if usual.separator == "\t" and _BROKEN_BETWEEN_TABS.search(line):
-            _note(broken, line, following)
+    quoted, _, _, broken, _ = found
+    escaped = [line for line in found.escaped if '\\"' in line]
 
     def fits(quotes: str, some: list[str]) -> bool:
         dialect = usual._replace(quotes=quotes)
@@ -196,7 +154,7 @@ def _separator_of(lines: list[str], expected: Sequence[str], quotes: str | None)
     """The one that gives most rows one length; on a tie, the least likely to be part of a cell."""
     merits = {
         separator: _merit(lines, Dialect(separator, quotes or "double"), expected)
-        for separator in _SEPARATORS
+        for separator in SEPARATORS
     }
     best = max(merits, key=merits.__getitem__)
     _, n_even = merits[best]
@@ -210,7 +168,9 @@ def _separator_of(lines: list[str], expected: Sequence[str], quotes: str | None)
 def _merit(lines: list[str], dialect: Dialect, expected: Sequence[str]) -> tuple[bool, int]:
     """Whether the separator sets an expected name apart, and how many rows it gives one length."""
     try:
-        rows = [cells for cells in dialect.reader(lines, strict=False) if cells]
+        rows = list(
+            filter(None, map(dialect.mended, dialect._replace(is_padded=True).reader(lines)))
+        )
     except csv.Error:
         return False, 0
     wanted = set(expected)

@@ -40,7 +40,7 @@ def header_row(
 
     starts_with_names = bool(complete) and not _data_share(rows, complete[0])
     index = complete[0] if starts_with_names else candidates[0]
-    if _data_share(rows, index):
+    if any(map(NUMBER.fullmatch, rows[index])) or _data_share(rows, index) > 0.5:
         index = _below_wide_title(rows, index, complete)
     if _data_share(rows, index) and _follows_sparse_header(rows, index):
         index -= 1

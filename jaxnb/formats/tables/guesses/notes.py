@@ -6,7 +6,7 @@ from itertools import starmap, zip_longest
 from typing import NamedTuple
 
 from jaxnb.formats.tables.guesses.header import NUMBER
-from jaxnb.formats.tables.guesses.units import SIGNS, is_unit, unit_in
+from jaxnb.formats.tables.guesses.units import SIGNS, is_unit, is_word, unit_in
 
 _TYPE = re.compile(
     r"<?(?:continuous|discrete|string|text|time|basket|nominal|categorical|category|ordinal|factor"
@@ -20,6 +20,9 @@ _IGNORED = ("meta", "m", "ignore", "i", "weight", "w", "id")
 _TELLING_ROLES = ("class", "target", "label", "output", "meta", "ignore")
 _ROLES = (*_IGNORED, *_TELLING_ROLES, "c", "input", "feature", "attribute")
 _RULE = re.compile(r":?-+:?|={3,}")
+
+_MOST_ROWS_OF_WORDS = 3
+_COLUMNS_LOOKED_AT = 50
 
 Rows = Sequence[list[str]]
 
@@ -50,6 +53,20 @@ def notes_below(rows: Rows, n_given: int | None) -> Notes:
         return types
     what = "types and units" if types.n_rows else "units"
     return Notes(types.n_rows + 1, what, types.roles, list(map(unit_in, rest[0])))
+
+
+def n_rows_of_words(rows: Rows) -> int:
+    """The first rows that have a word of their own in each of several columns of numbers."""
+    width = min(len(rows[0]), _COLUMNS_LOOKED_AT) if rows else 0
+    for n_rows in range(min(_MOST_ROWS_OF_WORDS, len(rows) - 2), 0, -1):
+        numeric = [number for number in range(width) if _is_numeric(_column(rows[n_rows:], number))]
+        words = [
+            [cell for number in numeric for cell in _column([row], number)] for row in rows[:n_rows]
+        ]
+        are_own = all(len(set(filter(is_word, one))) == len(numeric) for one in words)
+        if len(numeric) > 1 and are_own:
+            return n_rows
+    return 0
 
 
 def _is_rule(row: list[str]) -> bool:

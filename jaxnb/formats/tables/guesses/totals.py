@@ -1,11 +1,14 @@
 """The last rows of a table, where they only sum it up. A firm may be called Total, though."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
+import numpy as np
 import polars as pl
+from jaxtyping import Float
 
 from jaxnb.formats.tables.numbers import parse_numbers
 
@@ -22,16 +25,51 @@ _NUMBER = re.compile(r"\W*\d")
 _ROW_NUMBER = re.compile("[0-9]{1,12}")
 _BLANK = re.compile(r"-*|NA|N/A|NaN|#.*")
 _MOST_ROWS = 8
-_COLUMNS_SUMMED = 16
+_DECIMAL_POINT = r"\.(\d\d?|\d{4,})(\D|$)"
+_VALUES_GLANCED_AT = 100
+_COLUMNS_SUMMED = 64
 _FEWEST_ROWS_ABOVE = 4  # with fewer, a row that is not labelled Total may add up by chance
 _UNIT = r"\s*[\p{L}°]+$"
 
 Row = Sequence[str]
+# By a column's number and a decimal mark: its sum, its number of values, and of nonzero ones.
+Sums = defaultdict[tuple[int, str], Float[np.ndarray, " 3"]]
 
 
-def n_summary_rows(cells: pl.DataFrame, is_whole: bool) -> int:
-    """Totals, means or notes, and any figures after them. Only a whole table can be added up."""
+def no_sums() -> Sums:
+    return defaultdict(partial(np.zeros, 3))
+
+
+def add_up(cells: pl.DataFrame, sums: Sums) -> None:
+    """So that a file's totals can be told after its chunks are gone."""
+    for place, column in enumerate(cells.get_columns()[:_COLUMNS_SUMMED]):
+        for mark, figures in _figures_of(column).items():
+            sums[place, mark] += figures
+
+
+def _figures_of(column: pl.Series) -> dict[str, Float[np.ndarray, " 3"]]:
+    """By each decimal mark that it may have."""
+    column = column.filter(column.str.contains(r"^\W*\d"))
+    first = column.head(_VALUES_GLANCED_AT)
+    if first.str.contains(_UNIT).any():
+        column = column.str.replace(_UNIT, "")
+    if not column.str.contains("[.,]").any():
+        return dict.fromkeys(".,", _summed(parse_numbers(column, ".")))
+    marks = "." if first.str.contains(_DECIMAL_POINT).any() else ".,"
+    return {mark: _summed(parse_numbers(column, mark)) for mark in marks}
+
+
+def _summed(values: pl.Series) -> Float[np.ndarray, " 3"]:
+    return np.array([values.cast(pl.Float64).sum(), values.count(), (values != 0).sum()], float)
+
+
+def summary_rows(cells: pl.DataFrame, earlier: Sums) -> tuple[int, list[int]]:
+    """How many of the last rows are totals, means or notes, or figures after those.
+
+    Also the rows that look like totals, with nothing to prove it. Those with numbers are data.
+    """
     found = 0
+    unproven = []
     labels = set()
     most_rows = min(_MOST_ROWS, len(cells) - 2) if cells.width > 1 else 0
     for n_rows in range(1, most_rows + 1):
@@ -41,11 +79,16 @@ def n_summary_rows(cells: pl.DataFrame, is_whole: bool) -> int:
             break
         labels |= {label} - {""}
         above = cells[:-n_rows]
-        if _is_footnote(row, above) or _is_summary(row, above, is_whole):
+        verdict = _is_footnote(row, above) or _is_summary(row, above, earlier)
+        if verdict is None:
+            unproven.append(len(above))
+        if verdict or (
+            verdict is None and not any(map(_NUMBER.match, filterfalse(_BLANK.fullmatch, row)))
+        ):
             found = n_rows
         if any(row) and not any(form.fullmatch(label) for form in _LABELS):
             break
-    return found
+    return found, unproven
 
 
 def _label_of(row: Row) -> str:
@@ -71,7 +114,8 @@ def _counts_on(cell: str, column: pl.Series) -> bool:
     return are_whole and all(int(later) == int(earlier) + 1 for earlier, later in pairwise(last))
 
 
-def _is_summary(row: Row, above: pl.DataFrame, is_whole: bool) -> bool:
+def _is_summary(row: Row, above: pl.DataFrame, earlier: Sums) -> bool | None:
+    """None if it is labelled as a total and has blanks, but adds up nowhere."""
     blanks = [place for place, cell in enumerate(row) if _BLANK.fullmatch(cell)]
     filled = sorted(set(range(len(row))) - set(blanks))
     numbers = [place for place in filled if _NUMBER.match(row[place])]
@@ -82,15 +126,20 @@ def _is_summary(row: Row, above: pl.DataFrame, is_whole: bool) -> bool:
     if len(words) > 3 or any((above.to_series(place) == row[place]).any() for place in words[:1]):
         return False
 
+    numbers = [place for place in numbers if place < _COLUMNS_SUMMED]
     has_new_blanks = partial(_has_new_blanks, above, filled, blanks)
 
     def matches(figure: str) -> Iterator[bool]:
-        places = numbers[:_COLUMNS_SUMMED] if is_whole else ()
-        return (_is_figure(row[place], above.to_series(place), figure) for place in places)
+        for place in numbers:
+            own = _figures_of(above.to_series(place))
+            yield any(
+                _is_figure(row[place], mark, figures + earlier[place, mark], figure)
+                for mark, figures in own.items()
+            )
 
     if any(TOTAL.fullmatch(row[place]) for place in words):
-        return any(matches("sum")) or (len(words) == 1 and has_new_blanks())
-    if not (is_whole and numbers) or len(above) < _FEWEST_ROWS_ABOVE:
+        return any(matches("sum")) or (None if len(words) == 1 and has_new_blanks() else False)
+    if not numbers or len(above) < _FEWEST_ROWS_ABOVE:
         return False
     if any(_MEAN.fullmatch(row[place]) for place in words):
         return all(matches("mean"))
@@ -98,18 +147,12 @@ def _is_summary(row: Row, above: pl.DataFrame, is_whole: bool) -> bool:
     return is_telling and all(matches("sum"))
 
 
-def _is_figure(cell: str, column: pl.Series, figure: str) -> bool:
-    """Whether it is the column's sum or mean, but for rounding."""
+def _is_figure(cell: str, mark: str, figures: Float[np.ndarray, " 3"], figure: str) -> bool:
+    """Whether it is a column's sum or mean, but for rounding."""
     written = pl.Series([cell]).str.replace(_UNIT, "")
-    for mark in ".,":
-        (number,) = parse_numbers(written, mark)
-        if not number:
-            continue
-        bare = column.filter(column != "")
-        bare = bare if written[0] == cell else bare.str.replace(_UNIT, "")
-        values = parse_numbers(bare, mark).cast(pl.Float64)
-        decimals = written[0].partition(mark)[2]
-        rounding_error = 10.0 ** -len(decimals) / 2 + 1e-9 * abs(number)
-        if (values != 0).sum() > 1 and abs(getattr(values, figure)() - number) <= rounding_error:
-            return True
-    return False
+    (number,) = parse_numbers(written, mark)
+    total, count, n_nonzero = figures.tolist()
+    if not number or n_nonzero < 2:
+        return False
+    rounding_error = 10.0 ** -len(written[0].partition(mark)[2]) / 2 + 1e-9 * abs(number)
+    return abs((total if figure == "sum" else total / count) - number) <= rounding_error

@@ -51,6 +51,11 @@ def is_unit(cell: str) -> bool:
     return bool(_UNIT_IN_A_ROW.fullmatch(cell)) and not _NO_VALUE.fullmatch(cell)
 
 
+def is_word(cell: str) -> bool:
+    """And neither a number, with or without a unit, nor a usual word for a missing value."""
+    return bool(re.match(r"\W*[^\W\d]", cell)) and not _NO_VALUE.fullmatch(cell)
+
+
 def unit_in(cell: str) -> str:
     """In a row of units; "" unless it is a usual one. Under a "%", 5 stays 5, unlike "5%"."""
     unit = cell.strip("[]() ")

@@ -1,0 +1,52 @@
+"""What calamine does not tell of a workbook, or tells only after it has filled the memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import IO
+from xml.etree.ElementTree import Element, iterparse
+
+from jaxnb.formats.expansion import PIECE, WORKBOOK
+
+Place = tuple[int, int]  # the row and the column, from 0
+
+
+@dataclass
+class Survey:
+    """Of one sheet.
+
+    Attributes:
+        n_characters: Of the text that its cells take from elsewhere, or repeat.
+        uncalculated: The formulas that have no stored value.
+        spans: Where each merged cell of an ods sheet starts, its height and its width.
+    """
+
+    n_rows: int = 0
+    n_columns: int = 0
+    n_characters: int = 0
+    uncalculated: list[Place] = field(default_factory=list)
+    spans: list[tuple[Place, int, int]] = field(default_factory=list)
+
+    def reach(self, n_rows: int, n_columns: int) -> None:
+        self.n_rows = max(self.n_rows, n_rows)
+        self.n_columns = max(self.n_columns, n_columns)
+
+    @property
+    def expanded(self) -> int:
+        return PIECE * self.n_rows * self.n_columns + self.n_characters
+
+    def check(self, size: int, sheet: str, besides: int = 0) -> None:
+        """Of a file of this size, that expands to so much `besides`."""
+        problem = f"{sheet} reaches to row {self.n_rows:,} and column {self.n_columns:,}"
+        way_out = "delete any stray cells, or save it as CSV"
+        if 2 * self.n_characters > self.expanded:
+            problem = f"{sheet} holds {self.n_characters:,} characters"
+            way_out = "save it as CSV"
+        WORKBOOK.check(self.expanded + besides, size, problem, way_out)
+
+
+def elements(xml: IO[bytes], *names: str) -> Iterator[tuple[str, Element]]:
+    """Those of these names, in any namespace. Each is emptied after its turn, to save memory."""
+    for _, element in iterparse(xml):
+        if (name := element.tag.rpartition("}")[2]) in names:
+            yield name, element
+            element.clear()

@@ -1,0 +1,203 @@
+"""A guess that the file proves is silent, another warns, and an unlikely one is an error."""
+
+import datetime as dt
+import re
+import warnings
+
+import pandas as pd
+import polars as pl
+import pytest
+
+import jaxnb
+from tests.formats.files import rewritten, with_rows, workbook
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+FIRMS = "firm,sales,staff\nShell,381,93\nBP,241,67\nEni,132,32\n"
+SURVEY = (
+    'Done,Q1,Q2\nDone,Your age?,Again?\n"{""id"":0}","{""id"":1}","{""id"":2}"\n'
+    + "100,34,y\n80,51,n\n" * 3
+)
+
+# The file, the warning, the option that settles it, and the first column after that.
+DOUBTS = {
+    "cyrillic": (
+        "a,b\nМосква,1\n".encode("cp1251"),
+        "line 2 has 'Ìîñêâà'; give encoding",
+        {"encoding": "cp1251"},
+        ["Москва"],
+    ),
+    "western": (
+        "a,b\nZoë,1\n".encode("cp1252"),
+        "line 2 has 'Zoë'",
+        {"encoding": "cp1252"},
+        ["Zoë"],
+    ),
+    "quoted NA": ('a,b\n"NA",1\n"Europe",2\n', "not_na=['NA']", {"not_na": "NA"}, ["NA", "Europe"]),
+    "NA among codes": (
+        "a,b\nNA,1\nDE,2\n",
+        "line 2: in column 'a', 'NA'",
+        {"na": "NA"},
+        [None, "DE"],
+    ),
+    "decimal": ("a,b\n987,p\n1.234,q\n", "is taken for a decimal", {"decimal": ","}, [987, 1234]),
+    "century": (
+        "a,b\n13/01/55,p\n",
+        "the year 1955; give last_year",
+        {"last_year": 2068},
+        [dt.datetime(2055, 1, 13)],
+    ),
+    "firm": (
+        FIRMS + "Total,263,\n",
+        "does not add up, and is kept; give footer=1",
+        {"footer": 0},
+        ["Shell", "BP", "Eni", "Total"],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", DOUBTS)
+def test_an_unproven_guess_warns_until_an_option_settles_it(read, case):
+    content, message, options, expected = DOUBTS[case]
+    with pytest.warns(UserWarning, match=re.escape(message)):
+        assert len(read(content)) == len(expected)
+    assert read(content, **options)[:, 0].to_list() == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('a,b\n"north",1\nNA,2\n', ["north", None]),
+        ("a\tb\n987\t0.5\n1.230\t2\n", [987, 1.23]),
+        ("a,b\n1.234,p\n2.500,q\n", [1.234, 2.5]),
+        ("a,b\n13/01/99,p\n13/01/24,q\n", [dt.datetime(1999, 1, 13), dt.datetime(2024, 1, 13)]),
+        (FIRMS + "Total,754,\n", ["Shell", "BP", "Eni"]),
+        ("\ufeffa,b\nx,1\n\ufeffa,b\ny,2\n\x1a", ["x", "y"]),
+    ],
+)
+def test_a_proven_guess_is_silent(read, content, expected):
+    assert read(content)[:, 0].to_list() == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("a\tb\n987\tp\n12.500\tq\n", {}, "give decimal='.' or decimal=','"),
+        (SURVEY, {}, "give header=2 if it has the names, or below_header=2 if line 1 has"),
+        (",X1,X2\nid,age,late\n1,31,0\n2,24,1\n", {}, "give header=2"),
+        ("X1,X2\nage,town\n31,a\n24,b\n50,a\n", {}, "header=2 if its row has the names"),
+        (
+            "a\n" + "".join(f"${n}\n" for n in range(20)) + "¥5\n",
+            {},
+            "line 22: column 'a' has numbers in '$' and in '¥'",
+        ),
+        ("a\nKöln\n".encode() + b"Gen\xe8ve\n", {"encoding": "utf-8"}, "line 3: this is not utf-8"),
+    ],
+)
+def test_no_likely_reading_is_an_error(read, content, options, message):
+    with pytest.raises(ValueError, match=re.escape(message)):
+        read(content, **options)
+
+
+def test_a_surveys_names_are_its_first_row(read):
+    assert read(SURVEY, below_header=2).columns == ["Done", "Q1", "Q2"]
+    with pytest.warns(UserWarning, match="skipped as below_header=2 would"):
+        assert read(SURVEY, header=1).shape == (6, 3)
+
+
+@pytest.mark.parametrize("label", ["Total", "合計"])
+def test_chunks_add_up_as_the_whole_table_does(read, tmp_path, label):
+    rows = "".join(f"k{n % 7};{n},5;{-n}\n" for n in range(100))
+    whole = read(f"kind;a;b\n{rows}{label};5000,0;-4950\n")
+    assert len(whole) == 100
+    assert pl.concat(jaxnb.read_chunks(tmp_path / "t", rows=30)).equals(whole)
+
+
+def test_a_later_chunk_warns_of_its_own_doubt_and_none_twice(tmp_path):
+    (tmp_path / "t").write_text("a,b\n" + "yes,x\nYes,x\n" * 30 + "yes,X\nYes,x\n" * 30)
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        list(jaxnb.read_chunks(tmp_path / "t", rows=20))
+    assert [re.search("column '(.)'", str(one.message))[1] for one in heard] == ["a", "b"]
+
+
+def test_notes_are_not_the_table(read):
+    def fill(book, sheet):
+        with_rows(sheet, [["About these data"], ["Collected in May"]])
+        with_rows(
+            book.add_worksheet("Read me"), [["name", "meaning"], ["a", "size"], ["b", "kind"]]
+        )
+        with_rows(book.add_worksheet("2024"), [["a", "b"], [1, "p"]])
+
+    with pytest.warns(UserWarning, match="besides the sheet '2024', which is read; give sheet"):
+        assert read(workbook(fill)).rows() == [(1, "p")]
+    assert read(workbook(lambda book, _: with_rows(book.add_worksheet(), [["a"], [1]]))).rows() == [
+        (1,)
+    ]
+
+
+def test_a_number_in_a_sheet_keeps_its_digits_and_its_mark(read):
+    rows = [["size", "mass", "price"], [1.125, 1.125, "2,5"], ["XL", 2, "3,25"], ["S", 3, "1"]]
+    table = read(workbook(lambda _, sheet: with_rows(sheet, rows)))
+    assert table.row(0) == ("1.125", 1.125, 2.5)
+
+
+def test_an_uncalculated_formula_is_found_without_addresses(read):
+    def fill(book, sheet):
+        with_rows(sheet, [["a", "b"], [1, "=A2"], [2, "=A3"]])
+
+    content = rewritten(workbook(fill), lambda xml: re.sub(rb' r="\w+"', b"", xml))
+    with pytest.raises(ValueError, match="row 2: column 'b' has a formula without a stored"):
+        read(content)
+
+
+def test_an_index_without_a_name_is_no_column(tmp_path):
+    pd.DataFrame({"a": [1, 2, 3]}, index=[7, 0, 4]).to_parquet(tmp_path / "t")
+    assert jaxnb.read_table(tmp_path / "t").columns == ["a"]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["1.1", "1.10"],
+        ["007", "7"],
+        [1.5, 2.0],
+        [False, True],
+        ["a/b", "c d"],
+        [dt.date(2024, 1, day) for day in (1, 2)],
+    ],
+)
+def test_partitions_come_back_as_they_were(tmp_path, values):
+    pd.DataFrame({"part": values, "n": [0, 1]}).to_parquet(tmp_path / "t", partition_cols=["part"])
+    assert jaxnb.read_table(tmp_path / "t").sort("n")["part"].to_list() == values
+
+
+def arff_date(pattern, cell):
+    return f'@relation r\n@attribute d date "{pattern}"\n@data\n"{cell}"\n'
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "expected"),
+    [
+        ("dd.MM.yy", "02.01.55", "1955-01-02"),
+        ("dd.MM.yy", "02.01.2155", "2155-01-02"),
+        ("yyyyMMddHHmm", "202401021530", "2024-01-02 15:30"),
+        ("yyyy-MM-dd'T'HH:mm:ss.SSS", "2024-01-02T03:04:05.7", "2024-01-02 03:04:05.007"),
+        ("EEE, d MMM yyyy h:mm a z", "Tue, 2 Jan 2024 12:30 AM GMT+02:00", "2024-01-01 22:30Z"),
+        ("yyyy-MM-dd HH:mm Z", "2024-01-02 10:00 -0330", "2024-01-02 13:30Z"),
+    ],
+)
+def test_arff_dates_are_javas(read, pattern, cell, expected):
+    assert read(arff_date(pattern, cell))["d"][0] == dt.datetime.fromisoformat(expected)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "message"),
+    [
+        ("yyyy-DDD", "2024-123", "'D' cannot be read"),
+        ("yyyy z", "2024 CST", "only UTC and offsets"),
+    ],
+)
+def test_what_java_would_read_otherwise_is_refused(read, pattern, cell, message):
+    with pytest.raises(ValueError, match=message):
+        read(arff_date(pattern, cell))
