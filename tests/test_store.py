@@ -224,7 +224,7 @@ FittedStump.__abstractmethods__ = frozenset()  # it is only stored, never fitted
 
 
 def test_a_new_family_states_its_own_records(saved, monkeypatch):
-    family = registry.FAMILIES["tree"]._replace(name="stump", classifier=f"{__name__}:FittedStump")
+    family = registry.FAMILIES["tree"]._replace(name="stump", predictor=f"{__name__}:FittedStump")
     monkeypatch.setitem(registry.FAMILIES, "stump", family)
     store.save(FittedStump(store.load(saved).schema, Before(2.5), {}), saved)
     assert store.load(saved).to_text() == "cut at 2.5"

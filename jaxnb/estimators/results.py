@@ -128,7 +128,7 @@ def compare(
     """
     for name in options.keys() - COMMON.keys():
         raise TypeError(f"compare has no option {name!r}; {suggestion(name, COMMON)}")
-    names = [models] if isinstance(models, str) else models
+    names = [models] if isinstance(models, str) else [*(() if models is None else models)]
     scored = options | ({} if scoring is None else {"scoring": scoring})
     board = leaderboard(X, y, sample_weight, names, cv, scored, loss_matrix, groups)
     for result in board.results:
@@ -164,8 +164,8 @@ def evaluate(
         The scores.
 
     Example:
-        >>> model = jaxnb.NaiveBayesClassifier().fit(X[::2], y[::2])
-        >>> evaluation = jaxnb.evaluate(model, X[1::2], y[1::2])
+        >>> model = jaxnb.NaiveBayesClassifier().fit(X[::3], y[::3])
+        >>> evaluation = jaxnb.evaluate(model, X[1::3], y[1::3])
         >>> evaluation.accuracy > 0.9, round(evaluation.baseline["accuracy"], 2)
         (True, 0.44)
     """

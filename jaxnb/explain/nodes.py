@@ -11,6 +11,7 @@ from jaxnb.explain.printable import printable, shortened
 from jaxnb.explain.wording import (
     exact_threshold,
     exact_threshold_text,
+    labels_in,
     levels_text,
     threshold_text,
     value_text,
@@ -103,7 +104,7 @@ class Node:
         majority: The branch of a row to which none of the splits applies.
         rarer: Of two classes, the number and label of the one with fewer training rows.
         deviation: In a regression tree, that of its rows from its value, which is its `label`.
-        spread: And that of the root.
+        spread: And that of a typical node, which sets the digits shown.
     """
 
     number: int
@@ -187,11 +188,6 @@ def shares_at_nodes(model: Model) -> Float[np.ndarray, "nodes classes"]:
     return shares / shares.sum(1, keepdims=True)
 
 
-def labels_in(schema: Schema) -> list[object]:
-    are_dates = schema.classes.dtype.kind == "M"  # `tolist` would turn nanoseconds into integers
-    return list(schema.classes) if are_dates else schema.classes.tolist()
-
-
 def nodes_of(schema: Schema, model: Model) -> list[Node]:
     """Of a compact model whose thresholds are the Schema's knots. Parents come before children."""
     model = jax.device_get(model)
@@ -226,8 +222,9 @@ def nodes_of(schema: Schema, model: Model) -> list[Node]:
     if nodes.values is None or nodes.squared_errors is None:
         return found
     deviations = np.sqrt(np.maximum(nodes.squared_errors, 0) / nodes.counts[:, 0]).tolist()
+    usual = float(np.median([one for one in deviations if one > 0] or [0]))
     return [
-        replace(node, label=value, deviation=deviation, spread=deviations[0])
+        replace(node, label=value, deviation=deviation, spread=usual)
         for node, value, deviation in zip(
             found, nodes.values[:, 0].tolist(), deviations, strict=True
         )

@@ -12,9 +12,8 @@ import numpy as np
 from jaxtyping import Float, Float64
 
 from jaxnb.explain.columns import aligned
-from jaxnb.explain.nodes import labels_in
 from jaxnb.explain.printable import printable
-from jaxnb.explain.wording import exact_threshold, exact_threshold_text, plain
+from jaxnb.explain.wording import exact_threshold, exact_threshold_text, labels_in, plain
 from jaxnb.naive_bayes import Model
 from jaxnb.naive_bayes.multinomial import Multinomial
 from jaxnb.table.intervals import interval_states

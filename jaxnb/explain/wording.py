@@ -10,6 +10,7 @@ import numpy as np
 from jaxnb.explain.printable import printable
 from jaxnb.table.nominal import Level
 from jaxnb.table.numeric import NumericColumn, TimeUnit
+from jaxnb.table.schema import Schema
 
 _SINGULAR = {"leaves": "leaf", "columns": "column", "weights": "weight", "edges": "edge"}
 # In a day, an hour, a minute, a second, a millisecond and a microsecond.
@@ -126,3 +127,8 @@ def _short_date(lower: int, upper: int, threshold: int, unit: TimeUnit) -> str:
     count = next(candidate for candidate in candidates if lower <= candidate < upper)
     text = np.datetime_as_string(np.datetime64(count, unit), "auto")
     return str(text).replace("T", " ")
+
+
+def labels_in(schema: Schema) -> list[object]:
+    are_dates = schema.classes.dtype.kind == "M"  # `tolist` would turn nanoseconds into integers
+    return list(schema.classes) if are_dates else schema.classes.tolist()

@@ -28,10 +28,10 @@ class Limit(NamedTuple):
 
 
 TEXT = Limit(2**26, 500)  # a gzipped table of mostly zeros comes close
-NETWORK = Limit(2**23, 200)
+NETWORK = Limit(2**22, 200)
 WORKBOOK = Limit(2**26, 200)
 SPARSE_ROWS = Limit(2**29, 32 * PIECE)
-PARQUET = Limit(2**31, 1000 * PIECE)
+PARQUET = Limit(2**29, 200 * PIECE)
 
 
 def check_unpacked(
@@ -46,7 +46,7 @@ def check_unpacked(
             limit.check(expanded, size, f"{source} unpacks to too much", way_out)
 
 
-def check_rows(file: IO[bytes], n_columns: int, source: str) -> None:
+def check_rows(file: IO[bytes], n_columns: int, n_implied: int, source: str) -> None:
     """Of text, in which a short line may stand for a whole row. It leaves the file where it was."""
     place = file.tell()
     file.seek(0)
@@ -54,7 +54,9 @@ def check_rows(file: IO[bytes], n_columns: int, source: str) -> None:
     size = file.tell()
     file.seek(place)
     problem = f"{source} has {n_lines:,} lines for {n_columns:,} columns"
-    SPARSE_ROWS.check(PIECE * n_lines * n_columns, size, problem, "leave out columns or lines")
+    SPARSE_ROWS.check(
+        n_lines * (PIECE * n_columns + n_implied), size, problem, "leave out columns or lines"
+    )
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[bytes]:

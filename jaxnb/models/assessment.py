@@ -76,7 +76,8 @@ class Assessment:
     def copies(self) -> Real[np.ndarray, " rows"]:
         """What each row counts for, in integers if it can."""
         weight = np.ones(len(self.y)) if self.weight is None else self.weight.astype(float)
-        return weight.astype(int) if (weight == np.rint(weight)).all() else weight
+        are_whole = (weight == np.rint(weight)).all() and weight.sum() < 2**53
+        return weight.astype(int) if are_whole else weight
 
     def _sums(
         self, index: Int[np.ndarray, " rows"], size: int, where: Any = True

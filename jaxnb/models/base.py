@@ -257,7 +257,7 @@ class Predictor(ABC, Generic[ConfigT, ModelT]):
 
     def table_of(self, X: Any) -> Any:
         """The rows in a form that tells their columns, and that the methods below take."""
-        return as_table(X)
+        return as_table(X, self.schema.names if self.schema.named else ())
 
     @abstractmethod
     def predict(self, X: Any) -> Shaped[np.ndarray, " rows"]: ...

@@ -63,6 +63,8 @@ def evaluated(
 ) -> Evaluated:
     """A label that training never saw is one more class, which the model never predicts."""
     outputs = model.outputs(table)
+    if not len(outputs):
+        raise ValueError("there are no rows to score the model on")
     if isinstance(table, Table):
         table = replace(table, is_watched=False)  # one warning is enough
     weight = checked_weights(sample_weight, len(outputs))
@@ -97,6 +99,7 @@ class CrossValidation:
     Attributes:
         targets: Of a regression.
         options: Those that every model is given.
+        weight_kind: What the weights were taken for, which holds for every fold.
     """
 
     table: Table
@@ -106,6 +109,7 @@ class CrossValidation:
     groups: Int[np.ndarray, " rows"] | None
     masks: Bool[np.ndarray, "folds rows"]
     options: Values
+    weight_kind: str
 
     @classmethod
     def of(
@@ -134,8 +138,7 @@ class CrossValidation:
         targets = None if targets is None else targets[source]
         numbers = None if numbers is None else numbers[source]
         masks = _masks(host, numbers, n_folds, options.get("random_state", 0))
-        options = options | {"weight_kind": weighing.kind}
-        return cls(table, schema, host, targets, numbers, masks, options)
+        return cls(table, schema, host, targets, numbers, masks, options, weighing.kind)
 
     def fitted(
         self, kind: type[Predictor], options: Values, rows: Bool[np.ndarray, " rows"] | None = None
@@ -144,11 +147,14 @@ class CrossValidation:
         # The folds share one Schema, and so their programs. It holds nothing that the labels tell.
         host = replace(self.host, weight=as_jax(np.ones_like(self.host.weight)))
         rows = np.ones(len(host.y), bool) if rows is None else rows
-        options = self.options | options | {"progress": False}
+        given = self.options | options
+        settled: Values = {"weight_kind": self.weight_kind, "progress": False}
         has_several = self.groups is not None and np.ptp(self.groups[rows]) > 0
         groups = self.groups if has_several else None
         weight = self.host.weight * rows
-        return kind.fit_encoded(self.schema, host, weight, groups, self.targets, **options)
+        model = kind.fit_encoded(self.schema, host, weight, groups, self.targets, **given | settled)
+        as_given = {name: given.get(name, COMMON[name].default) for name in settled}
+        return replace(model, options=model.options | as_given)
 
     def held_out(
         self, kind: type[Predictor], options: Values, policy: Policy, report: Callable[[int], None]

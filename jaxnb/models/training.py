@@ -20,6 +20,7 @@ from jaxnb.core.scoring.metrics import ACCURACY
 from jaxnb.core.scoring.search import Task
 from jaxnb.models.folds import Folds, GivenMasks, Splits, grouped_masks, masks_of
 from jaxnb.models.options import SEED, Values
+from jaxnb.models.thresholds import numeric_columns
 from jaxnb.models.weights import RELATIVE, Weighing, weighed
 from jaxnb.runtime.devices import Devices
 from jaxnb.runtime.driver import Gauge, driving, no_gauge
@@ -37,6 +38,7 @@ from jaxnb.runtime.programs import Compiler, Setting, on_device
 from jaxnb.runtime.threads import when_ready
 from jaxnb.runtime.warning import warn
 from jaxnb.table.limits import MOST_LEVELS
+from jaxnb.table.numeric import SMALLEST_USUAL
 from jaxnb.table.schema import Schema, positions
 
 _FEWEST_LEVELS_OF_AN_ID = 10
@@ -82,6 +84,7 @@ class Training:
         scoring: What folds measure.
         given_folds: The folds that a splitter or groups make, given the number that is wanted.
         is_weighted: Whether a node's rows are another number than its weight.
+        repeats: The rows that are only further pieces of one with a large count.
         targets: Of a regression, for each of the rows.
     """
 
@@ -97,6 +100,7 @@ class Training:
     given_folds: Callable[[int], GivenMasks] | None
     weighing: Weighing
     is_weighted: bool
+    repeats: Int[np.ndarray, " some"]
     targets: Float[np.ndarray, " rows"] | None
 
     @classmethod
@@ -117,7 +121,7 @@ class Training:
         key = key_for(options["random_state"], devices)
         n_given = len(host.y)
         class_weight = options.get("class_weight")
-        host, source, weighing, rows_are_copies = weighed(
+        host, source, weighing, is_aggregated = weighed(
             host,
             schema.classes,
             sample_weight,
@@ -146,7 +150,14 @@ class Training:
                 held_out, schema.classes, validation.sample_weight, class_weight, RELATIVE
             ).host
         categorical = options["categorical"]
-        is_uneven = bool((host.weight != 1).any())
+        rows_are_copies = is_aggregated and class_weight is None
+        are_rows = is_aggregated or isinstance(source, slice)
+        repeats = (
+            np.zeros(0, int)
+            if are_rows
+            else 1 + np.flatnonzero(np.diff(np.arange(n_given)[source]) == 0)
+        )
+        is_uneven = bool((host.weight != 1).any() or len(repeats))
         return cls(
             schema=schema,
             host=host,
@@ -159,6 +170,7 @@ class Training:
             scoring=options.get("scoring", ACCURACY),
             given_folds=None if groups is None and splits is None else given_folds,
             weighing=weighing,
+            repeats=repeats,
             targets=None if targets is None else targets[source],
             is_weighted=not rows_are_copies and any(devices.from_each_host(is_uneven)),
         )
@@ -284,6 +296,33 @@ class Training:
         host = emptied(self.host)
         validation = self.validation and emptied(self.validation)
         return replace(self, schema=schema, host=host, validation=validation)
+
+    def scaled_for_the_bulk(self) -> Self:
+        """For a family that sets outliers aside.
+
+        A column is scaled for its largest value. If that is a fill value such as 1e30, the squares
+        of all the others would be 0.
+        """
+        factors = np.ones(len(self.schema.columns))
+        columns = list(self.schema.columns)
+        for number, column in numeric_columns(self.schema):
+            if column.scale <= 1:
+                continue
+            sizes = np.abs(self.host.x[:, number])
+            usual = float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
+            usual = min(self.devices.from_each_host(usual))
+            if usual < SMALLEST_USUAL:
+                factors[number] = 2.0 ** -int(np.frexp(usual)[1])
+                columns[number] = replace(column, scale=column.scale / factors[number])
+        if (factors == 1).all():
+            return self
+
+        def scaled(data: HostDataset) -> HostDataset:
+            return replace(data, x=as_jax((data.x * factors).astype(np.float32)))
+
+        schema = replace(self.schema, columns=tuple(columns))
+        validation = self.validation and scaled(self.validation)
+        return replace(self, schema=schema, host=scaled(self.host), validation=validation)
 
     def n_levels_within(self, capacity: tuple[int, ...]) -> tuple[int, ...]:
         """`n_levels` with some to spare, so that new levels seldom compile a new program."""

@@ -39,13 +39,13 @@ class Weighed(NamedTuple):
 
     Attributes:
         source: The user's row that each one comes from.
-        rows_are_copies: Whether each copy stands for a row of its own, as in a frequency table.
+        is_aggregated: Whether each copy stands for a row of its own, as in a frequency table.
     """
 
     host: HostDataset
     source: Int[np.ndarray, " pieces"] | slice
     weighing: Weighing
-    rows_are_copies: bool
+    is_aggregated: bool
 
 
 def weighed(
@@ -62,7 +62,7 @@ def weighed(
     has_weights = sample_weight is not None or class_weight is not None
     if not any(devices.from_each_host(has_weights)) and (earlier or Weighing()).scale == 1:
         unweighted = Weighing(COUNTS if kind == AUTO else kind)
-        return Weighed(host, slice(None), earlier or unweighted, rows_are_copies=True)
+        return Weighed(host, slice(None), earlier or unweighted, is_aggregated=True)
     given = checked_weights(sample_weight, len(host.y))
     kind = earlier.kind if earlier else kind
     can_count = kind == COUNTS or (kind == AUTO and all(devices.from_each_host(_are_whole(given))))
@@ -89,7 +89,7 @@ def weighed(
     y = host.y[source]
     weight = _as_float32(weight * factors[y] * weighing.scale)
     host = replace(host, x=as_jax(x), y=as_jax(y), weight=as_jax(weight))
-    return Weighed(host, source, weighing, is_aggregated and class_weight is None)
+    return Weighed(host, source, weighing, is_aggregated)
 
 
 def weighed_states(

@@ -27,6 +27,7 @@ from jaxnb.naive_bayes.model import Factors, Model
 from jaxnb.naive_bayes.scoring import ByColumn, column_term
 
 _LEAST_TERM = -100.0  # so that one impossible row cannot outweigh all the others
+_ROUNDING_ERROR = 1e-5  # a column that tells nothing may end with such a weight
 _TERMS_AT_ONCE = 2**18
 
 
@@ -107,7 +108,8 @@ def step(problem: Problem, state: minimise.Descent) -> minimise.Descent:
 
 
 def finish(problem: Problem, state: minimise.Descent) -> Float[Array, " columns"]:
-    return state.point.place
+    weights = state.point.place
+    return jnp.where(weights > _ROUNDING_ERROR, weights, 0)
 
 
 WEIGHTS = Solver(init, step, finish)

@@ -67,7 +67,7 @@ def draw_dependencies(surface: Surface, fitted: "FittedBayesNet") -> None:
 
 
 def has_penalty_curve(fitted: Predictor) -> bool:
-    return fitted.tuning is not None and len(fitted.tuning.penalties) > 1
+    return fitted.tuning is not None and len(np.unique(fitted.tuning.penalties)) > 1
 
 
 def draw_penalty_curve(surface: Surface, fitted: Predictor) -> None:

@@ -64,10 +64,14 @@ def of_comparison(board: Leaderboard) -> Lines:
         sure.append("No model is clearly better than giving every row the same answer.")
     for second in board.contenders[1:2]:
         lead = board.lead_over(second)
-        verdict = "a clear lead" if lead.is_clear else "within the noise, so either would serve"
+        verdict = (
+            "That is a clear lead"
+            if lead.is_clear
+            else "The gap is within the noise, so either would serve"
+        )
         sure.append(
-            f"It beats the next best ({title(second)}, {score(second)}) "
-            f"on {lead.n_won} of {lead.n_folds} folds. That is {verdict}."
+            f"The next best is {title(second)}, at {score(second)}. The best does better on "
+            f"{lead.n_won} of {lead.n_folds} folds. {verdict}."
         )
     return lines | ({"How sure": " ".join(sure)} if sure else {}) | _drivers(best) | _decision(best)
 

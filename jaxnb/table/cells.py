@@ -74,6 +74,11 @@ class Table:
     as_list: Callable[[int], list[Any] | None] = lambda number: None
     is_watched: bool = False
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """For pickle, with every column converted."""
+        columns = list(map(self.column, range(len(self.names))))
+        return Table, (self.names, self.n_rows, columns.__getitem__, self.named)
+
     def of_rows(self, rows: Integer[np.ndarray, " some"]) -> "Table":
         return Table(self.names, len(rows), lambda i: self.column(i).of_rows(rows), self.named)
 

@@ -36,7 +36,8 @@ def warn_of_drift(
         usual = 1 / 2 if filled_in_training is None else filled_in_training[column]
         if not n_present and (1 - usual) ** len(x) < _TOO_UNLIKELY:
             empty.append(cells.name)
-        if n_present >= FEWEST_ROWS and np.count_nonzero(~np.isnan(x[:, column])) < n_present / 2:
+        n_known = np.count_nonzero(~np.isnan(x[:, column]))
+        if usual > 0 and n_present >= FEWEST_ROWS and n_known < n_present / 2:
             unseen.append(cells.name)
     findings = [f"there are no values in {listed(empty)}"] * bool(empty)
     if unseen:

@@ -1,6 +1,6 @@
 """Any dataframe, array, or list of rows or records, seen as named NumPy columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,7 +13,8 @@ _PLAIN = (list, tuple, np.ndarray)  # narwhals is slow to find that these are no
 _LISTED_KINDS = "fiubUO"  # of the NumPy types that `tolist` keeps the meaning of
 
 
-def as_table(X: Any) -> Table:
+def as_table(X: Any, wanted: Sequence[str] = ()) -> Table:
+    """Records that have any of the `wanted` keys give just those columns, even if all lack one."""
     if isinstance(X, Table):
         return X
     if hasattr(X, "toarray"):
@@ -23,8 +24,12 @@ def as_table(X: Any) -> Table:
         )
     if isinstance(X, np.ndarray) and X.dtype.names:
         X = {name: X[name] for name in X.dtype.names}
-    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
-        X = {name: [row.get(name) for row in X] for name in dict.fromkeys(chain(*X))}
+    if isinstance(X, list | tuple) and (X or wanted) and all(isinstance(row, Mapping) for row in X):
+        records = [{str(key): value for key, value in row.items()} for row in X]
+        names = dict.fromkeys(chain(*records))
+        if not records or names.keys() & wanted:
+            names = dict.fromkeys(wanted)
+        X = {name: [row.get(name) for row in records] for name in names}
     if isinstance(X, Mapping):
         return _of_columns([as_cells(str(name), values) for name, values in X.items()])
     if isinstance(X, _PLAIN):

@@ -26,6 +26,7 @@ TimeUnit = Literal["us", "ns"]
 
 SMALLEST_USUAL = 2.0**-40
 _TOO_LARGE = 2.0**49
+_LARGEST_EXPONENT = 40
 _EXACT_HALVES = 2**52  # float64 holds integers below this, and the midpoints between them
 _FAR_FROM_ZERO = 64  # in interquartile ranges; further out, float32 would blur the differences
 
@@ -272,7 +273,8 @@ def _scale(extremes: Float64[np.ndarray, "2"]) -> float:
     size = np.abs(extremes).max()
     if size == 0 or SMALLEST_USUAL <= size < _TOO_LARGE:
         return 1.0
-    return 2.0 ** (int(np.frexp(size)[1]) - 1)
+    # Large ones shrink no more than they must, since smaller values in the column would vanish.
+    return 2.0 ** (int(np.frexp(size)[1]) - (_LARGEST_EXPONENT if size > 1 else 1))
 
 
 def _midpoints(

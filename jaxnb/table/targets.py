@@ -112,11 +112,13 @@ def checked_values(y: Any, n_rows: int) -> Float64[np.ndarray, " rows"]:
     cells = _cells_of(y, n_rows)
     if cells.values.dtype.kind not in "fiub":
         raise ValueError(
-            f"Unknown label type: a regression needs numbers, not a target of {cells.value_at(0)!r}"
+            f"Unknown label type: a regression needs numbers, not a target of {cells.values[0]!s}"
         )
     values = cells.values.astype(float)
     if not (np.abs(values) < _LARGEST_TARGET).all():
         raise ValueError(f"the target contains infinity, or a number beyond ±{_LARGEST_TARGET:g}")
+    if 0 < np.ptp(values) < 1 / _LARGEST_TARGET:
+        raise ValueError(f"the target varies by less than {1 / _LARGEST_TARGET:g}; rescale it")
     return values
 
 

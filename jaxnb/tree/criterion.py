@@ -330,6 +330,12 @@ class Target(Criterion):
         """The statistics of each node's children, as measured from their own centres; and those."""
         return statistics, None
 
+    def is_rough(
+        self, statistics: Float[Array, "slots branches statistics"]
+    ) -> Bool[Array, "slots branches"] | None:
+        """Whether `recentred` loses too many digits of a child, which is then summed again."""
+        return None
+
     def is_impure(self, statistics: Statistics) -> ArrayLike:
         """Whether an open node's impurity is more than a rounding error."""
         return True

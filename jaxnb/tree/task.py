@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Shaped
 
 from jaxnb.core.dataset import Dataset, weight_by_class
 from jaxnb.core.options.spelling import spelt
@@ -46,6 +46,8 @@ class Choices(NamedTuple):
 
     Attributes:
         counts_rows: Whether the tree of all rows gets its nodes' `rows`.
+        measures_again: Whether a regression tree's values and errors are summed once more, about
+            each node's own value. The grower's are only as exact as those of the node's parent.
         has_floor: Whether the penalties start at three errors to a leaf, and not at 0. Most of a
             large tree is tiny nodes, which growing can then skip.
         absent_rows_are_blank: Whether they are known to have no values, as padding has not.
@@ -56,6 +58,7 @@ class Choices(NamedTuple):
     scoring: str = ACCURACY
     one_standard_error: bool = False
     counts_rows: bool = False
+    measures_again: bool = False
     has_floor: bool = False
     absent_rows_are_blank: bool = False
 
@@ -227,7 +230,9 @@ def tree_task(
     return TreeTask(config, job, masks, key, validation, n_folds, choices)
 
 
-def folds_that_suffice(masks: Masks | None, data: Dataset, choices: Choices) -> Masks | None:
+def folds_that_suffice(
+    masks: Masks | None, data: Dataset, choices: Choices
+) -> Shaped[Array, "fewer rows"] | None:
     """Of a large table, only the first few."""
     if masks is None or are_given(masks):
         return masks

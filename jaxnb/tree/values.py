@@ -20,6 +20,7 @@ from jaxnb.tree.model import Model
 from jaxnb.tree.predict import apply
 
 _MARGIN = 64  # on a mean square, which `recentred` may underrate where it is a rounding error
+_ROUGH = 1e-4  # a child's squares about its own mean, over those about its parent's
 _ROUNDING_ERROR = 1e-5  # of a sum of squares, as a share of it
 
 
@@ -144,6 +145,13 @@ class SquaredError(Target):
     def about(self, centre: Centre | None, statistics: Float[Array, "slots statistics"]) -> Self:
         assert centre is not None
         return replace(self, centre=centre, mean_square=ratio(statistics[:, -1], statistics[:, 0]))
+
+    def is_rough(
+        self, statistics: Float[Array, "slots branches statistics"]
+    ) -> Bool[Array, "slots branches"]:
+        """Its mean lies many deviations from its parent's, as once an outlier is split off."""
+        of_children = jnp.moveaxis(statistics, -1, 0)
+        return self.errors(of_children) < _ROUGH * of_children[-1]
 
     def recentred(
         self, statistics: Float[Array, "slots branches statistics"]

@@ -113,7 +113,7 @@ class ValuesTask(Task):
     def sweep(self, fitted: Fitted, grid: Penalties, held_out: Dataset) -> Sweep:
         model = self._grown(fitted)
         low, high = spans_of(self._rule, model, grid)
-        errors = _squared_errors(model, held_out, self.targets)
+        errors = _sums_of_errors(model, held_out, self.targets)[:, 2]
         is_leaf = (low <= grid[:, None]) & (grid[:, None] < high)
         loss = jnp.where(is_leaf, errors, 0).sum(1)[None]
         return Sweep(Scores(jnp.zeros_like(loss), loss), model.overflowed)
@@ -138,7 +138,10 @@ class ValuesTask(Task):
 
     def _grown(self, fitted: Fitted, counts_rows: bool = False) -> Model:
         data = fitted.problem.data
-        model = _differentiable(_with_values(fitted.solution), data, self.targets)
+        model = _with_values(fitted.solution)
+        if self.choices.measures_again:
+            model = _measured_again(model, data, self.targets)
+        model = _differentiable(model, data, self.targets)
         if model.monotonic is not None or self.config.leaf_l2 is not None:
             model = _with_adjusted_values(model, self.config.leaf_l2)
         if counts_rows:
@@ -183,9 +186,9 @@ def _target_for(
     return SquaredError(present, config.min_samples_leaf, mean[None], jnp.zeros_like(mean[:1]))
 
 
-def _squared_errors(
+def _sums_of_errors(
     model: Model, data: Dataset, targets: Float[Array, "rows 1"]
-) -> Float[Array, " nodes"]:
+) -> Float[Array, "nodes 3"]:
     """Of each node's value, on the rows that pass through it.
 
     The sums are of 1, d and d², where d is the target less the node's own value. About any other
@@ -199,16 +202,26 @@ def _squared_errors(
     at_leaves = data.summed(lax.map(lambda one: sums_at(leaf, one, len(value)), terms).T)
 
     def visit(node: Array, below: Array) -> tuple[Array, Array]:
-        weight, errors, squares = (take(at_leaves, node) + below).T
+        sums = take(at_leaves, node) + below
+        weight, errors, squares = sums.T
         shift = take(value, node) - take(value, take(model.nodes.parent, node))
         for_parent = (
             weight,
             errors + weight * shift,
             squares + shift * (2 * errors + weight * shift),
         )
-        return jnp.stack(for_parent, axis=1), squares
+        return jnp.stack(for_parent, axis=1), sums
 
-    return upwards(model, visit, 3, jnp.zeros_like(value))
+    return upwards(model, visit, 3, jnp.zeros_like(at_leaves))
+
+
+def _measured_again(model: Model, data: Dataset, targets: Float[Array, "rows 1"]) -> Model:
+    assert model.nodes.values is not None
+    weight, errors, squares = lax.stop_gradient(_sums_of_errors(model, data, targets)).T
+    bias = ratio(errors, weight)
+    values = model.nodes.values + bias[:, None]
+    squared_errors = jnp.maximum(squares - bias * errors, 0)
+    return replace(model, nodes=replace(model.nodes, values=values, squared_errors=squared_errors))
 
 
 def _check(config: Config, data: Dataset, targets: Float[Array, "..."]) -> None:

@@ -129,7 +129,7 @@ def test_every_family_fits_shows_and_predicts(run, family, penguins):
         run("predict m penguins.csv").out.split()[1:]
         == jaxnb.load("m").predict(penguins[0]).tolist()
     )
-    assert "no sql form" in run("show m --format sql", 1).err
+    assert "no rules form" in run("show m --format rules", 1).err
 
 
 def test_any_family_takes_its_folds_from_cv(run):

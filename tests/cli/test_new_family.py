@@ -15,7 +15,7 @@ FAMILIES["centroid"] = Registration(
     name="centroid",
     title="Centroids",
     package="tests.centroid",
-    classifier="tests.centroid.fitted:FittedCentroids",
+    predictor="tests.centroid.fitted:FittedCentroids",
     estimator="tests.centroid.estimator:CentroidClassifier",
 )
 

@@ -42,7 +42,7 @@ def test_predict_reads_as_training_did_and_carries_ids(run, monkeypatch):
     Path("t.csv").write_text(
         "day;v;c;y\n" + "25/01/2024;1,5;NA;1.1\n25/02/2024;2,5;EU;1.2\n25/02/2024;-9;EU;1.2\n" * 9
     )
-    assert "continuous" in run("fit t.csv --target y", 1).err
+    assert "continuous" in run("fit t.csv --target y --model mlp", 1).err
     run(f"fit t.csv --target y --categorical y --na -9 --not-na NA --out m {NAIVE}")
     new = "key;c;v;day\n007;;;01/02/2024\n=1+1;NA;-9;\n-2;new;2,500;\n"
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(new.encode())))
@@ -110,7 +110,7 @@ def test_compare_ranks_saves_and_reports(run):
     assert not {"i", "script", "link"} & {tag for tag, _ in page.tags}
     assert [attributes["src"][:5] for tag, attributes in page.tags if tag == "img"] == [
         "data:"
-    ] * 15
+    ] * 14
 
 
 def test_compare_does_not_peek_and_outlives_a_family(run, monkeypatch, penguins):

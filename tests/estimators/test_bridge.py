@@ -54,7 +54,8 @@ def test_an_estimators_model_and_schema_make_its_like(name, penguins):
 @each_family
 def test_the_core_refits_the_model_from_a_loaded_config(name, penguins, tmp_path):
     X, y = penguins
-    jaxnb.save(estimator_type(name)().fit(X, y), tmp_path / "m")
+    brief = {"max_epochs": 20} if name == "mlp" else {}  # rounding errors grow with each epoch
+    jaxnb.save(estimator_type(name)(**brief).fit(X, y), tmp_path / "m")
     estimator = jaxnb.load(tmp_path / "m")
     schema, data = jaxnb.encode(X, y)
     model = predictor_type(name).family.fit(estimator.config_, data, KEY)

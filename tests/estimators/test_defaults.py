@@ -52,7 +52,7 @@ def test_absent_rows_move_no_bin(family, config):
     np.testing.assert_allclose(first, second, atol=1e-6)
 
 
-@pytest.mark.parametrize(("far", "step"), [(5e4, 1000), (-9999, 100), (1e30, 20)])
+@pytest.mark.parametrize(("far", "step"), [(5e4, 1000), (-9999, 100), (1e30, 20), (-3.4e38, 50)])
 def test_far_values_do_not_spoil_a_perceptron(far, step):
     X, y, _ = noisy(0)
     spoilt = X.assign(a=X.a.where(X.index % step > 0, far))

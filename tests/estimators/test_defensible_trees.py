@@ -63,9 +63,14 @@ def test_simplified_rules_state_their_true_figures_and_are_kept(penguins, tmp_pa
     X, y = penguins
     model = TreeClassifier().fit(X, y)
     rules = model.rules(simplify=True)
-    for rule in rules[:-1]:
-        assert rule.coverage == pytest.approx(meets(rule, X).mean())
-        assert rule.precision == pytest.approx((y[meets(rule, X)] == rule.label).mean())
+    is_left = np.ones(len(X), bool)
+    for rule in rules:
+        decided = is_left & meets(rule, X)
+        is_left &= ~decided
+        assert rule.coverage == pytest.approx(decided.mean())
+        assert rule.weight == 0 or rule.precision == pytest.approx(
+            (y[decided] == rule.label).mean()
+        )
     jaxnb.save(model, tmp_path / "model")
     for kept in (jaxnb.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert kept.rules(simplify=True) == rules

@@ -32,7 +32,9 @@ def with_rare_rows(n_rows):
 @pytest.mark.parametrize("n_rows", [3000, 150_000])
 def test_rare_rows_far_from_the_rest_share_no_bin_with_it(n_rows):
     x, rare = with_rare_rows(n_rows)
-    index = np.asarray(jax.jit(quantile_bins, static_argnums=1)(x, 256).index)
+    index = np.asarray(
+        jax.jit(quantile_bins, static_argnums=2)(x, np.ones(len(x), bool), 256).index
+    )
     for column in index.T:
         assert not np.isin(np.delete(column, rare), column[rare]).any()
 

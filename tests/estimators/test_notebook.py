@@ -1,5 +1,6 @@
 """What a notebook shows, and what a service may send."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -61,6 +62,8 @@ def test_records_are_rows_and_a_changed_column_is_named_once(votes):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert model.predict(records).tolist() == model.predict(X[:30]).tolist()
+        assert model.predict([{"physician-fee-freeze": "y", "meta": {}}]) == ["republican"]
+        assert len(model.predict([])) == 0
         model.predict(X.assign(immigration=None))  # which the tree does not use
         model.predict(X[:3].assign(**{"physician-fee-freeze": None}))  # too few to tell
     for changed in (None, X["physician-fee-freeze"].str.upper()):
@@ -89,3 +92,9 @@ def test_short_rules_count_the_rows_that_they_decide():
         is_left &= ~decided
         assert rule.weight == decided.sum()
         assert f"{np.mean(y[decided] == rule.label):.1%}" in str(rule)
+
+
+def test_a_comparison_can_be_kept_and_its_winner_has_the_users_options(penguins):
+    found = pickle.loads(pickle.dumps(jaxnb.compare(*penguins, models="naive-bayes", cv=2)))
+    assert found.best.get_params() == jaxnb.NaiveBayesClassifier().get_params()
+    assert "Best model" in found._repr_html_()

@@ -98,3 +98,20 @@ def test_counts_are_copies_and_noise_is_pruned():
     np.testing.assert_allclose(weighted.predict(x), repeated.predict(x), atol=1e-5)
     assert TreeRegressor().fit(x, rng.normal(size=150)).get_n_leaves() <= 2
     assert TreeRegressor().fit(x, np.full(150, 0.1)).predict(x[:1]).tolist() == [0.1]
+
+
+@pytest.mark.parametrize("outlier", [1e4, 9_999_999, -1e12])
+def test_an_outlier_spoils_no_node_that_lacks_it(outlier):
+    x = np.arange(200.0)[:, None]
+    y = np.append(x[:-1, 0] >= 100, outlier)
+    model = TreeRegressor(prune=None, max_depth=2).fit(x, y)
+    np.testing.assert_allclose(model.predict(x), y, atol=1e-6, rtol=1e-6)
+    leaves = [node for node in model.to_dict()["nodes"] if "children" not in node]
+    assert max(leaf["deviation"] for leaf in leaves) < 1e-3
+
+
+def test_a_constant_target_has_a_report(tmp_path):
+    x = np.arange(30.0)[:, None]
+    found = jaxnb.evaluate(TreeRegressor().fit(x, np.full(30, 5.0)), x, x[:, 0])
+    found.to_html(tmp_path / "r.html")
+    assert found.r2 < 0

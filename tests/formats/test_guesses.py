@@ -49,7 +49,7 @@ DOUBTS = {
     ),
     "firm": (
         FIRMS + "Total,263,\n",
-        "does not add up, and is kept; give footer=1",
+        "does not quite add up, and is kept; give footer=1",
         {"footer": 0},
         ["Shell", "BP", "Eni", "Total"],
     ),
@@ -71,6 +71,11 @@ def test_an_unproven_guess_warns_until_an_option_settles_it(read, case):
         ("a\tb\n987\t0.5\n1.230\t2\n", [987, 1.23]),
         ("a,b\n1.234,p\n2.500,q\n", [1.234, 2.5]),
         ("a,b\n13/01/99,p\n13/01/24,q\n", [dt.datetime(1999, 1, 13), dt.datetime(2024, 1, 13)]),
+        ("k,a,b\nx,30.2,9.8\ny,43.8,9.9\nGrand Total,74.1,19.7\n", ["x", "y"]),
+        ('\ufeff"a","b"\n"x",1\n\ufeff"a","b"\n"y",2\n', ["x", "y"]),
+        ('"a" "b"\n"x" ""\n"y" "p" \n', ["x", "y"]),
+        ('a,b\n"x" ,1\n"two\nlines",2\n', ["x", "two\nlines"]),
+        ("'a','b'\n'x',1\n\"O'Hara, Jr\",2\n'y',3\n", ["x", "O'Hara, Jr", "y"]),
         (FIRMS + "Total,754,\n", ["Shell", "BP", "Eni"]),
         ("\ufeffa,b\nx,1\n\ufeffa,b\ny,2\n\x1a", ["x", "y"]),
     ],
@@ -84,6 +89,8 @@ def test_a_proven_guess_is_silent(read, content, expected):
     [
         ("a\tb\n987\tp\n12.500\tq\n", {}, "give decimal='.' or decimal=','"),
         (SURVEY, {}, "give header=2 if it has the names, or below_header=2 if line 1 has"),
+        ('a,b\n1,"x" \n2,"open\n', {}, "line 3: a quotation mark is left open"),
+        ('a,b\nWhy?,How?\n"{""id"":1}","{""id"":2}"\nx,y\nu,v\n', {}, "below_header=2"),
         (",X1,X2\nid,age,late\n1,31,0\n2,24,1\n", {}, "give header=2"),
         ("X1,X2\nage,town\n31,a\n24,b\n50,a\n", {}, "header=2 if its row has the names"),
         (
@@ -161,7 +168,7 @@ def test_an_index_without_a_name_is_no_column(tmp_path):
     [
         ["1.1", "1.10"],
         ["007", "7"],
-        [1.5, 2.0],
+        [1e-5, 2.0],
         [False, True],
         ["a/b", "c d"],
         [dt.date(2024, 1, day) for day in (1, 2)],
@@ -194,6 +201,7 @@ def test_arff_dates_are_javas(read, pattern, cell, expected):
 @pytest.mark.parametrize(
     ("pattern", "cell", "message"),
     [
+        ("hh:mm", "15:04", "from 1 to 12"),
         ("yyyy-DDD", "2024-123", "'D' cannot be read"),
         ("yyyy z", "2024 CST", "only UTC and offsets"),
     ],
@@ -201,3 +209,35 @@ def test_arff_dates_are_javas(read, pattern, cell, expected):
 def test_what_java_would_read_otherwise_is_refused(read, pattern, cell, message):
     with pytest.raises(ValueError, match=message):
         read(arff_date(pattern, cell))
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "message"),
+    [
+        ("62", "38%", "had bare numbers"),
+        ("987", "1.234", "decimal"),
+        ("yes", "Yes", "fold_case"),
+        ("DE", "NA", "not_na"),
+    ],
+)
+def test_a_chunk_is_held_against_the_earlier_ones(tmp_path, first, later, message):
+    (tmp_path / "t").write_text("a,b\n" + f"{first},p\n" * 20 + f"{later},p\n" * 20 + ",p\n" * 20)
+    with pytest.warns(UserWarning, match=message):
+        chunks = list(jaxnb.read_chunks(tmp_path / "t", rows=20))
+    assert chunks[2].schema == chunks[1].schema
+
+
+def test_parts_are_matched_by_name_and_never_coerced(tmp_path):
+    pl.DataFrame({"a": [1], "b": ["x"]}).write_parquet(tmp_path / "0.parquet")
+    pl.DataFrame({"b": ["y"], "a": [2]}).write_parquet(tmp_path / "1.parquet")
+    assert jaxnb.read_table(tmp_path).rows() == [(1, "x"), (2, "y")]
+    pl.DataFrame({"a": [dt.date.min], "b": ["z"]}).write_parquet(tmp_path / "2.parquet")
+    with pytest.raises(ValueError, match="cannot be read as Parquet"):
+        jaxnb.read_table(tmp_path)
+
+
+def test_a_named_range_is_a_column(tmp_path):
+    pd.DataFrame({"a": [1, 2]}, pd.RangeIndex(2020, 2030, 5, name="year")).to_parquet(
+        tmp_path / "t"
+    )
+    assert jaxnb.read_table(tmp_path / "t")["year"].to_list() == [2020, 2025]

@@ -62,8 +62,10 @@ def arff_sheets(lines: Iterator[str], source: str, reading: Reading) -> Iterator
     kinds = {attribute.name: attribute.kind for attribute in attributes} | {WEIGHT: "number"}
     names = [*(attribute.name for attribute in attributes), WEIGHT]
     records = (record(number, line) for number, line in numbered)
+    n_implied = sum(len(next(iter(one.levels), "")) for one in attributes)
+    origin = Origin(source, "ARFF", separator=",", kinds=kinds, n_implied=n_implied)
     return sheets_of(
-        Origin(source, "ARFF", separator=",", kinds=kinds),
+        origin,
         names,
         without_last(records, reading.footer),
         [],

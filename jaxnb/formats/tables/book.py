@@ -24,6 +24,7 @@ class Workbook:
     def __init__(self, file: IO[bytes], source: str) -> None:
         self._source = source
         self._size = size_of(file)
+        self._expanded: dict[str, int] = {}
         self._last: dict[str, Cells] = {}
         with _damage_named(source):
             self._archive = ZipFile(file) if start_of(file, 2) == b"PK" else None
@@ -72,7 +73,9 @@ class Workbook:
     def _read(self, name: str) -> Cells:
         survey = self._survey(name) or Survey()
         where = f"{self._source}, sheet {name!r}"
-        survey.check(self._size, where)
+        self._expanded[name] = 0
+        survey.check(self._size, where, sum(self._expanded.values()))
+        self._expanded[name] = survey.expanded
         sheet = self._book.get_sheet_by_name(name, load_merged_cells=not self._of_ods)
         rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
         merged = ods.merged_ranges(survey, rows) if self._of_ods else sheet.merged_cell_ranges

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterable
+from functools import partial
 from importlib.util import find_spec, module_from_spec
 from typing import Any, NamedTuple
 
@@ -21,8 +22,12 @@ _QUOTES = {
     "backslash": ', \\" for a quote',
     "none": ", no quoting",
 }
+_START = r"(?:^|(?<=[,;|\t ]))"  # of a cell, whatever the separator
+_END = r"(?=[,;|\t \n]|$)"
+_SINGLE_QUOTED = rf"{_START}'(?:\\'|''|[^'\n])*+'{_END}"
+EITHER_QUOTED = re.compile(rf"""({_SINGLE_QUOTED})|{_START}"([^"\n]*)"{_END}""")
+BLANK_AFTER_QUOTE = re.compile(r"""((?:^|[,;|\t]) *(["'])(?:(?!\2).|\2\2)*+\2) +(?=[,;|\t]|$)""")
 _BACKSLASH = re.compile(r"""\\[\\"'|]?""")
-_APOSTROPHE_IN_QUOTES = re.compile(r""" *"([^"]*'[^"]*)" *""")
 
 
 class Dialect(NamedTuple):
@@ -32,6 +37,7 @@ class Dialect(NamedTuple):
         has_escapes: Whether a backslash escapes an apostrophe.
         is_markdown: If so, a backslash escapes a bar.
         is_padded: Whether blanks follow closing quotes.
+        is_mixed: Whether some cells are in double quotes, among single ones.
     """
 
     separator: str
@@ -39,6 +45,7 @@ class Dialect(NamedTuple):
     has_escapes: bool = False
     is_markdown: bool = False
     is_padded: bool = False
+    is_mixed: bool = False
 
     def __str__(self) -> str:
         return SEPARATORS.get(self.separator, repr(self.separator)) + _QUOTES[self.quotes]
@@ -47,33 +54,32 @@ class Dialect(NamedTuple):
     def quote(self) -> str:
         return "'" if self.quotes == "single" else '"'
 
-    def reader(self, lines: Iterable[str]) -> Any:
-        """Strict if it can be, since a quote that is left open would swallow the rows after it."""
+    def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
+        """Strictly, since a quote that is left open would swallow the rows after it in silence.
+
+        The parser has no setting for three rare habits, so those are first taken out of the lines.
+        """
         escapes = self.quotes == "backslash" or self.has_escapes or self.is_markdown
+        if escapes:  # it would drop a backslash that escapes nothing, as in C:\x
+            lines = map(partial(_BACKSLASH.sub, lambda found: found[0].ljust(2, "\\")), lines)
+        if self.is_mixed:
+            lines = map(partial(EITHER_QUOTED.sub, _in_single_quotes), lines)
+        if self.is_padded:
+            lines = map(partial(BLANK_AFTER_QUOTE.sub, r"\1"), lines)
         return csv.reader(
-            map(_with_backslashes_kept, lines) if escapes else lines,
+            lines,
             delimiter=self.separator,
             quotechar=self.quote,
             escapechar="\\" if escapes else None,
             quoting=csv.QUOTE_NONE if self.quotes == "none" else csv.QUOTE_MINIMAL,
             skipinitialspace=True,
-            strict=not self.is_padded,
+            strict=strict,
         )
-
-    def mended(self, cells: list[str]) -> list[str]:
-        """A trailing space is no separator; and among single quotes, "O'Hara" is in double ones."""
-        if self.separator == " " and cells and not cells[-1]:
-            cells = cells[:-1]
-        if self.quotes != "single":
-            return cells
-        return [
-            found[1] if (found := _APOSTROPHE_IN_QUOTES.fullmatch(cell)) else cell for cell in cells
-        ]
 
     def cells_of(self, line: str) -> list[str]:
         """None at all, unless the line is a whole record."""
         try:
-            return self.mended(next(self.reader([line])))
+            return next(self.reader([line]))
         except csv.Error:
             return []
 
@@ -85,6 +91,5 @@ class Dialect(NamedTuple):
         return True
 
 
-def _with_backslashes_kept(line: str) -> str:
-    """The parser has no setting for this: it would drop one that escapes nothing, as in C:\\x."""
-    return _BACKSLASH.sub(lambda found: found[0].ljust(2, "\\"), line)
+def _in_single_quotes(cell: re.Match[str]) -> str:
+    return cell[1] or "'{}'".format(cell[2].replace("'", "''"))

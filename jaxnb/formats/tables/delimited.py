@@ -34,11 +34,7 @@ def _records(lines: Iterator[str], dialect: Dialect, source: str) -> Iterator[Re
         for cells in reader:
             if len(cells) > MOST_COLUMNS:
                 check_columns(len(cells), f"{source}, line {line}")
-            if (
-                dialect.is_padded and reader.line_num > line
-            ):  # only a strict reader knows that it is meant
-                raise csv.Error
-            yield line, dialect.mended(cells)
+            yield line, cells
             line = reader.line_num + 1
     except csv.Error:
         twice = 2 * dialect.quote

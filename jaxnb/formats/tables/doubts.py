@@ -24,9 +24,7 @@ def check_missing_words(
     for word in written.filter(text.is_null()).unique(maintain_order=True):
         if word in reading.na or word not in missing or not word.isalpha():
             continue
-        is_among_codes = (
-            word == "NA" and text.drop_nulls().unique().str.contains("^[A-Z]{2,5}$").all()
-        )
+        is_among_codes = word == "NA" and _are_codes(findings.with_earlier(text))
         if word in sheet.origin.quoted or is_among_codes:
             findings.doubt(
                 (text.name, word),
@@ -34,6 +32,21 @@ def check_missing_words(
                 f"for a missing value; give {spelt('not_na', [word])} if it is a level, or "
                 f"{spelt('na', [word])} if not",
             )
+
+
+def _are_codes(levels: pl.Series) -> bool:
+    return bool(levels.str.contains("^[A-Z]{2,5}$").all()) and not set(levels) <= {"YES", "NO"}
+
+
+def check_commas(sheet: Sheet, cells: pl.Series, findings: Findings) -> None:
+    """A sheet's true numbers say nothing of the marks in the cells of text beside them."""
+    if findings.habits.get("decimal") != "." and (has_comma := cells.str.contains(",")).any():
+        findings.doubt(
+            "decimal",
+            f"{sheet.place_of(has_comma)}: in column {cells.name!r}, the comma in "
+            f"{cells.filter(has_comma)[0]!r} is taken for a thousands mark; "
+            f"give {spelt('decimal')}",
+        )
 
 
 def check_years(sheet: Sheet, cells: pl.Series, dates: pl.Series, findings: Findings) -> None:
@@ -52,6 +65,11 @@ def note_zones(sheet: Sheet, cells: pl.Series, findings: Findings) -> None:
     zones = zones_of(cells)
     if zones.null_count() == len(zones) and name not in findings.offsets:
         return
+    if name not in findings.offsets and name in findings.earlier:
+        raise ValueError(
+            f"{sheet.place_of(zones.is_not_null())}: in column {name!r}, a time has a zone, though "
+            "those of the earlier chunks had none; give all a zone, or none"
+        )
     if name not in findings.offsets:
         sheet.remarks.append(f"Converted {name!r} to UTC.")
     findings.offsets[name] = sorted({*utc_offsets(zones), *findings.offsets.get(name, ())})
@@ -71,9 +89,12 @@ def with_case_checked(
         return column
     counts = column.drop_nulls().alias("level").value_counts()
     levels = counts.sort(["count", "level"], descending=[True, False])
+    if column.name in findings.earlier:  # whose spellings stand
+        earlier = findings.earlier[column.name].cast(pl.String).alias("level").to_frame()
+        levels = pl.concat([earlier, levels.select("level")]).unique(maintain_order=True)
     level = pl.col("level")
     usual = levels.select(level.first().over(level.str.to_lowercase())).to_series()
-    differs = usual != levels["level"]
+    differs = (usual != levels["level"]) & levels["level"].is_in(counts["level"].implode())
     if not differs.any():
         return column
     rare = levels["level"].filter(differs)

@@ -3,8 +3,12 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from jaxnb.runtime.warning import warn
 from jaxnb.table.nominal import Level
+
+_VALUES_REMEMBERED = 1000
 
 Choice = str | bool | None  # a value of `decimal` or `day_first`; None if either will do
 
@@ -21,6 +25,7 @@ class Findings:
         others: The kind of the columns that `kinds` lacks; None to infer it.
         units: Of each column whose numbers have one, in the cells or under the header.
         offsets: From UTC, in minutes, of each column of timestamps that named their zones.
+        earlier: Some distinct values of each column, from the chunks so far.
     """
 
     kinds: dict[str, str] = field(default_factory=dict)
@@ -30,6 +35,17 @@ class Findings:
     others: str | None = None
     units: dict[str, str] = field(default_factory=dict)
     offsets: dict[str, list[int]] = field(default_factory=dict)
+    earlier: dict[str, pl.Series] = field(default_factory=dict)
+
+    def remember(self, chunk: pl.DataFrame) -> None:
+        for column in chunk:
+            if column.count():
+                self.earlier[column.name] = self.with_earlier(column).head(_VALUES_REMEMBERED)
+
+    def with_earlier(self, column: pl.Series) -> pl.Series:
+        """Its distinct values, after those of the earlier chunks."""
+        earlier = self.earlier.get(column.name, column[:0]).cast(column.dtype, strict=False)
+        return pl.concat([earlier, column]).drop_nulls().unique(maintain_order=True)
 
     def doubt(self, subject: Hashable, message: str) -> None:
         """Warn of a guess that the file does not prove, once for each subject."""

@@ -11,7 +11,7 @@ from jaxnb.formats.tables.dates import MONTH_NUMBERS, YEARS_AHEAD
 
 _PART = re.compile(r"'((?:[^']|'')*)'|([A-Za-z])\2*|.", re.DOTALL)
 _NUMBERS = "yMdHhmsS"
-_ZONE = r"z|(?:gmt|utc)?(?:[+-]\d\d?(?::?\d\d)?)?"  # a name such as CST has several meanings
+_ZONE = r"z|gmt|utc|(?:gmt)?[+-]\d\d?(?::?\d\d)?"  # a name such as CST has several meanings
 _WORDS = {"E": "[a-z]+", "a": "[ap]m", "z": _ZONE, "Z": _ZONE, "X": _ZONE}
 
 
@@ -51,6 +51,8 @@ class DatePattern(NamedTuple):
                 else "it does not match"
             )
         fields = found.groupdict()
+        if not 1 <= int(fields.get("h", 1)) <= 12:
+            raise ValueError("h is an hour from 1 to 12")
         month = fields.get("M", "1")
         hour = (
             int(fields["h"]) % 12 + 12 * (fields.get("a") == "pm")
@@ -72,7 +74,7 @@ class DatePattern(NamedTuple):
         if self.last and len(fields["y"]) == 2:
             year = self.last.year - (self.last.year - year) % 100
             year -= 100 * ((year, *rest[:2]) > (self.last.year, self.last.month, self.last.day))
-        zone = next((fields[letter] or "z" for letter in "zZX" if letter in fields), "")
+        zone = next((fields[letter] for letter in "zZX" if letter in fields), "")
         return dt.datetime(year, *rest).isoformat() + re.sub(r"([+-])(\d)(?!\d)", r"\g<1>0\2", zone)
 
 

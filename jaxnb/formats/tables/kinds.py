@@ -16,6 +16,7 @@ import polars as pl
 from jaxnb.core.options.spelling import spelt
 from jaxnb.formats.tables.dates import parse_dates, parse_times
 from jaxnb.formats.tables.doubts import (
+    check_commas,
     check_missing_words,
     check_years,
     note_zones,
@@ -101,8 +102,12 @@ def typed(sheet: Sheet, reading: Reading, findings: Findings) -> pl.DataFrame:
     settled = []
     for name, column in columns.items():
         values = _settled(sheet, column, findings).alias(name)
-        if column.kind == "text":
+        if column.kind == "empty" and name in findings.earlier:
+            values = values.cast(findings.earlier[name].dtype)
+        if values.dtype == pl.String and findings.kinds.get(name) == "text":
             check_missing_words(sheet, values, usual, reading, findings)
+        if column.kind == "number" and name in origin.exact and reading.decimal is None:
+            check_commas(sheet, sheet.cells[name], findings)
         if column.kind == "date" and reading.last_year is None:
             check_years(sheet, sheet.cells[name], values, findings)
         settled.append(
@@ -156,7 +161,15 @@ def _column(
     if column.kind == "date":
         note_zones(sheet, cells, findings)
     if column.kind == "number":
+        was_bare = name not in findings.units and (
+            name in findings.earlier or kind == "number or time"
+        )
         clash = clash or clash_of_signs(sheet, values, findings.units)
+        if was_bare and findings.units.get(name) == "%":
+            problem = (
+                f"{sheet.origin.source}: column {name!r} has percentages, but had bare numbers"
+            )
+            findings.doubt((name, "unit"), f"{problem} before; 5% is read as 0.05")
     if not clash:
         return column
     if kind or values.n_unique() > _MOST_LEVELS_THAT_ARE_NUMBERS:
@@ -378,7 +391,7 @@ def _settled(sheet: Sheet, column: _Column, findings: Findings) -> pl.Series:
     )
     problem = f"{sheet.place_of(differs)}: in column {first.name!r}, {example!r} could have {ways}"
     way_out = " or ".join(spelt(option, one) for one in column.readings)
-    has_whole_numbers = (first == others[0]).any()
+    has_whole_numbers = (first == others[0]).any() or _were_whole(findings, first.name)
     # A program that writes 987 would write 12.5, and not 12.500.
     suggests_thousands = (
         has_whole_numbers and written.filter(differs).str.contains(r"\.\d\d0").any()
@@ -393,3 +406,7 @@ def _settled(sheet: Sheet, column: _Column, findings: Findings) -> pl.Series:
     if has_whole_numbers or sheet.origin.separator != ",":
         findings.doubt(option, f"{problem}, and is taken for a decimal; give {way_out}")
     return column.readings["."]
+
+
+def _were_whole(findings: Findings, name: str) -> bool:
+    return name in findings.earlier and findings.earlier[name].dtype.is_integer()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
-from itertools import chain
+from itertools import compress
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
@@ -23,6 +23,7 @@ from jaxnb.formats.text import size_of
 from jaxnb.table.limits import check_columns
 
 _ROW_NUMBERS = re.compile(r"__index_level_\d+__|__null_dask_index__")  # an index without a name
+_PART = "__jaxnb_part__"  # the column of each row's file
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Polars refuses an offset from UTC that is not a whole number of hours.
 _ODD_OFFSET = re.compile(rb"[+-]\d\d:(?!00)\d\d\0")
@@ -46,6 +47,14 @@ def parquet_frames(
         notes = json.loads(pl.read_parquet_metadata(parts[0]).get("pandas", "{}"))
         columns = notes.get("columns", [])
         scan = _scan_of(parts, file if isinstance(file, Path) else None, source, offsets)
+        index = notes.get("index_columns", [])
+        for span in (
+            one for one in index if isinstance(one, dict) and one["name"] and len(parts) == 1
+        ):
+            numbers = span["start"] + span["step"] * pl.int_range(pl.len())  # it is not stored
+            if str(span["name"]) not in scan.collect_schema():
+                scan = scan.with_columns(numbers.alias(str(span["name"])))
+                index = [*index, str(span["name"])]
         names = scan.collect_schema().names()
         check_columns(len(names), source)
         # The columns that folders stand for come last, unless pandas has noted where they were.
@@ -65,7 +74,7 @@ def parquet_frames(
         PIECE * min(n_rows, rows or n_rows) * len(schema), size, problem, "read it in chunks"
     )
     remarks = ["Skipped the index of the frame that was saved."] * bool(row_numbers)
-    roles = {name: "ignored" for name in notes.get("index_columns", ()) if isinstance(name, str)}
+    roles = {name: "ignored" for name in index if isinstance(name, str)}
     end = max(n_rows, 1)  # a table without rows is still one chunk
     for start in range(0, end, rows or end):
         with _errors_named(source):
@@ -82,7 +91,10 @@ def _parts_of(file: IO[bytes] | Path) -> tuple[list[Any], int]:
         size = size_of(file)
         is_on_disk = hasattr(file, "raw") and isinstance(file.name, str)
         return [Path(file.name).absolute() if is_on_disk else file.read()], size
-    parts = sorted(filter(partial(_is_part, file), file.rglob("*")), key=_in_natural_order)
+    parts = sorted(
+        filter(partial(_is_part, file.absolute()), file.absolute().rglob("*")),
+        key=_in_natural_order,
+    )
     if not parts:
         raise ValueError(f"{file} is a directory, and not one of Parquet parts; name a file in it")
     return parts, sum(part.stat().st_size for part in parts)
@@ -94,23 +106,27 @@ def _scan_of(
     arrow_schema = base64.b64decode(pl.read_parquet_metadata(parts[0]).get("ARROW:schema", ""))
     if _ODD_OFFSET.search(arrow_schema):
         scans = [_read_by_pyarrow(part, source, offsets) for part in parts]
+        scan = pl.concat(scans, how="diagonal")
     else:
-        scans = [pl.scan_parquet(part, glob=False, hive_partitioning=False) for part in parts]
-    if folder is None:
-        return scans[0]
-    of_folders = _partitions(parts, folder)
-    if of_folders.width:
-        scans = [
-            scan.with_columns(pl.lit(one[number], one.dtype).alias(one.name) for one in of_folders)
-            for number, scan in enumerate(scans)
-        ]
-    return pl.concat(scans, how="vertical_relaxed")
+        wider = pl.ScanCastOptions(integer_cast="upcast", float_cast="upcast")
+        scan = pl.scan_parquet(
+            parts if folder else parts[0],
+            glob=False,
+            hive_partitioning=False,
+            cast_options=wider,
+            include_file_paths=_PART,
+        )
+    paths = list(map(str, parts)) if folder else []
+    of_folders = _partitions(parts, folder) if folder else pl.DataFrame()
+    columns = (pl.col(_PART).replace_strict(paths, one).alias(one.name) for one in of_folders)
+    return scan.with_columns(columns).drop(_PART)
 
 
 def _partitions(parts: list[Path], folder: Path) -> pl.DataFrame:
     """A row for each part, from folders such as `year=2024`."""
     pairs = [
-        [name.partition("=") for name in part.relative_to(folder).parts[:-1]] for part in parts
+        [name.partition("=") for name in part.relative_to(folder.absolute()).parts[:-1]]
+        for part in parts
     ]
     rows = [{unquote(key): unquote(value) for key, sign, value in one if sign} for one in pairs]
     texts = pl.DataFrame(rows, infer_schema_length=None) if any(rows) else pl.DataFrame()
@@ -118,19 +134,19 @@ def _partitions(parts: list[Path], folder: Path) -> pl.DataFrame:
 
 
 def _typed_if_lossless(texts: pl.Series) -> pl.Series:
-    """1.10 and 007 would not be written so again, and so are text."""
+    """No program writes a number as 1.10 or 007, so those are text."""
     if texts.str.contains("^(?i)(true|false)$").all():
         return texts.str.to_lowercase() == "true"
-    dates = (texts.str.to_date("%F", strict=False), texts.str.to_datetime("%F %T%.f", strict=False))
-    numbers = (texts.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
-    bare = texts.str.strip_suffix(".0")
-    lossless = (
-        one
-        for one in numbers
-        if one.n_unique() == texts.n_unique()
-        and one.cast(pl.String).str.strip_suffix(".0").equals(bare)
+    readings = [
+        texts.str.to_date("%F", strict=False),
+        *(texts.str.to_datetime(form, strict=False) for form in ("%F %T%.f", "%F %T%.f%#z")),
+    ]
+    if not texts.str.contains(r"^0\d|\.\d+0$").any():
+        readings += [texts.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64)]
+    is_lossless = (
+        one.count() == texts.count() and one.n_unique() == texts.n_unique() for one in readings
     )
-    return next(chain(lossless, (one for one in dates if one.count() == texts.count())), texts)
+    return next(compress(readings, is_lossless), texts)
 
 
 def _is_part(folder: Path, path: Path) -> bool:
@@ -164,7 +180,8 @@ def _read_by_pyarrow(part: Any, source: str, offsets: dict[str, list[int]]) -> p
         if zone.startswith(("+", "-")):
             offsets[field.name] = utc_offsets(pl.Series([zone]))
             schema = schema.set(number, field.with_type(timestamp(field.type.unit, "UTC")))
-    return pl.DataFrame(file.read().cast(schema)).lazy()
+    path = pl.lit(str(part) if isinstance(part, Path) else "").alias(_PART)
+    return pl.DataFrame(file.read().cast(schema)).lazy().with_columns(path)
 
 
 def _for_pyarrow(part: Any) -> Any:

@@ -215,6 +215,8 @@ def chunks_of(
         frame = typed(replace(sheet, cells=selected(cells)), reading, findings)
         zoned = pl.selectors.datetime() & pl.selectors.by_name(findings.offsets, require_all=False)
         frame = frame.with_columns(zoned.dt.replace_time_zone("UTC"))
+        if rows is not None:
+            findings.remember(frame)
         # A column that is empty in one chunk may have values in the next.
         if rows is None and (unwanted := _unnamed_and_empty(frame) - set(expected)):
             frame = frame.drop(unwanted)
@@ -250,7 +252,7 @@ def _sheets(
         form = encoding + (", in a Markdown fence" if fence else "")
         sheets = delimited_sheets(lines, source, form, reading, expected, findings)
     without_rows = next(sheets)
-    check_rows(file, without_rows.cells.width, source)
+    check_rows(file, without_rows.cells.width, without_rows.origin.n_implied, source)
     return chain([without_rows], sheets)
 
 

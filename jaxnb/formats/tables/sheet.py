@@ -43,6 +43,7 @@ class Origin(NamedTuple):
         units: Of the columns that have one in a row under the header.
         quoted: The words for a missing value that the file puts in quotes somewhere.
         exact: The columns that have numbers which the file stores as such, and not as text.
+        n_implied: The characters that a row has without writing them, as in sparse ARFF.
     """
 
     source: str
@@ -54,6 +55,7 @@ class Origin(NamedTuple):
     units: Mapping[str, str] = {}
     quoted: Collection[str] = ()
     exact: Collection[str] = ()
+    n_implied: int = 0
 
 
 @dataclass(frozen=True)
@@ -86,11 +88,11 @@ def sheets_below_header(
     expected: Sequence[str],
     findings: Findings,
     remarks: list[str],
-    exact: Collection[int] = (),
+    exact: Collection[tuple[int, int]] = (),
 ) -> Iterator[Sheet]:
     """The rows below the header, a chunk at a time. The `expected` names help to find it.
 
-    `exact` is as in Origin, but by the columns' numbers.
+    `exact` has the line and the column's number of the cells that make a column `exact` in Origin.
     """
     n_sampled = SAMPLE_ROWS + (reading.header or 0) + (reading.below_header or 0)
     sample = list(islice(records, n_sampled))
@@ -121,7 +123,7 @@ def sheets_below_header(
             _check_second_header(origin, line, below[:n_wordy], notes.n_rows, is_sure, findings)
             below = below[n_wordy:]
     columns = _column_names(names, origin.source)
-    origin = origin._replace(exact={name for number, name in enumerate(columns) if number in exact})
+    origin = origin._replace(exact={columns[number] for row, number in exact if row > line})
     if origin.unit == "row":  # a sheet may have spacing under its header
         below = list(dropwhile(lambda record: not any(record[1]), below))
     rows = without_last(chain(below, records), reading.footer)
@@ -141,7 +143,7 @@ def _check_second_header(
     """Rows of words under the header may be the true names, unless the header `is_sure`."""
     unit = origin.unit
     line = wordy[0][0]
-    problem = f"{origin.source}, {unit} {line} has words where the rows below have numbers"
+    problem = f"{origin.source}, {unit} {line} is unlike the rows below it"
     skipping = spelt("below_header", n_notes + len(wordy))
     if not is_sure:
         raise ValueError(
@@ -230,7 +232,9 @@ def sheets_of(
     for lines, cells in _tables(origin, names, fewest_cells, records):
         cells = cells.select(pl.all().str.strip_chars(_BLANKS))
         is_blank = _all_equal(cells, [""] * len(names)) & can_skip
-        is_header = _all_equal(cells, header) & can_skip & ~is_blank
+        # After a byte-order mark, the parser leaves the first name in its quotes.
+        bare = cells.with_columns(pl.first().str.strip_chars('"'))
+        is_header = _all_equal(bare, header) & can_skip & ~is_blank
         n_headers += int(is_header.sum())
         end = 1 + np.flatnonzero(~is_blank & ~is_header).max(initial=-1)
         if end and len(waiting):
@@ -254,7 +258,8 @@ def without_totals(sheet: Sheet, earlier: Sums, findings: Findings) -> Sheet:
         findings.doubt(
             "totals",
             f"{sheet.origin.source}, {sheet.origin.unit} {sheet.lines[row]} is labelled as a total "
-            f"but does not add up, and is {fate}; give {spelt('footer', footer)} if that is wrong",
+            f"but does not quite add up, and is {fate}; "
+            f"give {spelt('footer', footer)} if that is wrong",
         )
     if not n_totals:
         return sheet

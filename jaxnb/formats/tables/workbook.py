@@ -55,9 +55,10 @@ def workbook_sheets(
         texts = _with_merged_cells_filled(texts, merged, origin, reading, expected)
     # Cells of text may have another decimal mark, and must not turn the number 1.125 into 1125.
     exact = [
-        number
-        for number, column in enumerate(zip(*rows, strict=True))
-        if any(map(_has_three_decimals, column))
+        (row, column)
+        for row, cells in enumerate(rows, 1)
+        for column, value in enumerate(cells)
+        if _has_three_decimals(value)
     ]
     return sheets_below_header(
         origin, enumerate(texts, 1), reading, expected, findings, remarks, exact

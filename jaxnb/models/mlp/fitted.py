@@ -76,6 +76,7 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
 
     @classmethod
     def _fit(cls, training: Training, config: mlp.Config, options: Values, validate: int) -> Self:
+        training = training.scaled_for_the_bulk()
         is_online = config.protocol == "online"
         if not is_online:
             training = training.without_ids()
@@ -93,6 +94,7 @@ class FittedMLP(Incremental[mlp.Config, mlp.Model]):
     @classmethod
     def _start(cls, training: Training, config: mlp.Config, options: Values) -> Self:
         _check_untuned(options)
+        training = training.scaled_for_the_bulk()
         one_pass = replace(config, max_epochs=1, early_stopping=False)
         config = _resolved(one_pass, training, more_to_come=True)
         model, _ = _trained(training, config, None, is_choosing=False)

@@ -78,7 +78,7 @@ class AnyNaiveBayes(Incremental[naive_bayes.Config, ModelT]):
     def reasons(
         self, X: Any, class_numbers: Int[np.ndarray, " rows"]
     ) -> Float[np.ndarray, "rows columns"]:
-        """What each column adds to the log-odds of a row's class, against its likeliest rival."""
+        """What each column adds to the log-odds of a row's class, against the next likeliest."""
         table = as_table(X)
         logs = np.maximum(self.predict_log_proba(table), IMPOSSIBLE)
         logs[np.arange(len(logs)), class_numbers] = -np.inf

@@ -28,7 +28,6 @@ from jaxnb.runtime.padding import capacity_for_counts, pad, padded_size, padded_
 from jaxnb.runtime.placement import placed_for
 from jaxnb.runtime.programs import Compiler
 from jaxnb.table.counts import CountColumns, CountSchema, is_sparse
-from jaxnb.table.inputs import as_table
 from jaxnb.table.schema import Schema
 
 _PLAN = Compilation(Level.ONE_THREAD)
@@ -122,7 +121,7 @@ class FittedMultinomial(AnyNaiveBayes[Multinomial]):
         return cls(schema, model, {"numeric": "multinomial", "selection": selection})
 
     def table_of(self, X: Any) -> Any:
-        return X if is_sparse(X) else as_table(X)
+        return X if is_sparse(X) else super().table_of(X)
 
     @property
     def ranking(self) -> Int[np.ndarray, " columns"]:

@@ -12,6 +12,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int32, Shaped
 
 from jaxnb import tree
+from jaxnb.core.host import as_jax
 from jaxnb.core.options.checks import check_integer
 from jaxnb.core.options.declarations import Option, Switch
 from jaxnb.core.options.spelling import spelt
@@ -37,6 +38,7 @@ from jaxnb.table.schema import Schema, position
 from jaxnb.tree.config import WITH_PENALTY
 from jaxnb.tree.grow.limits import bins_for
 from jaxnb.tree.model import words_for
+from jaxnb.tree.paths import passing_counts
 from jaxnb.tree.predict import every_answer
 from jaxnb.tree.task import Choices
 
@@ -70,7 +72,7 @@ class AnyTree(Predictor[tree.Config, tree.Model]):
     def _compact(training: Training, config: tree.Config, model: tree.Model) -> tree.Model:
         if model.overflowed:
             warn(f"the tree stopped growing at {spelt('max_nodes', config.max_nodes)}")
-        return sizes.unpadded(tree.compact(model), config, training.host)
+        return _with_true_rows(sizes.unpadded(tree.compact(model), config, training.host), training)
 
     @classmethod
     def _settled(
@@ -233,6 +235,19 @@ def by_numbers(schema: Schema, config: tree.Config) -> tree.Config:
             raise ValueError(f"{option} needs numbers or dates, and column {name!r} is nominal")
         directions[number] = sign
     return replace(config, monotonic=directions)
+
+
+def _with_true_rows(model: tree.Model, training: Training) -> tree.Model:
+    """The grower counted each piece of a row that was cut up for the folds."""
+    repeats = training.repeats
+    if model.nodes.rows is None or not any(training.devices.from_each_host(len(repeats))):
+        return model
+    host = training.host
+    ones = as_jax(np.ones(len(repeats), np.float32))
+    pieces = training.padded(replace(host, x=host.x[repeats], y=host.y[repeats], weight=ones))
+    surplus = Compiler.at(Level.NONE).call(passing_counts, model, pieces)
+    rows = model.nodes.rows - training.devices.total(np.asarray(surplus)).astype(np.float32)
+    return replace(model, nodes=replace(model.nodes, rows=rows))
 
 
 def _directions_by_name(schema: Schema, model: tree.Model) -> dict[str, int] | None:

@@ -11,9 +11,10 @@ from jaxnb.core.options.declarations import Choice, Option, Switch
 from jaxnb.core.options.spelling import spelt
 from jaxnb.core.scoring.metrics import OF_SHARES
 from jaxnb.explain import sql
-from jaxnb.explain.nodes import labels_in, shares_at_nodes
+from jaxnb.explain.nodes import shares_at_nodes
 from jaxnb.explain.rules import Rules, rules_of
 from jaxnb.explain.short_rules import Sample, ShortRule, as_rules, simplified
+from jaxnb.explain.wording import labels_in
 from jaxnb.models.base import Classifier, in_logs
 from jaxnb.models.matching import check_single
 from jaxnb.models.options import SCORING, Values, is_tuned, tunable

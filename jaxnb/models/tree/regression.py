@@ -100,6 +100,7 @@ class FittedRegressionTree(AnyTree):
             scoring="r2",
             one_standard_error=options["one_standard_error"],
             counts_rows=training.is_weighted,
+            measures_again=True,
             absent_rows_are_blank=True,
         )
         config = by_numbers(training.schema, replace(config, charge_choices=choices.penalty))

@@ -23,7 +23,7 @@ from jaxnb.tree.batch import Batch, Order
 from jaxnb.tree.criterion import at_least
 from jaxnb.tree.grow.decisions import SplitDecision, decide_splits, primary_search
 from jaxnb.tree.grow.job import Job, batch_sizes_for, bytes_of_growing, n_steps_for
-from jaxnb.tree.grow.routing import Routes
+from jaxnb.tree.grow.routing import Routes, route
 from jaxnb.tree.model import Model, Nodes, Splits, with_a_branch_per_level
 from jaxnb.tree.partition import child_starts, first_order, partition
 from jaxnb.tree.splitters.histograms import Parents, Siblings, no_parents
@@ -40,6 +40,7 @@ class _Node(NamedTuple):
         has_one_sibling: Whether its parent has two children.
         turn: Its place in the queue, or −1 if it is never to be split.
         centre: What its statistics are measured from, if the target has centres.
+        is_rough: Whether its statistics have lost digits, if the target's can.
     """
 
     number: Int[Array, "*nodes"]
@@ -52,6 +53,7 @@ class _Node(NamedTuple):
     impurity: Float[Array, "*nodes"]
     statistics: Float[Array, "*nodes statistics"]
     centre: Float[Array, "*nodes targets"] | None
+    is_rough: Bool[Array, "*nodes"] | None
 
 
 class _Outcome(NamedTuple):
@@ -102,8 +104,9 @@ def init(job: Job) -> Growth:
     is_present = data.weight > 0
     has_labels = sizes.is_fixed and columns.sorted is None  # see Batch
     zero = jnp.zeros(1, jnp.int32)
-    of_root = target.recentred(data.summed(_statistics_of_all(job))[None, None])
-    statistics, centre = jax.tree.map(lambda one: one[:, 0], of_root)
+    sums = data.summed(_statistics_of_all(job))[None, None]
+    of_root = (*target.recentred(sums), target.is_rough(sums))
+    statistics, centre, is_rough = jax.tree.map(lambda one: one[:, 0], of_root)
     least_errors = target.weight(statistics[0]) * limits.least_errors
     root = _Node(
         number=zero,
@@ -116,6 +119,7 @@ def init(job: Job) -> Growth:
         impurity=target.impurity(statistics.T),
         statistics=statistics,
         centre=centre,
+        is_rough=is_rough,
     )
     is_open = _is_open(job, root, least_errors)
     packed = pack(root._replace(turn=jnp.where(is_open, zero, -1)), 1)
@@ -194,6 +198,9 @@ def step(job: Job, state: Growth) -> Growth:
     weight = target.weight(front.statistics.T)
     batch = Batch(state.order, front.start, front.size, weight, len(data.y), sizes, slot_of_row)
     batch = batch.only(is_active)
+    if front.is_rough is not None:
+        front = _summed_again(job, batch, front, state.branch)
+        job = job._replace(target=job.target.about(front.centre, front.statistics))
     search = primary_search(job, batch, front.number, front.statistics, front.impurity, is_active)
     siblings = state.parents and Siblings(state.parents, _siblings(front, is_active))
     found, decision, parents = decide_splits(
@@ -213,6 +220,27 @@ def step(job: Job, state: Growth) -> Growth:
     overflowed = state.overflowed | decision.is_cut_short.any()
     state = state._replace(branch=branch, parents=parents, overflowed=overflowed)
     return _recorded(state, _outcome(decision, found.splits.unpack()), children, exists)
+
+
+def _summed_again(job: Job, batch: Batch, front: _Node, branch: Int[Array, " rows"]) -> _Node:
+    """The front, with the statistics of its rough nodes taken afresh about their own centres."""
+    is_rough = front.is_rough
+    assert is_rough is not None
+    nothing = Routes(
+        branch, jnp.zeros_like(front.statistics)[:, None], jnp.zeros_like(front.size)[:, None]
+    )
+    rough = batch.only(is_rough)
+    sums = route(
+        rough, lambda _, row: jnp.zeros_like(row), job.target, job.data.weight, nothing
+    ).statistics
+    statistics, centre = jax.tree.map(
+        lambda new, old: jnp.where(is_rough[:, None], new[:, 0], old),
+        job.target.recentred(job.data.summed(sums)),
+        (front.statistics, front.centre),
+    )
+    return front._replace(
+        statistics=statistics, centre=centre, impurity=job.target.impurity(statistics.T)
+    )
 
 
 def _with_rows_moved(
@@ -240,7 +268,8 @@ def _children(
 ) -> _Node:
     """A child for each branch of each slot, whether or not it exists."""
     sizes = routes.sizes[:, :-1]
-    statistics, centre = job.target.recentred(job.data.summed(routes.statistics[:, :-1]))
+    sums = job.data.summed(routes.statistics[:, :-1])
+    statistics, centre = job.target.recentred(sums)
 
     def for_each_child(of_parent: Array) -> Array:
         return jnp.broadcast_to(of_parent[:, None], sizes.shape)
@@ -256,6 +285,7 @@ def _children(
         impurity=job.target.impurity(jnp.moveaxis(statistics, -1, 0)),
         statistics=statistics,
         centre=centre,
+        is_rough=job.target.is_rough(sums),
     )
 
 

@@ -6,21 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice, pairwise, takewhile
 from typing import NamedTuple
 
-from jaxnb.formats.tables.csv_dialect import SEPARATORS, Dialect, csv
+from jaxnb.formats.tables.csv_dialect import (
+    BLANK_AFTER_QUOTE,
+    EITHER_QUOTED,
+    SEPARATORS,
+    Dialect,
+    csv,
+)
 from jaxnb.formats.tables.guesses.header import MOST_TITLE_ROWS, NUMBER, lacks_row_names
 from jaxnb.formats.tables.kinds import MISSING
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.text import taken
 
 _FENCE = re.compile(r"\s*(```+[^`]*|~~~ ?[a-z]*\s*)")
-_BLANK_AFTER_QUOTE = re.compile(r"""(?:^|[,;|\t]) *(["'])(?:(?!\1).|\1\1)*+\1 +(?=[,;|\t]|$)""")
 _ESCAPED_BAR = re.compile(r"\s*\|.*\\\|.*\|\s*")  # in Markdown, whose rows have a bar at each end
-_START = r"(?:^|(?<=[,;|\t ]))"  # of a cell, whatever the separator
-_END = r"(?=[,;|\t \n]|$)"
-_SINGLE_QUOTED = rf"{_START}'(?:\\'|''|[^'\n])*+'{_END}"
-_EITHER_QUOTED = re.compile(
-    rf"""({_SINGLE_QUOTED})(?: +(?=[,;|\t]|$))?|{_START}"([^"\n]*)"{_END}"""
-)
 _BROKEN_BETWEEN_TABS = re.compile(r'(?:^|\t)"(?:[^"\t]|"")*+(?!" *(?:\t|$))')
 _QUOTED_MISSING = re.compile(f"[\"']({'|'.join(filter(str.isalpha, MISSING))})[\"']")
 _LINES_SAMPLED = 300
@@ -72,7 +71,7 @@ class _Witnesses(NamedTuple):
                 continue
             _note(found.quoted, line)
             found.words.update(_QUOTED_MISSING.findall(line))
-            if ('" ' in line or "' " in line) and _BLANK_AFTER_QUOTE.search(line):
+            if ('" ' in line or "' " in line) and BLANK_AFTER_QUOTE.search(line):
                 _note(found.padded, line)
             if separator == "\t" and _BROKEN_BETWEEN_TABS.search(line):
                 _note(found.broken, line, following)
@@ -94,20 +93,23 @@ def dialect_of(
     separator = separator or _separator_of(sample, expected, quotes)
     found = _Witnesses.among(below_titles(), separator)
     is_markdown = separator == "|" and any(map(_ESCAPED_BAR.fullmatch, found.escaped))
-    dialect = Dialect(separator, quotes or "double", is_markdown=is_markdown)
+    dialect = Dialect(
+        separator, quotes or "double", is_markdown=is_markdown, is_padded=bool(found.padded)
+    )
     if is_markdown and quotes is None:
         quotes = "none"
     quotes = quotes or _quotes_of(dialect, sample, found, below_titles)
+    dialect = dialect._replace(is_padded=dialect.is_padded and quotes != "none")
     has_escapes = quotes == "single" and any("\\'" in line for line in found.escaped)
-    dialect = dialect._replace(quotes=quotes, has_escapes=has_escapes)
-    if found.padded and not dialect.can_read(below_titles()):
-        dialect = dialect._replace(is_padded=True)
+    cells = (cell for line in found.quoted for cell in EITHER_QUOTED.finditer(line))
+    is_mixed = quotes == "single" and any(cell[1] is None for cell in cells)
+    dialect = dialect._replace(quotes=quotes, has_escapes=has_escapes, is_mixed=is_mixed)
     return dialect, bool(declared), found.words
 
 
 def _has_single_quotes(sample: list[str]) -> bool:
     """Whether they enclose cells on several lines, and more often than double quotes do."""
-    cells = [[found[1] for found in _EITHER_QUOTED.finditer(line)] for line in sample]
+    cells = [[found[1] for found in EITHER_QUOTED.finditer(line)] for line in sample]
     n_double = sum(found.count(None) for found in cells)
     n_single = sum(map(len, cells)) - n_double
     n_opened = sum(len(re.findall(r"(?:^|[,;|\t]) *'", line)) for line in sample)
@@ -168,9 +170,8 @@ def _separator_of(lines: list[str], expected: Sequence[str], quotes: str | None)
 def _merit(lines: list[str], dialect: Dialect, expected: Sequence[str]) -> tuple[bool, int]:
     """Whether the separator sets an expected name apart, and how many rows it gives one length."""
     try:
-        rows = list(
-            filter(None, map(dialect.mended, dialect._replace(is_padded=True).reader(lines)))
-        )
+        trimmed = (line.strip(" \n") + "\n" for line in lines)
+        rows = list(filter(None, dialect.reader(trimmed, strict=False)))
     except csv.Error:
         return False, 0
     wanted = set(expected)

@@ -56,7 +56,13 @@ def notes_below(rows: Rows, n_given: int | None) -> Notes:
 
 
 def n_rows_of_words(rows: Rows) -> int:
-    """The first rows that have a word of their own in each of several columns of numbers."""
+    """The first rows that have a word of their own in each of several columns of numbers.
+
+    Or those down to a row of JSON objects, in which surveys identify their questions.
+    """
+    are_objects = [{cell[:2] for cell in row} == {'{"'} for row in rows[: _MOST_ROWS_OF_WORDS + 1]]
+    if sum(are_objects) == 1 < len(are_objects):
+        return are_objects.index(True) + 1
     width = min(len(rows[0]), _COLUMNS_LOOKED_AT) if rows else 0
     for n_rows in range(min(_MOST_ROWS_OF_WORDS, len(rows) - 2), 0, -1):
         numeric = [number for number in range(width) if _is_numeric(_column(rows[n_rows:], number))]

@@ -7,8 +7,8 @@ from typing import Any
 from jaxnb.formats.tables.guesses.header import MOST_TITLE_ROWS
 
 _NOTES = re.compile(
-    r"(?i)\W*(read.?me|notes?|about|info(rmation)?|cover|contents|index|instructions?|intro\w*"
-    r"|meta.?data|descriptions?|(data.)?dictionary|code.?book|legend|licen[cs]e)\b"
+    r"(?i)\W*(read.?me|notes?|about|info(rmation)?|cover|contents|instructions?|intro\w*"
+    r"|meta.?data|descriptions?|(data.)?dictionary|code.?book|legend|licen[cs]e)(?![a-z])"
 )
 
 

@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from functools import partial
-from itertools import filterfalse, pairwise
+from itertools import pairwise
+from operator import or_
 
 import numpy as np
 import polars as pl
@@ -34,6 +36,17 @@ _UNIT = r"\s*[\p{L}°]+$"
 Row = Sequence[str]
 # By a column's number and a decimal mark: its sum, its number of values, and of nonzero ones.
 Sums = defaultdict[tuple[int, str], Float[np.ndarray, " 3"]]
+
+
+class _Verdict(Enum):
+    DATA = auto()
+    LIKELY_DATA = auto()
+    LIKELY_SUMMARY = auto()
+    SUMMARY = auto()
+
+
+def _proven_if(holds: bool, otherwise: _Verdict = _Verdict.DATA) -> _Verdict:
+    return _Verdict.SUMMARY if holds else otherwise
 
 
 def no_sums() -> Sums:
@@ -66,7 +79,7 @@ def _summed(values: pl.Series) -> Float[np.ndarray, " 3"]:
 def summary_rows(cells: pl.DataFrame, earlier: Sums) -> tuple[int, list[int]]:
     """How many of the last rows are totals, means or notes, or figures after those.
 
-    Also the rows that look like totals, with nothing to prove it. Those with numbers are data.
+    Also the rows that look like totals, with nothing to prove it.
     """
     found = 0
     unproven = []
@@ -79,12 +92,10 @@ def summary_rows(cells: pl.DataFrame, earlier: Sums) -> tuple[int, list[int]]:
             break
         labels |= {label} - {""}
         above = cells[:-n_rows]
-        verdict = _is_footnote(row, above) or _is_summary(row, above, earlier)
-        if verdict is None:
+        verdict = _Verdict.SUMMARY if _is_footnote(row, above) else _verdict_on(row, above, earlier)
+        if verdict in (_Verdict.LIKELY_DATA, _Verdict.LIKELY_SUMMARY):
             unproven.append(len(above))
-        if verdict or (
-            verdict is None and not any(map(_NUMBER.match, filterfalse(_BLANK.fullmatch, row)))
-        ):
+        if verdict in (_Verdict.SUMMARY, _Verdict.LIKELY_SUMMARY):
             found = n_rows
         if any(row) and not any(form.fullmatch(label) for form in _LABELS):
             break
@@ -114,8 +125,7 @@ def _counts_on(cell: str, column: pl.Series) -> bool:
     return are_whole and all(int(later) == int(earlier) + 1 for earlier, later in pairwise(last))
 
 
-def _is_summary(row: Row, above: pl.DataFrame, earlier: Sums) -> bool | None:
-    """None if it is labelled as a total and has blanks, but adds up nowhere."""
+def _verdict_on(row: Row, above: pl.DataFrame, earlier: Sums) -> _Verdict:
     blanks = [place for place, cell in enumerate(row) if _BLANK.fullmatch(cell)]
     filled = sorted(set(range(len(row))) - set(blanks))
     numbers = [place for place in filled if _NUMBER.match(row[place])]
@@ -124,7 +134,7 @@ def _is_summary(row: Row, above: pl.DataFrame, earlier: Sums) -> bool | None:
     if not may_be_data and (words or blanks) and _counts_on(row[0], above.to_series(0)):
         numbers = numbers[1:]
     if len(words) > 3 or any((above.to_series(place) == row[place]).any() for place in words[:1]):
-        return False
+        return _Verdict.DATA
 
     numbers = [place for place in numbers if place < _COLUMNS_SUMMED]
     has_new_blanks = partial(_has_new_blanks, above, filled, blanks)
@@ -138,13 +148,18 @@ def _is_summary(row: Row, above: pl.DataFrame, earlier: Sums) -> bool | None:
             )
 
     if any(TOTAL.fullmatch(row[place]) for place in words):
-        return any(matches("sum")) or (None if len(words) == 1 and has_new_blanks() else False)
+        sums = list(matches("sum"))
+        if any(sums):
+            return _proven_if(all(map(or_, sums, matches("mean"))), _Verdict.LIKELY_SUMMARY)
+        if len(words) > 1:
+            return _Verdict.DATA
+        return _Verdict.LIKELY_DATA if sums else _Verdict.LIKELY_SUMMARY
     if not numbers or len(above) < _FEWEST_ROWS_ABOVE:
-        return False
+        return _Verdict.DATA
     if any(_MEAN.fullmatch(row[place]) for place in words):
-        return all(matches("mean"))
+        return _proven_if(all(matches("mean")))
     is_telling = len(numbers) > 1 or (has_new_blanks() and len(row[numbers[0]]) > 1)
-    return is_telling and all(matches("sum"))
+    return _proven_if(is_telling and all(matches("sum")))
 
 
 def _is_figure(cell: str, mark: str, figures: Float[np.ndarray, " 3"], figure: str) -> bool:
@@ -155,4 +170,7 @@ def _is_figure(cell: str, mark: str, figures: Float[np.ndarray, " 3"], figure: s
     if not number or n_nonzero < 2:
         return False
     rounding_error = 10.0 ** -len(written[0].partition(mark)[2]) / 2 + 1e-9 * abs(number)
-    return abs((total if figure == "sum" else total / count) - number) <= rounding_error
+    if figure == "mean":
+        return abs(total / count - number) <= rounding_error
+    # The terms may have been rounded too.
+    return abs(total - number) <= rounding_error + min(count * rounding_error, abs(number) / 500)
