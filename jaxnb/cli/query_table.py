@@ -12,9 +12,8 @@ from jaxnb.core.options.checks import listed
 from jaxnb.estimators.network import BayesNet
 from jaxnb.explain.wording import counted
 from jaxnb.formats.tables.findings import Findings
-from jaxnb.formats.tables.kinds import MISSING
 from jaxnb.formats.tables.read import load_table
-from jaxnb.formats.tables.reading import Reading
+from jaxnb.formats.tables.reading import MISSING, Reading
 from jaxnb.formats.tables.sheet import WEIGHT
 from jaxnb.formats.tables.write import to_csv
 from jaxnb.formats.text import source_name

@@ -25,12 +25,11 @@ from jaxnb.formats.tables.doubts import (
 from jaxnb.formats.tables.findings import Choice, Findings
 from jaxnb.formats.tables.guesses import units
 from jaxnb.formats.tables.numbers import are_codes, first_fraction, parse_numbers
-from jaxnb.formats.tables.reading import Reading
+from jaxnb.formats.tables.reading import MISSING, Reading
 from jaxnb.formats.tables.same_units import clash_of_signs, clash_of_words
 from jaxnb.formats.tables.sheet import NOT_CALCULATED, Sheet
 from jaxnb.formats.tables.wide import plain_columns
 
-MISSING = ("?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N")
 _MISSING_AMONG_NUMBERS = (
     "-",
     "--",

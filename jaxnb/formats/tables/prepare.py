@@ -14,10 +14,10 @@ from jaxnb.explain.wording import counted, plain
 from jaxnb.formats.tables.dates import usual_last_year
 from jaxnb.formats.tables.findings import Choice, Findings
 from jaxnb.formats.tables.guesses.ids import is_row_counter, why_unfit
-from jaxnb.formats.tables.kinds import MISSING, TARGET, tidied
+from jaxnb.formats.tables.kinds import TARGET, tidied
 from jaxnb.formats.tables.numbers import first_fraction
 from jaxnb.formats.tables.read import Loaded, load_table
-from jaxnb.formats.tables.reading import Reading
+from jaxnb.formats.tables.reading import MISSING, Reading
 from jaxnb.formats.tables.sheet import WEIGHT
 from jaxnb.formats.text import source_name
 from jaxnb.table.nominal import NominalColumn

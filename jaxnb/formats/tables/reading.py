@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from jaxnb.core.options.checks import check_choice, check_integer
 from jaxnb.core.options.spelling import spelt
 
+# The words that are missing values, before `na` adds to them and `not_na` takes from them.
+MISSING = ("?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 

@@ -14,8 +14,7 @@ from jaxnb.formats.tables.csv_dialect import (
     csv,
 )
 from jaxnb.formats.tables.guesses.header import MOST_TITLE_ROWS, NUMBER, lacks_row_names
-from jaxnb.formats.tables.kinds import MISSING
-from jaxnb.formats.tables.reading import Reading
+from jaxnb.formats.tables.reading import MISSING, Reading
 from jaxnb.formats.text import taken
 
 _FENCE = re.compile(r"\s*(```+[^`]*|~~~ ?[a-z]*\s*)")
