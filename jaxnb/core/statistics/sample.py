@@ -1,5 +1,7 @@
 """A sample of a table's rows that takes no key, and is the same however they are sharded."""
 
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -7,6 +9,7 @@ from jaxtyping import Float, Int, Real, Shaped
 
 from jaxnb.core.dataset import Sharding
 from jaxnb.kernels.gathers import take
+from jaxnb.kernels.platform import by_platform
 
 
 def sampled(
@@ -59,4 +62,7 @@ def _places(total: Real[Array, ""], size: int) -> Real[Array, " size"]:
 
 
 def _row_at(ends: Real[Array, " rows"], place: Real[Array, " size"]) -> Int[Array, " size"]:
-    return jnp.minimum(jnp.searchsorted(ends, place, side="right"), len(ends) - 1).astype(jnp.int32)
+    in_a_loop = partial(jnp.searchsorted, side="right")
+    unrolled = partial(in_a_loop, method="scan_unrolled")  # a loop launches kernels at each turn
+    row = by_platform(ends, place, cpu=in_a_loop, accelerator=unrolled)
+    return jnp.minimum(row, len(ends) - 1).astype(jnp.int32)
