@@ -9,7 +9,7 @@ from typer import Option
 
 from jaxnb.cli.groups import Flags, with_groups
 from jaxnb.cli.options import reading_flags
-from jaxnb.cli.terminal import notice, write_out
+from jaxnb.cli.terminal import for_stdout, notice
 
 Format = Literal["text", "rules", "short-rules", "surrogates", "scorecard", "sql", "json", "dot"]
 
@@ -70,7 +70,7 @@ def show(
         print(fitted.to_text(variable))
     if format or not (plot or path or variable):
         text = _exported(fitted, format or "text", of_sql if format == "sql" else {})
-        write_out(f"{text}\n".encode(errors="backslashreplace"))
+        print(for_stdout(text))
     if path:
         print(_path(fitted, path, row, reading))
     if plot:

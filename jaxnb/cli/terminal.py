@@ -15,15 +15,19 @@ def notice(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
+def for_stdout(text: str) -> str:
+    """A terminal gets control codes spelt out. A file or a pipe gets users' text as it is."""
+    if not sys.stdout.isatty():
+        return text
+    text, n_codes = _ACTS_ON_A_TERMINAL.subn(lambda found: printable(found[0]), text)
+    if n_codes:
+        notice("Control codes are spelt out below. To keep them, send the output to a file.")
+    return text
+
+
 def write_out(content: bytes) -> None:
-    """All of it, or else an OSError. A file or a pipe gets users' text exactly as it is."""
-    if sys.stdout.isatty():
-        text, n_codes = _ACTS_ON_A_TERMINAL.subn(
-            lambda found: printable(found[0]), content.decode()
-        )
-        content = text.encode()
-        if n_codes:
-            notice("Control codes are spelt out below. To keep them, send the output to a file.")
+    """All of it, or else an OSError."""
+    content = for_stdout(content.decode()).encode()
     sys.stdout.flush()
     rest = memoryview(content)  # unbuffered, one write may take only a part
     while rest:
