@@ -16,7 +16,7 @@ from jaxnb.models.registry import FAMILIES, REGRESSION_TREE, predictor_type
 if TYPE_CHECKING:
     import polars
 
-    from jaxnb.formats.tables.prepare import Labelled
+    from jaxnb.formats.tables.for_training import Labelled
     from jaxnb.models.base import Predictor
     from jaxnb.models.evaluation import Evaluated
 

@@ -12,7 +12,13 @@ from jaxnb.cli.terminal import notice
 from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted
 from jaxnb.formats.tables.findings import Findings
-from jaxnb.formats.tables.prepare import Labelled, findings_for, labelled, with_labels, with_weights
+from jaxnb.formats.tables.for_training import (
+    Labelled,
+    findings_for,
+    labelled,
+    with_labels,
+    with_weights,
+)
 from jaxnb.formats.tables.read import Loaded, chunks_of, opened_table
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.tables.sheet import WEIGHT

@@ -11,13 +11,8 @@ from jaxnb import store
 from jaxnb.cli.groups import Flags
 from jaxnb.cli.terminal import notice
 from jaxnb.core.scoring.metrics import ACCURACY
-from jaxnb.formats.tables.prepare import (
-    Labelled,
-    read_for,
-    read_labelled,
-    read_test_rows,
-    read_unlabelled,
-)
+from jaxnb.formats.tables.for_a_model import read_for, read_test_rows
+from jaxnb.formats.tables.for_training import Labelled, read_labelled, read_unlabelled
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.text import source_name
 from jaxnb.models.base import Predictor

@@ -1,8 +1,7 @@
-"""From a file to the rows that a command fits or predicts on, with notices of what was done."""
+"""From a file to the rows that a command learns from, with notices of what was done."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -10,19 +9,16 @@ import polars as pl
 
 from jaxnb.core.options.checks import listed
 from jaxnb.core.options.spelling import spelt
-from jaxnb.explain.wording import counted, plain
+from jaxnb.explain.wording import counted
 from jaxnb.formats.tables.dates import usual_last_year
 from jaxnb.formats.tables.findings import Choice, Findings
 from jaxnb.formats.tables.guesses.ids import is_row_counter, why_unfit
-from jaxnb.formats.tables.kinds import TARGET, tidied
+from jaxnb.formats.tables.kinds import TARGET
 from jaxnb.formats.tables.numbers import first_fraction
 from jaxnb.formats.tables.read import Loaded, load_table
-from jaxnb.formats.tables.reading import MISSING, Reading
+from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.tables.sheet import WEIGHT
 from jaxnb.formats.text import source_name
-from jaxnb.table.nominal import NominalColumn
-from jaxnb.table.numeric import NumericColumn
-from jaxnb.table.schema import Column, Schema
 
 _MOST_USUAL_CLASSES = 10
 _REGRESSION = "`jaxnb fit --regression`"
@@ -124,7 +120,7 @@ def read_unlabelled(
     X = pl.DataFrame([column for column in candidates if column.name not in unfit])
     nominal = {name for name, role in loaded.roles.items() if role == "nominal"}
     nominal |= set(reading.categorical)
-    notices = _notices_of_reading(loaded, source, loaded.form, len(frame))
+    notices = notices_of_reading(loaded, source, loaded.form, len(frame))
     notices += [f"Left out {name!r}: {why}." for name, why in unfit.items()]
     notices.append(f"Learning from {_described(X, nominal)}.")
     X = X.with_columns(pl.selectors.by_name(nominal, require_all=False).cast(pl.String))
@@ -163,7 +159,7 @@ def labelled(
 
     habits = {name: value for name, value in findings.habits.items() if value is not None}
     form = _form_with_habits(loaded.form, habits)
-    notices = _notices_of_reading(loaded, source, form, len(frame))
+    notices = notices_of_reading(loaded, source, form, len(frame))
     notices += [f"Left out {name!r}: {why}." for name, why in unfit.items()]
     kind = "a number" if is_regression else counted(y.n_unique(), "class", "classes")
     nominal = [name for name in X.columns if loaded.roles.get(name) == "nominal"]
@@ -274,122 +270,8 @@ def _described(X: pl.DataFrame, declared: Collection[str]) -> str:
     return f"{counted(X.width, 'column')} ({kinds}), with {counted(n_missing, 'missing value')}"
 
 
-def read_for(
-    schema: Schema,
-    path: str | PathLike[str],
-    reading: Reading,
-    carried: Sequence[str] = (),
-    target: str | None = None,
-    weights: str | None = None,
-) -> Loaded:
-    """The model's columns and any `target` in its types, and the `carried` ones as they stand."""
-    learnt = schema.reading or {}
-    reading = replace(
-        reading,
-        na=(*learnt.get("na", ()), *reading.na),
-        not_na=(*learnt.get("not_na", ()), *reading.not_na),
-        fold_case=reading.fold_case or learnt.get("fold_case", False),
-        last_year=reading.last_year or learnt.get("last_year"),
-    )
-    classes = tuple(map(plain, schema.classes))
-    labels = [NominalColumn(target, classes)] if target is not None and classes else []
-    others = dict.fromkeys(carried, "verbatim") | ({} if target is None else {target: "number"})
-    others |= {one.name: _kind_of(one) for one in labels}
-    others |= {} if weights is None else {weights: "number or time"}
-    if not schema.named:
-        return _by_position(schema, path, reading, others)
-    nominal = [one for one in map(_with_levels, (*schema.columns, *labels)) if one]
-    kinds = {column.name: _kind_of(column) for column in schema.columns}
-    findings = Findings(
-        kinds=others | kinds,
-        habits={name: learnt[name] for name in ("decimal", "day_first") if name in learnt},
-        levels={column.name: set(column.levels) & set(MISSING) for column in nominal},
-        units=dict(learnt.get("units", {})),
-    )
-    loaded = load_table(path, reading, findings, [*schema.names, *others], only=True)
-    frame = loaded.frame
-    remarks = list(loaded.remarks)
-    for column in nominal:
-        if not column.levels or findings.kinds[column.name] != "text":
-            continue
-        cells = _spelt_as(column, frame[column.name].cast(pl.String), reading.fold_case)
-        frame = frame.with_columns(cells)
-        unseen = cells.filter(~cells.is_in(column.levels))
-        if len(unseen) and column.name != target:
-            remarks.append(
-                f"In {counted(len(unseen), 'row')}, {column.name!r} has a level that training "
-                f"never saw, such as {unseen[0]!r}; it counts as a missing value."
-            )
-    return loaded._replace(frame=frame, remarks=remarks)
-
-
-def _with_levels(column: Column) -> NominalColumn | None:
-    return column if isinstance(column, NominalColumn) else column.ranks
-
-
-def read_test_rows(
-    schema: Schema,
-    path: str | PathLike[str],
-    target: str,
-    reading: Reading,
-    weights: str | None = None,
-) -> Labelled:
-    """The rows that have a label, to score a model on."""
-    source = source_name(path)
-    if target in schema.names:
-        raise ValueError(f"the model predicts from {target!r}, so that cannot hold the labels")
-    if weights in schema.names:
-        raise ValueError(f"the model predicts from {weights!r}, so that cannot hold the weights")
-    loaded = read_for(schema, path, reading, target=target, weights=weights)
-    loaded = with_weights(loaded, weights, target)
-    frame = with_labels(loaded.frame, target)
-    if not len(frame):
-        raise ValueError(f"{source} has no rows with a label in {target!r}")
-    notices = _notices_of_reading(loaded, source, loaded.form, len(frame))
-    weight = frame.get_column(WEIGHT, default=None)
-    return Labelled(frame[list(schema.names)], frame[target], notices, {}, frame[[]], (), weight)
-
-
-def _notices_of_reading(loaded: Loaded, source: str, form: str, n_labelled: int) -> list[str]:
+def notices_of_reading(loaded: Loaded, source: str, form: str, n_labelled: int) -> list[str]:
     notices = [f"Read {counted(len(loaded.frame), 'row')} from {source} ({form}).", *loaded.remarks]
     if n_unlabelled := len(loaded.frame) - n_labelled:
         notices.append(f"Left out {counted(n_unlabelled, 'row')} without a label.")
     return notices
-
-
-def _spelt_as(column: NominalColumn, cells: pl.Series, fold_case: bool) -> pl.Series:
-    """The levels of a dataframe may have spaces, quotes or accents that reading tidies away."""
-
-    def key(texts: pl.Series) -> pl.Series:
-        tidy = tidied(texts.str.strip_chars().str.replace("^'(.*)'$", "$1"))
-        return tidy.str.to_lowercase() if fold_case else tidy
-
-    levels = pl.Series(column.levels, dtype=pl.String)
-    level_of_key = dict(zip(key(levels), levels, strict=True))
-    respelt = key(cells).replace_strict(level_of_key, default=None).fill_null(cells)
-    is_fine = cells.is_in(column.levels).fill_null(True)
-    return cells.zip_with(is_fine, respelt)
-
-
-def _by_position(
-    schema: Schema, path: str | PathLike[str], reading: Reading, others: Mapping[str, str]
-) -> Loaded:
-    """For a model that was fitted on an array, and so knows no names. `others` have these kinds."""
-    loaded = load_table(path, reading, Findings(dict(others)), list(others))
-    columns = [name for name in loaded.frame.columns if name not in (*others, WEIGHT)]
-    if set(schema.names) <= set(columns):
-        return loaded
-    if len(columns) != len(schema.names):
-        raise ValueError(
-            f"{source_name(path)} has {len(columns)} columns, "
-            f"but the model was fitted on {len(schema.names)} without names"
-        )
-    renaming = dict(zip(columns, schema.names, strict=True))
-    return loaded._replace(frame=loaded.frame.rename(renaming))
-
-
-def _kind_of(column: Column) -> str:
-    if isinstance(column, NumericColumn) and not column.ranks:
-        return "date" if column.unit else "number or time"
-    has_text = not column.levels or isinstance(column.levels[0], str)
-    return "text" if has_text else "label"
