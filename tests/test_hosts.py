@@ -81,7 +81,8 @@ def test_two_hosts_end_with_one_model(family, launch, parts, tmp_path):
 @pytest.mark.parametrize("victim", [0, 1])
 def test_when_a_host_dies_the_other_fails_and_saves_nothing(victim, launch, parts, tmp_path):
     hosts = launch(parts, "--timeout", "5")
-    assert any("has joined" in line for line in hosts[victim].stderr)
+    for host in hosts:  # one that has not joined yet would wait for the other to start
+        assert any("has joined" in line for line in host.stderr)
     hosts[victim].kill()
     hosts[1 - victim].communicate(timeout=120)
     assert hosts[1 - victim].returncode
