@@ -16,8 +16,10 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
+from jaxtyping import Bool
 
 from jaxnb.kernels.platform import in_form, on_accelerator, settled_form
 from jaxnb.kernels.precision import in_this_precision
@@ -160,6 +162,17 @@ def map_in_groups(function: Callable[[Array], T], length: int, group_size: int) 
     groups = jnp.pad(numbers, (0, -length % n_groups)).reshape(n_groups, -1)
     results = lax.map(jax.vmap(function), groups)
     return jax.tree.map(lambda result: lax.collapse(result, 0, 2)[:length], results)
+
+
+@custom_vmap
+def holds_for_all(condition: Bool[Array, ""]) -> Bool[Array, ""]:
+    """Under `vmap`, one answer for the whole batch. A `lax.cond` on it runs only one branch."""
+    return condition
+
+
+@holds_for_all.def_vmap
+def _of_a_batch(size: int, is_mapped: object, conditions: Array) -> tuple[Bool[Array, ""], bool]:
+    return holds_for_all(conditions.all()), False
 
 
 _call_p = Primitive("in_groups")

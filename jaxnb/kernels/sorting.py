@@ -4,10 +4,11 @@ from functools import partial
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int, UInt
+from jaxtyping import Bool, Float, Int, UInt
 
-from jaxnb.kernels.gathers import IN_BOUNDS, take
+from jaxnb.kernels.gathers import DROP, IN_BOUNDS, take
 from jaxnb.kernels.platform import by_platform
+from jaxnb.kernels.scans import running_sum
 
 _DIGIT_BITS = 8
 _LEAST_FOR_RADIX = 2**13  # below this many rows, compiling it takes longer than XLA's sort runs
@@ -67,6 +68,19 @@ def sort_columns(x: Float[Array, "rows columns"]) -> Float[Array, "rows columns"
     keys = lax.sort(_ordered_bits(x).T, is_stable=False).T
     sign = ~(~keys.dtype.type(0) >> 1)
     return lax.bitcast_convert_type(jnp.where(keys >= sign, keys ^ sign, ~keys), x.dtype)
+
+
+def sort_present(
+    x: Float[Array, "rows columns"], is_present: Bool[Array, " rows"]
+) -> Float[Array, "rows columns"]:
+    """`sort_columns`, with NaN for each absent row. A `vmap` over `is_present` sorts only once."""
+    order = argsort_columns(x)
+    column = jnp.arange(x.shape[1], dtype=jnp.int32)
+    is_kept = take(is_present, order)
+    place = running_sum(is_kept.astype(jnp.int32)) - 1
+    cell = jnp.where(is_kept, place * x.shape[1] + column, -1)
+    blank = jnp.full(x.size, jnp.nan, x.dtype)
+    return blank.at[cell].set(take(x, order, column), **DROP).reshape(x.shape)
 
 
 def _ordered_bits(x: Float[Array, "rows columns"]) -> UInt[Array, "rows columns"]:

@@ -5,6 +5,7 @@ import pytest
 from jaxnb.core.binning.quantiles import quantile_bins
 from jaxnb.core.statistics.counts import weighted_counts
 from jaxnb.kernels import sorting
+from jaxnb.kernels.batching import holds_for_all
 from jaxnb.kernels.loops import map_chunks
 from jaxnb.kernels.scans import sum_before_in_segment
 
@@ -21,6 +22,20 @@ def test_sorting_is_stable_with_nan_last(rows):
     np.testing.assert_array_equal(
         jax.jit(sorting.argsort_columns)(x), np.argsort(x, axis=0, kind="stable")
     )
+
+
+def test_a_batch_of_masks_sorts_the_rows_that_each_has():
+    rng = np.random.default_rng(0)
+    x = rng.choice([-np.inf, -1.5, 0, 2, 7, np.inf, np.nan], (30, 3)).astype(np.float32)
+    masks = rng.random((3, 30)) < np.c_[[0, 0.5, 1]]
+    found = jax.jit(jax.vmap(sorting.sort_present, (None, 0)))(x, masks)
+    np.testing.assert_array_equal(found, np.sort(np.where(masks[..., None], x, np.nan), axis=1))
+
+
+@pytest.mark.parametrize("conditions", [[[True, True]] * 2, [[True, True], [True, False]]])
+def test_nested_batches_get_one_answer(conditions):
+    answers = jax.vmap(jax.vmap(holds_for_all))(np.array(conditions))
+    np.testing.assert_array_equal(answers, np.full((2, 2), np.all(conditions)))
 
 
 @pytest.mark.parametrize("form", [sorting._places_one_by_one, sorting._places_at_once])

@@ -20,7 +20,7 @@ from jaxnb.kernels.loops import fold_chunks, map_chunks
 from jaxnb.kernels.platform import STEPS_TOGETHER, by_platform
 from jaxnb.kernels.precision import as_real, real
 from jaxnb.kernels.scans import running_sum, sum_over
-from jaxnb.kernels.sorting import sort_columns
+from jaxnb.kernels.sorting import sort_columns, sort_present
 
 MOST_BINS = 2**16 - 1
 ALL_ROWS_SORTED = 2**16  # up to this many rows, a column of few values gets a bin for each
@@ -51,10 +51,12 @@ def quantile_bins(
     is_present: Bool[Array, " rows"],
     n_bins: int,
     sharding: Sharding | None = None,
+    shares_its_sort: bool = False,
 ) -> Bins:
     """Each column's bins. In a large table, their edges come from a sample of the rows.
 
-    An absent row moves no edge, but is put in a bin like any other.
+    An absent row moves no edge, but is put in a bin like any other. `shares_its_sort` suits a
+    `vmap` over the present rows of one table, on one device.
     """
     present = jnp.where(is_present[:, None], x, jnp.nan)
     chunk = max(1, _CELLS_AT_ONCE // x.shape[1])
@@ -62,7 +64,8 @@ def quantile_bins(
         everything = (
             present if sharding is None else lax.all_gather(present, sharding.axis, tiled=True)
         )
-        low, high = _bounds(sort_columns(everything), n_bins)
+        ordered = sort_present(x, is_present) if shares_its_sort else sort_columns(everything)
+        low, high = _bounds(ordered, n_bins)
         return Bins(map_chunks(partial(_bins_of, lax.cummax(high[:-1])), x, chunk), low, high)
 
     sample = sample_rows(present, is_present, _sample_size(n_bins), sharding)

@@ -17,6 +17,7 @@ from jaxtyping import Bool, Float, Int, Shaped, UInt
 from jaxnb.core.binning.quantiles import Bins, quantile_bins
 from jaxnb.core.dataset import NO_COLUMN, Dataset, level_codes
 from jaxnb.core.pytree import pytree, static
+from jaxnb.kernels.batching import holds_for_all
 from jaxnb.kernels.gathers import at, select_columns, take
 from jaxnb.kernels.loops import map_first
 from jaxnb.kernels.platform import by_platform
@@ -139,8 +140,8 @@ def _bins(
         """Bins that do not depend on the weights are found once, for a whole `vmap` or `scan`."""
         of_all = quantile_bins(x, lax.optimization_barrier(jnp.ones(len(x), bool)), n_bins)
         has_a_bin_per_value = (of_all.low >= of_all.high).all()
-        unless_some_are_absent = partial(lax.cond, is_present.all(), lambda: of_all, own)
-        return lax.cond(has_a_bin_per_value, lambda: of_all, unless_some_are_absent)
+        is_the_same = holds_for_all(has_a_bin_per_value | is_present.all())
+        return lax.cond(is_the_same, lambda: of_all, partial(own, shares_its_sort=True))
 
     return by_platform(cpu=shared_if_the_same, accelerator=own)
 
