@@ -16,6 +16,7 @@ from jaxnb.explain.printable import printable
 from jaxnb.explain.wording import exact_threshold, exact_threshold_text, labels_in, plain
 from jaxnb.naive_bayes import Model
 from jaxnb.naive_bayes.multinomial import Multinomial
+from jaxnb.naive_bayes.scoring import FURTHEST
 from jaxnb.table.intervals import interval_states
 from jaxnb.table.nominal import Level, NominalColumn
 from jaxnb.table.numeric import NumericColumn
@@ -49,6 +50,7 @@ class ByFormula:
     """With z = value − centre, the points are q = points[0] + points[1] z + points[2] z².
 
     If `inclusion` is below 1, they are instead exponent · ln(inclusion · exp q + 1 − inclusion).
+    Beyond `reach` from the centre, a value is too far from every class to tell them apart.
     """
 
     column: NumericColumn
@@ -56,6 +58,7 @@ class ByFormula:
     points: Points
     inclusion: float = 1.0
     exponent: float = 1.0
+    reach: float | None = None
 
     def at(self, values: Float[np.ndarray, " some"]) -> Float64[np.ndarray, "some classes"]:
         q = (values[:, None] - self.centre) ** np.arange(3) @ self.points
@@ -128,9 +131,10 @@ def _formula(
     constant = -(shift**2 / own + np.log(own / variance[-1])) / 2
     points = np.stack([constant, shift / own, (1 / variance[-1] - 1 / own) / 2])
     centre = float(column.origin + mean[-1])
+    reach = FURTHEST * float(np.sqrt(own.max()))
     if model.averaged and inclusion < 1:
-        return ByFormula(column, centre, points, inclusion, exponent)
-    return ByFormula(column, centre, exponent * inclusion * points)
+        return ByFormula(column, centre, points, inclusion, exponent, reach)
+    return ByFormula(column, centre, exponent * inclusion * points, reach=reach)
 
 
 def _mixed(logs: Float64[np.ndarray, "*shape"], share: float) -> Float64[np.ndarray, "*shape"]:
@@ -192,4 +196,5 @@ def _own_fields(term: Term) -> dict[str, Any]:
         cuts = [plain(exact_threshold(term.column, knot)) for knot in term.knots]
         return {"kind": "intervals", "cuts": cuts}
     fields = {"centre": term.centre, "inclusion": term.inclusion, "exponent": term.exponent}
-    return {"kind": "formula", **fields} | ({"unit": term.column.unit} if term.column.unit else {})
+    optional = {"reach": term.reach, "unit": term.column.unit}
+    return {"kind": "formula", **fields} | {name: one for name, one in optional.items() if one}

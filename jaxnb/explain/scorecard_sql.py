@@ -60,10 +60,19 @@ def _points(term: Term, number: int) -> str:
         tests = [comparison(term.column, "<=", cut) for cut in cuts]
         tests.append(comparison(term.column, ">", cuts[-1]))
         cases = list(zip(tests, map(double, points), strict=True))
+    elif isinstance(term, ByFormula):
+        cases = [(_in_reach(term, name), _formula(term, name, points))]
     else:
-        value = _formula(term, name, points) if isinstance(term, ByFormula) else double(points[0])
-        cases = [(f"{name} IS NOT NULL", value)]
+        cases = [(f"{name} IS NOT NULL", double(points[0]))]
     return f"CASE {' '.join(f'WHEN {test} THEN {value}' for test, value in cases)} ELSE 0 END"
+
+
+def _in_reach(term: ByFormula, name: str) -> str:
+    if term.reach is None:
+        return f"{name} IS NOT NULL"
+    least = double(term.centre - term.reach)
+    most = double(term.centre + term.reach)
+    return f"{name} BETWEEN {least} AND {most}"
 
 
 def _formula(term: ByFormula, name: str, points: Sequence[float]) -> str:

@@ -22,7 +22,7 @@ from jaxnb.naive_bayes.model import Factors, Model
 from jaxnb.naive_bayes.multinomial import Multinomial, class_scores, terms_of
 
 _TERMS_AT_ONCE = 2**19
-_FURTHEST = 1e12  # in standard deviations; sums of their squares stay finite
+FURTHEST = 1e12  # in standard deviations; sums of their squares stay finite
 
 AnyModel = Model | Multinomial
 AnyRows = Real[ArrayLike, "rows columns"] | Sparse
@@ -223,7 +223,7 @@ def _gaussian_term(
     applies = is_gaussian & jnp.isfinite(value)
 
     distance = (jnp.where(applies, value, 0) - mean[:, None]) * lax.rsqrt(variance)[:, None]
-    distance = jnp.clip(distance, -_FURTHEST, _FURTHEST)
+    distance = jnp.clip(distance, -FURTHEST, FURTHEST)
     log_density = -(distance**2 + jnp.log(variance)[:, None]) / 2
     with_class = log_density[:-1]
     without_class = log_density[-1]

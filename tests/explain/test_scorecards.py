@@ -98,3 +98,16 @@ def test_weighted_columns_are_ranked_by_effect_and_not_by_exponent():
     model = NaiveBayesClassifier(selection="weights")
     model.fit({"weak": weak, "a": strong, "b": strong, "c": strong}, y)
     assert model.column_weights_.argmax() == model.ranked_columns_[-1] == 0
+
+
+@pytest.mark.parametrize("selection", ["average", None])
+def test_a_value_too_far_from_every_class_adds_nothing_in_sql_either(selection):
+    y = np.arange(200) % 4 == 0
+    X = pd.DataFrame({"a": np.random.default_rng(0).normal(2 * y, 1 + y)})
+    model = NaiveBayesClassifier(numeric="gaussian", selection=selection, penalty=1.0)
+    model.fit(X, y)
+    rows = pd.DataFrame({"a": [np.inf, -np.inf, 1e300, -1e30, 1e10]})
+    expected = [0.25, 0.25, 0.25, 0.25, 1]
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], expected, atol=1e-5)
+    for found in in_databases(model.to_sql(probability_of=True), rows):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
