@@ -63,9 +63,31 @@ class Choices(NamedTuple):
     absent_rows_are_blank: bool = False
 
 
+class GrowingTask(Task):
+    """A Task whose problem is a Job, and whose solution is the grown tree."""
+
+    config: Config
+    job: Job
+
+    @property
+    def data(self) -> Dataset:  # type: ignore[override]
+        return self.job.data
+
+    @property
+    def solver(self) -> Solver:
+        return GROWER
+
+    def bytes_of_a_fold(self) -> int:
+        return 2 * bytes_of_nodes(self.job) + 4 * self.data.weight.nbytes
+
+    @property
+    def _rule(self) -> PruningRule:
+        return PruningRule.for_table(self.config, self.data)
+
+
 @pytree
-class TreeTask(Task):
-    """Its problem is a Job, and its solution the grown tree.
+class TreeTask(GrowingTask):
+    """For a tree of classes.
 
     Attributes:
         job: For all the rows.
@@ -80,14 +102,6 @@ class TreeTask(Task):
     validation: Dataset | None
     n_folds: int = static()
     choices: Choices = static()
-
-    @property
-    def data(self) -> Dataset:  # type: ignore[override]
-        return self.job.data
-
-    @property
-    def solver(self) -> Solver:
-        return GROWER
 
     def problem(self, training: Dataset, fold: Fold) -> Job:
         job = self.job._replace(data=training)
@@ -159,13 +173,6 @@ class TreeTask(Task):
         if self.config.prune in WITH_PENALTY:
             model = cut_back(model, spans, grid.penalties[curve.best])
         return Tuned(model, curve)
-
-    def bytes_of_a_fold(self) -> int:
-        return 2 * bytes_of_nodes(self.job) + 4 * self.data.weight.nbytes
-
-    @property
-    def _rule(self) -> PruningRule:
-        return PruningRule.for_table(self.config, self.data)
 
     @property
     def _shrinks_afterwards(self) -> bool:

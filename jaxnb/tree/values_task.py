@@ -18,24 +18,22 @@ from jaxnb.core.pytree import pytree, static
 from jaxnb.core.scoring import search
 from jaxnb.core.scoring.folds import Masks
 from jaxnb.core.scoring.scores import Scores, Tuned, curve_of
-from jaxnb.core.scoring.search import Fitted, Fold, Task
-from jaxnb.core.solver import Solver
+from jaxnb.core.scoring.search import Fitted, Fold
 from jaxnb.kernels.fixed_point import reproducible_sum, sums_at
 from jaxnb.kernels.gathers import take
 from jaxnb.kernels.precision import as_real
 from jaxnb.tree.config import Config
-from jaxnb.tree.grow.grower import GROWER
-from jaxnb.tree.grow.job import Job, bytes_of_nodes
+from jaxnb.tree.grow.job import Job
 from jaxnb.tree.grow.limits import job_for
 from jaxnb.tree.model import Model
 from jaxnb.tree.monotonic import in_order
 from jaxnb.tree.paths import change_of_sums, passing_counts, upwards
 from jaxnb.tree.predict import apply
 from jaxnb.tree.prune.budget import within_budget
-from jaxnb.tree.prune.costs import PruningRule, cut_back, prune, spans_of
+from jaxnb.tree.prune.costs import cut_back, prune, spans_of
 from jaxnb.tree.prune.grid import Penalties, by_squared_error
 from jaxnb.tree.prune.sweep import Sweep
-from jaxnb.tree.task import Choices, folds_that_suffice, for_a_fold
+from jaxnb.tree.task import Choices, GrowingTask, folds_that_suffice, for_a_fold
 from jaxnb.tree.values import SquaredError
 
 ONLY_FOR_CLASSES = ("criterion", "significance", "loss_matrix", "shrinkage", "search", "prune_by")
@@ -78,22 +76,14 @@ def _fit_values(config: Config, data: Dataset, targets: ArrayLike, key: Array | 
 
 
 @pytree
-class ValuesTask(Task):
-    """Its problem is a Job, and its solution the grown tree. A fold's loss is its squared error."""
+class ValuesTask(GrowingTask):
+    """For a tree of real targets. A fold's loss is its squared error."""
 
     config: Config
     job: Job
     targets: Float[Array, "rows targets"]
     masks: Masks | None
     choices: Choices = static()
-
-    @property
-    def data(self) -> Dataset:  # type: ignore[override]
-        return self.job.data
-
-    @property
-    def solver(self) -> Solver:
-        return GROWER
 
     def problem(self, training: Dataset, fold: Fold) -> Job:
         if self.masks is None:
@@ -128,13 +118,6 @@ class ValuesTask(Task):
         curve = curve_of(grid, scores, sizes, self.data, self.masks, one_standard_error)
         model = replace(model, overflowed=model.overflowed | swept.overflowed.any())
         return Tuned(cut_back(model, spans, grid[curve.best]), curve)
-
-    def bytes_of_a_fold(self) -> int:
-        return 2 * bytes_of_nodes(self.job) + 4 * self.data.weight.nbytes
-
-    @property
-    def _rule(self) -> PruningRule:
-        return PruningRule.for_table(self.config, self.data)
 
     def _grown(self, fitted: Fitted, counts_rows: bool = False) -> Model:
         data = fitted.problem.data
