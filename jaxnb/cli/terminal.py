@@ -27,7 +27,8 @@ def for_stdout(text: str) -> str:
 
 def write_out(content: bytes) -> None:
     """All of it, or else an OSError."""
-    content = for_stdout(content.decode()).encode()
+    if sys.stdout.isatty():  # a large table for a pipe is not copied
+        content = for_stdout(content.decode()).encode()
     sys.stdout.flush()
     rest = memoryview(content)  # unbuffered, one write may take only a part
     while rest:
