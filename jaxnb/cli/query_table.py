@@ -12,9 +12,9 @@ from jaxnb.core.options.checks import listed
 from jaxnb.estimators.network import BayesNet
 from jaxnb.explain.wording import counted
 from jaxnb.formats.tables.findings import Findings
+from jaxnb.formats.tables.origin import WEIGHT, Origin
 from jaxnb.formats.tables.read import load_table
 from jaxnb.formats.tables.reading import MISSING, Reading
-from jaxnb.formats.tables.sheet import WEIGHT
 from jaxnb.formats.tables.write import to_csv
 from jaxnb.formats.text import source_name
 
@@ -36,9 +36,9 @@ def answer_rows(
         levels={name: set(own) & set(MISSING) for name, own in states.items()},
         others="verbatim",
     )
-    frame, _, remarks, _ = load_table(path, Reading(**reading), findings)
-    frame = frame.drop(WEIGHT, strict=False)
-    for line in remarks:
+    origin = Origin(source, Reading(**reading), findings)
+    frame = load_table(path, origin).drop(WEIGHT, strict=False)
+    for line in origin.remarks:
         notice(line)
 
     columns: dict[str, Any] = {one.name: one for one in frame if one.name in states}

@@ -1,6 +1,6 @@
 """Fitting on a file a chunk at a time, in memory that does not grow with it."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,18 +11,9 @@ from jaxnb.cli.groups import Flags
 from jaxnb.cli.terminal import notice
 from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted
-from jaxnb.formats.tables.findings import Findings
-from jaxnb.formats.tables.for_training import (
-    Labelled,
-    findings_for,
-    labelled,
-    with_labels,
-    with_weights,
-)
-from jaxnb.formats.tables.read import Loaded, chunks_of, opened_table
-from jaxnb.formats.tables.reading import Reading
-from jaxnb.formats.tables.sheet import WEIGHT
-from jaxnb.formats.text import source_name
+from jaxnb.formats.tables.for_training import Labelled, Uses, labelled, with_labels, with_weights
+from jaxnb.formats.tables.origin import WEIGHT, Origin
+from jaxnb.formats.tables.read import chunks_of, opened_table
 from jaxnb.models.base import Incremental, Predictor
 from jaxnb.models.registry import FAMILIES, predictor_type
 from jaxnb.runtime.progress import progress_bar
@@ -58,18 +49,14 @@ def fit_in_chunks(
             "this model has nothing to tune, and chunks are scored by accuracy; leave out --scoring"
         )
     options = family.chunk_defaults | options
-    source = source_name(path)
-    reading = tables.reading_of(flags, columns)
-    drop = [name for name in columns.get("drop", ()) if name != weights]
-    keep = columns.get("keep", ())
+    uses = Uses(columns.get("drop", ()), columns.get("keep", ()), weights)
+    origin = uses.origin(path, tables.reading_of(flags, columns), {target: "label"})
+    origin.rows = rows
+    source = origin.source
     with opened_table(path) as file:
-        findings = findings_for(target, drop)
-        classes, n_rows, n_labelled = _survey(file, source, reading, findings, target, rows)
-        as_written = [target, *drop, *keep, *filter(None, [weights])]
-        all_chunks = chunks_of(file, source, reading, findings, as_written, rows=rows)
-        chunks = (
-            with_weights(one, weights, target) for one in _with_some_labels(all_chunks, target)
-        )
+        classes, n_rows, n_labelled = _survey(file, origin, target)
+        with_some_labels = (one for one in chunks_of(file, origin) if len(with_labels(one, target)))
+        chunks = (with_weights(one, weights, target) for one in with_some_labels)
         chunk = next(chunks, None)
         if chunk is None:
             raise ValueError(f"{source} has no rows with a label in {target!r}")
@@ -77,7 +64,7 @@ def fit_in_chunks(
             f"{source} has {counted(n_rows, 'row')}, {n_labelled:,} with a label. "
             "Its first chunk settles the columns:"
         )
-        first = tables.announced(labelled(chunk, source, target, reading, findings, drop, keep))
+        first = tables.announced(labelled(chunk, origin, target, uses))
         options |= tables.declared(first, columns)
         fitted = family.start(
             first.X, first.y, first.weight, classes.cast(first.y.dtype), **options
@@ -86,7 +73,7 @@ def fit_in_chunks(
         n_scored = 0
         with progress_bar("Learning", n_labelled, None) as report:
             for chunk in chunks:
-                frame = with_labels(chunk.frame, target)
+                frame = with_labels(chunk, target)
                 X = as_table(frame[first.X.columns])
                 y = frame[target].cast(first.y.dtype)
                 weight = frame.get_column(WEIGHT, default=None)
@@ -102,14 +89,7 @@ def fit_in_chunks(
     return fitted, first, f"Accuracy on each later chunk, before learning from it: {accuracy:.1%}"
 
 
-def _survey(
-    file: IO[bytes] | Path,
-    source: str,
-    reading: Reading,
-    findings: Findings,
-    target: str,
-    rows: int,
-) -> tuple[pl.Series, int, int]:
+def _survey(file: IO[bytes] | Path, origin: Origin, target: str) -> tuple[pl.Series, int, int]:
     """The labels, the number of rows, and the number that have a label.
 
     If only some chunks' labels are numbers, all are read as text.
@@ -117,20 +97,16 @@ def _survey(
     classes = None
     n_rows = 0
     n_labelled = 0
-    for chunk in chunks_of(file, source, reading, findings, [target], only=True, rows=rows):
-        labels = with_labels(chunk.frame, target)[target]
-        n_rows += len(chunk.frame)
+    for chunk in chunks_of(file, replace(origin, expected=[target], only=True, remarks=[])):
+        labels = with_labels(chunk, target)[target]
+        n_rows += len(chunk)
         n_labelled += len(labels)
         if len(labels) and classes is not None and classes.dtype != labels.dtype:
-            findings.kinds[target] = "text"
-            return _survey(file, source, reading, findings, target, rows)
+            origin.findings.kinds[target] = "text"
+            return _survey(file, origin, target)
         if len(labels):
             classes = (labels if classes is None else pl.concat([classes, labels])).unique()
             check_classes(len(classes))
     if classes is None:
         classes = pl.Series([])
     return classes, n_rows, n_labelled
-
-
-def _with_some_labels(chunks: Iterator[Loaded], target: str) -> Iterator[Loaded]:
-    return (chunk for chunk in chunks if len(with_labels(chunk.frame, target)))

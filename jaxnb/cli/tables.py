@@ -12,7 +12,7 @@ from jaxnb.cli.groups import Flags
 from jaxnb.cli.terminal import notice
 from jaxnb.core.scoring.metrics import ACCURACY
 from jaxnb.formats.tables.for_a_model import read_for, read_test_rows
-from jaxnb.formats.tables.for_training import Labelled, read_labelled, read_unlabelled
+from jaxnb.formats.tables.for_training import Labelled, Uses, read_labelled, read_unlabelled
 from jaxnb.formats.tables.reading import Reading
 from jaxnb.formats.text import source_name
 from jaxnb.models.base import Predictor
@@ -43,17 +43,16 @@ def training_table(
         if groups is not None and groups == column:
             raise ValueError(f"--groups and {flag} need different columns")
     drop = [*columns.get("drop", ()), *filter(None, [groups])]
-    keep = columns.get("keep", ())
-    how = reading_of(reading, columns)
-    return announced(read_labelled(path, target, how, drop, keep, weights, regression))
+    uses = Uses(drop, columns.get("keep", ()), weights)
+    return announced(read_labelled(path, target, reading_of(reading, columns), uses, regression))
 
 
 def variables_table(
     path: Path, reading: Flags, columns: Flags, weights: str | None
 ) -> tuple[pl.DataFrame, pl.Series | None]:
     """The variables of a network, and the rows' weights."""
-    chosen = (columns.get("drop", ()), columns.get("keep", ()))
-    X, weight, notices = read_unlabelled(path, reading_of(reading, columns), *chosen, weights)
+    uses = Uses(columns.get("drop", ()), columns.get("keep", ()), weights)
+    X, weight, notices = read_unlabelled(path, reading_of(reading, columns), uses)
     for line in notices:
         notice(line)
     return X, weight
@@ -131,10 +130,10 @@ def declared(table: Labelled, columns: Flags) -> dict[str, Any]:
 def rows_for(
     schema: Schema, path: Path, reading: Flags, carried: Sequence[str] = ()
 ) -> pl.DataFrame:
-    loaded = read_for(schema, path, Reading(**reading), carried)
-    for line in loaded.remarks:
+    frame, origin = read_for(schema, path, Reading(**reading), carried)
+    for line in origin.remarks:
         notice(line)
-    return loaded.frame
+    return frame
 
 
 def save(fitted: Predictor, table: Labelled, path: Path) -> None:

@@ -1,7 +1,8 @@
 """How far a small file may expand. Every format is held to this before it is parsed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import accumulate
 from typing import IO, NamedTuple
 
 # A line, an element or a cell takes a parser about as long as so many plain bytes do.
@@ -20,8 +21,12 @@ class Limit(NamedTuple):
     floor: int
     ratio: int
 
-    def check(self, expanded: int, size: int, problem: str, way_out: str) -> None:
-        if expanded > max(self.floor, self.ratio * size):
+    def allowed(self, size: int) -> int:
+        return max(self.floor, self.ratio * size)
+
+    def check(self, expanded: Iterable[int], size: int, problem: str, way_out: str) -> None:
+        """The parts of `expanded` are asked for only until they are too much."""
+        if any(total > self.allowed(size) for total in accumulate(expanded)):
             raise TooLarge(
                 f"{problem}, which is past the limit for a file of {size:,} bytes; {way_out}"
             )
@@ -34,16 +39,12 @@ SPARSE_ROWS = Limit(2**29, 32 * PIECE)
 PARQUET = Limit(2**29, 200 * PIECE)
 
 
-def check_unpacked(
-    limit: Limit, streams: Iterator[IO[bytes]], size: int, source: str, way_out: str
-) -> None:
-    """Of a compressed file's contents. It stops reading them as soon as they are too much."""
-    expanded = 0
+def unpacked_sizes(streams: Iterable[IO[bytes]]) -> Iterator[int]:
+    """Of a compressed file's contents, a block at a time."""
     for stream in streams:
         for block in _blocks(stream):
             n_pieces = len(block) - len(block.translate(None, _STARTS_OF_PIECES))
-            expanded += len(block) + PIECE * n_pieces
-            limit.check(expanded, size, f"{source} unpacks to too much", way_out)
+            yield len(block) + PIECE * n_pieces
 
 
 def check_rows(file: IO[bytes], n_columns: int, n_implied: int, source: str) -> None:
@@ -54,9 +55,8 @@ def check_rows(file: IO[bytes], n_columns: int, n_implied: int, source: str) -> 
     size = file.tell()
     file.seek(place)
     problem = f"{source} has {n_lines:,} lines for {n_columns:,} columns"
-    SPARSE_ROWS.check(
-        n_lines * (PIECE * n_columns + n_implied), size, problem, "leave out columns or lines"
-    )
+    expanded = n_lines * (PIECE * n_columns + n_implied)
+    SPARSE_ROWS.check([expanded], size, problem, "leave out columns or lines")
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[bytes]:

@@ -10,7 +10,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import IO, BinaryIO, cast
@@ -18,25 +17,15 @@ from typing import IO, BinaryIO, cast
 import chardet
 
 from jaxnb.core.options.spelling import spelt
-from jaxnb.formats.expansion import Limit, check_unpacked
+from jaxnb.formats.expansion import Limit, unpacked_sizes
 
 LONGEST_LINE = 2**24  # characters
 # Chardet is sure of Unicode, but guesses at code pages: given more, it misreads Western text.
 CODE_PAGE = "cp1252"
 _WORD_BEYOND_ASCII = re.compile(r"\w{0,20}[^\0-\x7f]{1,20}\w{0,20}")
 _BYTES_TO_GUESS_FROM = 2**26
-_ENCODINGS = (
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-    "utf-32-le",
-    "utf-32-be",
-    CODE_PAGE,
-)
+_WIDE_FORMS = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", *_WIDE_FORMS, CODE_PAGE)
 
 
 def source_name(path: str | PathLike[str]) -> str:
@@ -62,7 +51,8 @@ def _unpacked(file: IO[bytes], source: str, limit: Limit) -> BinaryIO:
     size = size_of(file)
     unpacked = cast(BinaryIO, gzip.GzipFile(fileobj=file, mode="rb"))
     try:
-        check_unpacked(limit, iter([unpacked]), size, source, "if it is meant, unpack it first")
+        problem = f"{source} unpacks to too much"
+        limit.check(unpacked_sizes([unpacked]), size, problem, "if it is meant, unpack it first")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{source} is a damaged gzip file ({error})") from None
     unpacked.seek(0)
@@ -80,17 +70,6 @@ def start_of(file: IO[bytes], size: int) -> bytes:
     start = file.read(size)
     file.seek(0)
     return start
-
-
-def taken(lines: Iterator[str], most_lines: int, most_characters: int = LONGEST_LINE) -> list[str]:
-    """The next lines, of which long ones take fewer."""
-    found = []
-    for line in islice(lines, most_lines):
-        found.append(line)
-        most_characters -= len(line)
-        if most_characters < 0:
-            break
-    return found
 
 
 def encoding_of(file: IO[bytes]) -> str:

@@ -54,7 +54,11 @@ def test_a_row_of_units_must_agree_with_training(run):
 
 @pytest.mark.parametrize(
     ("form", "later", "message"),
-    [("${}", "¥3000", "numbers in '$' and in '¥'"), ("{}%", "20", "20 has no sign")],
+    [
+        ("${}", "¥3000", "numbers in '$' and in '¥'"),
+        ("{}%", "20", "20 has no sign"),
+        ("{} kg", "$3", "in 'kg' and in '$'"),
+    ],
 )
 def test_a_sign_that_differs_from_training_is_refused(run, form, later, message):
     rows = [f"{form.format(value)},{'ab'[value > 50]}" for value in range(0, 100, 5)]

@@ -4,12 +4,21 @@ import io
 import zipfile
 
 import xlsxwriter
+import xlwt
 
 
 def workbook(fill):
     content = io.BytesIO()
     with xlsxwriter.Workbook(content) as book:
         fill(book, book.add_worksheet())
+    return content.getvalue()
+
+
+def xls_of(fill):
+    book = xlwt.Workbook()
+    fill(book.add_sheet("s"))
+    content = io.BytesIO()
+    book.save(content)
     return content.getvalue()
 
 

@@ -1,13 +1,17 @@
 """A small file that stands for a huge one is refused before it is parsed."""
 
 import gzip
+import io
+import zipfile
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import jaxnb
-from tests.formats.files import ods_of, rewritten, with_rows, workbook
+from tests.formats.files import ods_of, rewritten, with_rows, workbook, xls_of
 
 PAST_THE_LIMIT = "past the limit for a file of"
 
@@ -39,7 +43,46 @@ def merged_far_and_wide():
     return workbook(fill)
 
 
+def one_long_string_in_xls(sheet):
+    text = "a" * 32_000
+    for row in range(3000):
+        sheet.write(row, 0, text)
+
+
+def far_corners_in_xls(sheet):
+    sheet.write(0, 0, "a")
+    sheet.write(65_535, 255, "b")
+
+
+def parquet_of(column, **options):
+    content = io.BytesIO()
+    parquet.write_table(pa.table({"a": column}), content, compression="zstd", **options)
+    return content.getvalue()
+
+
+def repeated_text(n_times=20_000):
+    return pa.DictionaryArray.from_arrays(np.zeros(n_times, np.int32), ["a" * 32_000])
+
+
+def in_one_list(values):
+    return pa.ListArray.from_arrays([0, len(values)], values)
+
+
+def shared_prefixes():
+    text = pa.array(["a" * 32_000] * 100)
+    encoding = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    return parquet_of(pa.chunked_array([text] * 200), **encoding)
+
+
 SMALL_FILES = {
+    "xls shared string": lambda: xls_of(one_long_string_in_xls),
+    "xls stray cell": lambda: xls_of(far_corners_in_xls),
+    "Parquet category": lambda: parquet_of(repeated_text()),
+    "Parquet text": lambda: parquet_of(repeated_text(), store_schema=False),
+    "Parquet prefixes": shared_prefixes,
+    "Parquet list": lambda: parquet_of(in_one_list(pa.array(np.zeros(2**25 + 2, bool)))),
+    "Parquet list of texts": lambda: parquet_of(in_one_list(repeated_text()), store_schema=False),
+    "Parquet struct": lambda: parquet_of(pa.StructArray.from_arrays([repeated_text()], ["b"])),
     "blank lines": lambda: gzip.compress(b"\n" * 2**23),
     "repeated ods cells": lambda: ods_of(s=[[ods_cell("x", 16_000)]] * 400),
     "ods spaces": lambda: ods_of(s=[[ods_cell('<text:s text:c="2000000000"/>')]]),
@@ -69,3 +112,20 @@ def test_parquet_of_one_value(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match=PAST_THE_LIMIT):
         jaxnb.read_table(tmp_path / "t")
     assert len(next(jaxnb.read_chunks(tmp_path / "t", rows=100))) == 100
+
+
+def test_parquet_within_the_limit_is_read_in_every_encoding(read):
+    texts = ["a" * 1000, None, "ab"] * 100
+    for encoding in ("PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"):
+        content = parquet_of(texts, use_dictionary=False, column_encoding=encoding)
+        assert read(content)["a"].to_list() == texts
+    nested = [{"tags": texts[:3], "n": 1}, None]
+    assert read(parquet_of(nested, row_group_size=1))["a"].to_list() == nested
+
+
+def test_xlsb_is_refused_by_name_since_it_cannot_be_measured(read):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("xl/workbook.bin", b"")
+    with pytest.raises(ValueError, match="save xlsb as xlsx"):
+        read(content.getvalue())

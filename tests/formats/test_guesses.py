@@ -241,3 +241,42 @@ def test_a_named_range_is_a_column(tmp_path):
         tmp_path / "t"
     )
     assert jaxnb.read_table(tmp_path / "t")["year"].to_list() == [2020, 2025]
+
+
+def test_parts_may_differ_in_how_wide_their_types_are(tmp_path):
+    pl.DataFrame({"a": [1], "b": [None]}).write_parquet(tmp_path / "0.parquet")
+    pl.DataFrame({"a": [1.5], "b": ["x"]}).write_parquet(tmp_path / "1.parquet")
+    assert jaxnb.read_table(tmp_path).rows() == [(1, None), (1.5, "x")]
+
+
+def test_sparks_timestamps_keep_far_years_and_their_zone(tmp_path):
+    times = pd.Series([dt.datetime(9999, 12, 31), dt.datetime(2024, 1, 1)], dtype="M8[us]")
+    frame = pd.DataFrame({"plain": times, "zoned": times.dt.tz_localize("UTC")})
+    frame.to_parquet(tmp_path / "t", use_deprecated_int96_timestamps=True)
+    assert jaxnb.read_table(tmp_path / "t").rows() == list(frame.itertuples(index=False))
+
+
+def test_a_column_called_star_stands_for_no_other(tmp_path):
+    frame = pd.DataFrame({"*": [1, 2], "^a$": [3, 4], "a": ["p", "q"]})
+    frame.to_parquet(tmp_path / "t", partition_cols=["a"])
+    assert jaxnb.read_table(tmp_path / "t").rows() == [(1, 3, "p"), (2, 4, "q")]
+
+
+def test_na_leaves_a_category_its_order(tmp_path):
+    sizes = pl.Series("size", ["S", "unknown", "L"], pl.Enum(["S", "L", "unknown"]))
+    sizes.to_frame().write_parquet(tmp_path / "t")
+    again = jaxnb.read_table(tmp_path / "t", na="unknown")["size"]
+    assert (again.dtype, again.to_list()) == (sizes.dtype, ["S", None, "L"])
+
+
+@pytest.mark.parametrize("later", ["", "maybe"])
+def test_chunks_of_booleans_among_others(tmp_path, later):
+    rows = "true,p\n" * 20 + f"{later},p\n" * 20 + "false,p\n" * 20
+    (tmp_path / "t").write_text("a,b\n" + rows)
+    firsts = [chunk[0, "a"] for chunk in jaxnb.read_chunks(tmp_path / "t", rows=20)]
+    assert firsts == [True, later or None, False]
+
+
+def test_currencies_differ_though_a_word_follows_both(read):
+    with pytest.warns(UserWarning, match="line 3: column 'a' has numbers in '.' and in '¥'"):
+        assert read("a,b\n$5m,p\n¥500m,q\n")["a"].to_list() == ["$5m", "¥500m"]

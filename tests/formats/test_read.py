@@ -239,7 +239,7 @@ def test_levels_that_differ_in_case_get_a_warning(read):
 @pytest.mark.parametrize("separator", [",", "\t", "|", "^"])
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
 def test_a_long_file_with_a_few_awkward_rows(read, monkeypatch, separator, quoting):
-    monkeypatch.setattr("jaxnb.formats.tables.sheet.CELLS_AT_ONCE", 100)
+    monkeypatch.setattr("jaxnb.formats.tables.rows.CELLS_AT_ONCE", 100)
     rng = np.random.default_rng(0)
     rows = []
     for number in range(1500):
@@ -256,7 +256,7 @@ def test_a_long_file_with_a_few_awkward_rows(read, monkeypatch, separator, quoti
 
 
 def test_long_runs_of_rows_with_another_length(read, monkeypatch):
-    monkeypatch.setattr("jaxnb.formats.tables.sheet.CELLS_AT_ONCE", 100)
+    monkeypatch.setattr("jaxnb.formats.tables.rows.CELLS_AT_ONCE", 100)
     start = "a,b\n" + "1,2\n" * 400 + "1,2,\n" * 400
     assert read(start).rows() == [(1, 2)] * 800
     with pytest.raises(ValueError, match="line 802 has 3 cells"):

@@ -13,7 +13,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import jaxnb
-from tests.formats.files import ods_of, with_rows, workbook
+from tests.formats.files import ods_of, with_rows, workbook, xls_of
 
 NAMES = ["fruit", "mass", "ripe"]
 ROWS = [(["fig", "key lime", "plum"][i % 3], 10.5 + i % 5, ["no", "yes"][i % 2]) for i in range(12)]
@@ -259,6 +259,20 @@ def test_ods_with_merged_and_repeated_cells(read):
     content = ods_of(first=first, second=too_long)
     assert read(content).rows() == [("x", "x", "fig"), ("y", "y", "fig")]
     assert read(content, sheet="second").rows() == [("u",) * 3, ("v",) * 3]
+
+
+def test_xls(read):
+    def fill(sheet):
+        for row, cells in enumerate([["mass", "day"], [1.125, "2024-01-02"], [2, "2024-01-03"]]):
+            sheet.write(row, 1, cells[0])
+            sheet.write(row, 2, cells[1])
+        sheet.write(0, 0, "who")
+        sheet.write_merge(1, 2, 0, 0, "Zoë")
+
+    days = [dt.datetime(2024, 1, day) for day in (2, 3)]
+    assert read(xls_of(fill)).rows() == [("Zoë", 1.125, days[0]), ("Zoë", 2, days[1])]
+    with pytest.raises(ValueError, match="cannot be read as a spreadsheet"):
+        read(xls_of(fill)[:2000])
 
 
 def test_merged_cells_hold_for_all_that_they_cover(read):

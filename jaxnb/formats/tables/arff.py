@@ -3,13 +3,12 @@
 import math
 import re
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 from typing import NamedTuple
 
 from jaxnb.explain.wording import counted
 from jaxnb.formats.tables.java_dates import DatePattern
-from jaxnb.formats.tables.reading import Reading
-from jaxnb.formats.tables.sheet import WEIGHT, Origin, Record, Sheet, sheets_of, without_last
+from jaxnb.formats.tables.origin import WEIGHT, Origin, Record
 from jaxnb.table.limits import check_columns
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
@@ -18,13 +17,8 @@ _BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
 _WORD = re.compile(rf"{_QUOTED}|[^\s,]+")
 _WEIGHT = re.compile(r"[\s,]\{\s*([^\s{},]+)\s*\}$|(?<=\})\{\s*([^\s{},]+)\s*\}$")
 _VALUE = re.compile(rf"""[ ]*({_QUOTED}|[^,\t]*)[ ]*(,\s*|\t\s*|$)""")
-_KINDS = {
-    "numeric": "number",
-    "real": "number",
-    "integer": "number",
-    "string": "text",
-    "date": "date",
-}
+_KINDS = dict.fromkeys(("numeric", "real", "integer"), "number")
+_KINDS |= {"string": "text", "date": "date"}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -42,34 +36,28 @@ def is_arff(lines: Iterator[str]) -> bool:
     return bool(re.match(r"@relation\b", first, re.IGNORECASE))
 
 
-def arff_sheets(lines: Iterator[str], source: str, reading: Reading) -> Iterator[Sheet]:
+def arff_records(lines: Iterator[str], origin: Origin) -> Iterator[Record]:
     numbered = _without_comments(lines)
     attributes = []
     for number, line in numbered:
         if line.lower().startswith("@data"):
             break
         if not line.lower().startswith("@relation"):
-            attributes.append(_attribute(line, f"{source}, line {number}", reading.last_year))
-            check_columns(len(attributes), source)
+            attributes.append(_attribute(line, origin.place(number), origin.reading.last_year))
+            check_columns(len(attributes), origin.source)
     if not attributes:
-        raise ValueError(f"{source} declares no @attribute")
+        raise ValueError(f"{origin.source} declares no @attribute")
+    origin.form = "ARFF"
+    origin.name_columns([*(attribute.name for attribute in attributes), WEIGHT])
+    origin.kinds = {attribute.name: attribute.kind for attribute in attributes} | {WEIGHT: "number"}
+    origin.n_implied = sum(len(next(iter(one.levels), "")) for one in attributes)
 
     def record(number: int, line: str) -> Record:
-        place = f"{source}, line {number}"
+        place = origin.place(number)
         line, weight = _without_weight(line, place)
         return number, [*_cells(line, attributes, place), weight]
 
-    kinds = {attribute.name: attribute.kind for attribute in attributes} | {WEIGHT: "number"}
-    names = [*(attribute.name for attribute in attributes), WEIGHT]
-    records = (record(number, line) for number, line in numbered)
-    n_implied = sum(len(next(iter(one.levels), "")) for one in attributes)
-    origin = Origin(source, "ARFF", separator=",", kinds=kinds, n_implied=n_implied)
-    return sheets_of(
-        origin,
-        names,
-        without_last(records, reading.footer),
-        [],
-    )
+    return starmap(record, numbered)
 
 
 def _without_comments(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
@@ -92,11 +80,8 @@ def _attribute(line: str, place: str, last_year: int | None) -> _Attribute:
                 listing = [*(_between_commas(inside) or ()), *listing]
             return _Attribute(name, "text", dict.fromkeys(map(_unquoted, listing)))
         kind = _KINDS.get(re.split(r"\W", declared)[0].lower())
-        if kind == "date":
-            pattern = _unquoted(declared[len("date") :].strip())
-            return _Attribute(
-                name, kind, {}, DatePattern.of(pattern, place, last_year) if pattern else None
-            )
+        if kind == "date" and (pattern := _unquoted(declared[len("date") :].strip())):
+            return _Attribute(name, kind, {}, DatePattern.of(pattern, place, last_year))
         if kind:
             return _Attribute(name, kind, {})
     raise ValueError(f"{place}: expected a numeric, nominal, string or date @attribute, or @data")

@@ -8,13 +8,12 @@ from zipfile import ZipFile
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from jaxnb.core.options.checks import suggestion
-from jaxnb.formats.expansion import PIECE, WORKBOOK, TooLarge, check_unpacked
-from jaxnb.formats.tables import ods, xlsx
-from jaxnb.formats.tables.sheet import NOT_CALCULATED
-from jaxnb.formats.tables.survey import Place, Survey
+from jaxnb.formats.expansion import PIECE, WORKBOOK, TooLarge, unpacked_sizes
+from jaxnb.formats.tables import ods, xls, xlsx
+from jaxnb.formats.tables.origin import NOT_CALCULATED
+from jaxnb.formats.tables.survey import Range, Survey
 from jaxnb.formats.text import size_of, start_of
 
-Range = tuple[Place, Place]  # its first cell and its last
 Cells = tuple[list[list[Any]], list[Range]]  # the rows, and the merged ranges
 
 
@@ -28,7 +27,12 @@ class Workbook:
         self._last: dict[str, Cells] = {}
         with _damage_named(source):
             self._archive = ZipFile(file) if start_of(file, 2) == b"PK" else None
-            self._of_ods = self._checked(self._archive) if self._archive else {}
+            self._surveys = _surveys_of(self._archive, file, source)
+            # Calamine reads all the sheets of an xls or ods file as it opens it.
+            earlier = 0
+            for name, survey in self._surveys.items():
+                survey.check(self._size, f"{source}, sheet {name!r}", earlier)
+                earlier += survey.expanded
             file.seek(0)
             self._book = CalamineWorkbook.from_filelike(file)
             sheets = self._book.sheets_metadata
@@ -45,8 +49,7 @@ class Workbook:
 
     def has_cells(self, name: str) -> bool:
         with _damage_named(self._source):
-            survey = self._survey(name)
-            return bool(survey.n_rows if survey else self._book.get_sheet_by_name(name).height)
+            return bool(self._survey(name).n_rows)
 
     def cells(self, name: str) -> Cells:
         if name not in self._last:
@@ -54,31 +57,21 @@ class Workbook:
                 self._last = {name: self._read(name)}
         return self._last[name]
 
-    def _checked(self, archive: ZipFile) -> dict[str, Survey]:
-        """The surveys of an ods file."""
-        members = map(archive.open, archive.infolist())
-        check_unpacked(WORKBOOK, members, self._size, self._source, "save it as CSV")
-        surveys = ods.surveys(archive) if ods.CONTENT in archive.namelist() else {}
-        earlier = 0
-        for name, survey in surveys.items():
-            survey.check(self._size, f"{self._source}, sheet {name!r}", earlier)
-            earlier += survey.expanded
-        return surveys
-
-    def _survey(self, name: str) -> Survey | None:
+    def _survey(self, name: str) -> Survey:
         if self._archive and xlsx.BOOK in self._archive.namelist():
             return xlsx.survey(self._archive, name)
-        return self._of_ods.get(name)
+        return self._surveys[name]
 
     def _read(self, name: str) -> Cells:
-        survey = self._survey(name) or Survey()
+        survey = self._survey(name)
         where = f"{self._source}, sheet {name!r}"
         self._expanded[name] = 0
         survey.check(self._size, where, sum(self._expanded.values()))
         self._expanded[name] = survey.expanded
-        sheet = self._book.get_sheet_by_name(name, load_merged_cells=not self._of_ods)
+        is_ods = bool(self._archive and self._surveys)
+        sheet = self._book.get_sheet_by_name(name, load_merged_cells=not is_ods)
         rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-        merged = ods.merged_ranges(survey, rows) if self._of_ods else sheet.merged_cell_ranges
+        merged = ods.merged_ranges(survey, rows) if is_ods else sheet.merged_cell_ranges
         # Such cells may lie beyond the last that has a value.
         height = max([len(rows), *(row + 1 for row, _ in survey.uncalculated)])
         width = max([0, *map(len, rows[:1]), *(column + 1 for _, column in survey.uncalculated)])
@@ -90,6 +83,17 @@ class Workbook:
         merged = [one for one in merged if one[0][0] < height and one[0][1] < width]
         survey.check(self._size, where, sum(_filled_size(one, rows) for one in merged))
         return rows, merged
+
+
+def _surveys_of(archive: ZipFile | None, file: IO[bytes], source: str) -> dict[str, Survey]:
+    """Of an xls or ods file. An xlsx sheet is surveyed only if it is wanted."""
+    if not archive:
+        return xls.surveys(file.read())
+    sizes = unpacked_sizes(map(archive.open, archive.infolist()))
+    WORKBOOK.check(sizes, size_of(file), f"{source} unpacks to too much", "save it as CSV")
+    if "xl/workbook.bin" in map(str.lower, archive.namelist()):
+        raise ValueError("save xlsb as xlsx")
+    return ods.surveys(archive) if ods.CONTENT in archive.namelist() else {}
 
 
 def _filled_size(merged: Range, rows: list[list[Any]]) -> int:
@@ -108,6 +112,6 @@ def _damage_named(source: str) -> Iterator[None]:
     except BaseException as error:  # a panic in calamine is no Exception, and has no public class
         cause = "a part is missing" if isinstance(error, LookupError) else error
         raise ValueError(
-            f"{source} cannot be read as a spreadsheet: it is damaged, cut short, or of another "
-            f"format ({cause})"
+            f"{source} cannot be read as a spreadsheet: it is damaged, cut short, locked, or of "
+            f"another format ({cause})"
         ) from None

@@ -1,45 +1,89 @@
-"""CSV, TSV and their kin."""
+"""CSV, TSV and their kin: a way of writing them, as settings of Python's CSV parser."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from importlib.util import find_spec, module_from_spec
+from typing import Any, NamedTuple
 
 from jaxnb.core.options.spelling import spelt
-from jaxnb.formats.tables.csv_dialect import Dialect, csv
-from jaxnb.formats.tables.findings import Findings
-from jaxnb.formats.tables.guesses.dialect import Lines, dialect_of
-from jaxnb.formats.tables.reading import Reading
-from jaxnb.formats.tables.sheet import Origin, Record, Sheet, sheets_below_header
+from jaxnb.formats.tables.origin import Record
+from jaxnb.formats.text import LONGEST_LINE
 from jaxnb.table.limits import MOST_COLUMNS, check_columns
 
+# The `csv` module's limit on a cell belongs to the whole program. This instance has its own.
+_spec: Any = find_spec("_csv")
+csv: Any = module_from_spec(_spec)
+_spec.loader.exec_module(csv)
+csv.field_size_limit(LONGEST_LINE)
 
-def delimited_sheets(
-    lines: Lines,
-    source: str,
-    form_of_text: str,
-    reading: Reading,
-    expected: Sequence[str],
-    findings: Findings,
-) -> Iterator[Sheet]:
-    dialect, is_declared, quoted = dialect_of(lines, reading, expected)
-    form = f"{dialect}, {form_of_text}"
-    origin = Origin(source, form, separator=dialect.separator, quoted=quoted)
-    records = islice(_records(lines(), dialect, source), is_declared, None)
-    return sheets_below_header(origin, records, reading, expected, findings, [])
+SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_QUOTES = {
+    "double": "",
+    "single": ", single quotes",
+    "backslash": ', \\" for a quote',
+    "none": ", no quoting",
+}
+_START = r"(?:^|(?<=[,;|\t ]))"  # of a cell, whatever the separator
+_END = r"(?=[,;|\t \n]|$)"
+_SINGLE_QUOTED = rf"{_START}'(?:\\'|''|[^'\n])*+'{_END}"
+EITHER_QUOTED = re.compile(rf"""({_SINGLE_QUOTED})|{_START}"([^"\n]*)"{_END}""")
+BLANK_AFTER_QUOTE = re.compile(r"""((?:^|[,;|\t]) *(["'])(?:(?!\2).|\2\2)*+\2) +(?=[,;|\t]|$)""")
+_BACKSLASH = re.compile(r"""\\[\\"'|]?""")
 
 
-def _records(lines: Iterator[str], dialect: Dialect, source: str) -> Iterator[Record]:
-    reader = dialect.reader(lines)
-    line = 1
-    try:
-        for cells in reader:
-            if len(cells) > MOST_COLUMNS:
-                check_columns(len(cells), f"{source}, line {line}")
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error:
-        twice = 2 * dialect.quote
-        raise ValueError(
-            f"{source}, line {line}: a quotation mark is left open, or text follows a closing "
-            f"one; put the whole cell in quotation marks and write any inside it as {twice}, "
-            f"or correct the guess ({dialect}) with {spelt('quotes')}"
-        ) from None
+class Dialect(NamedTuple):
+    separator: str
+    quotes: str = "double"  # as in Reading
+    has_escapes: bool = False  # whether a backslash escapes an apostrophe, or a bar in Markdown
+    is_padded: bool = False  # whether blanks follow closing quotes
+    is_mixed: bool = False  # whether some cells are in double quotes, among single ones
+
+    def __str__(self) -> str:
+        return SEPARATORS.get(self.separator, repr(self.separator)) + _QUOTES[self.quotes]
+
+    @property
+    def quote(self) -> str:
+        return "'" if self.quotes == "single" else '"'
+
+    def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
+        """Strictly, since a quote that is left open would swallow the rows after it in silence.
+
+        The parser has no setting for three rare habits, so those are first taken out of the lines.
+        """
+        escapes = self.quotes == "backslash" or self.has_escapes
+        if escapes:  # it would drop a backslash that escapes nothing, as in C:\x
+            lines = map(partial(_BACKSLASH.sub, lambda found: found[0].ljust(2, "\\")), lines)
+        if self.is_mixed and self.quotes == "single":
+            lines = map(partial(EITHER_QUOTED.sub, _in_single_quotes), lines)
+        if self.is_padded and self.quotes != "none":
+            lines = map(partial(BLANK_AFTER_QUOTE.sub, r"\1"), lines)
+        return csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar="\\" if escapes else None,
+            quoting=csv.QUOTE_NONE if self.quotes == "none" else csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+    def records(self, lines: Iterable[str], source: str) -> Iterator[Record]:
+        reader = self.reader(lines)
+        line = 1
+        try:
+            for cells in reader:
+                if len(cells) > MOST_COLUMNS:
+                    check_columns(len(cells), f"{source}, line {line}")
+                yield line, cells
+                line = reader.line_num + 1
+        except csv.Error:
+            raise ValueError(
+                f"{source}, line {line}: a quotation mark is left open, or text follows a closing "
+                "one; put the whole cell in quotation marks and write any inside it as "
+                f"{2 * self.quote}, or correct the guess ({self}) with {spelt('quotes')}"
+            ) from None
+
+
+def _in_single_quotes(cell: re.Match[str]) -> str:
+    return cell[1] or "'{}'".format(cell[2].replace("'", "''"))

@@ -15,27 +15,19 @@ Choice = str | bool | None  # a value of `decimal` or `day_first`; None if eithe
 
 @dataclass
 class Findings:
-    """What is known of a file beyond its cells. `typed` adds to it, so later rows are read alike.
+    """What is known of a file beyond its cells. `typed` adds to it, for the later rows."""
 
-    Attributes:
-        kinds: Each column's kind, once it is known.
-        habits: The values of "decimal" and "day_first" to go by where the cells leave them open.
-        levels: For some columns, words that are levels there, though usually missing values.
-        doubted: What the user has been warned of.
-        others: The kind of the columns that `kinds` lacks; None to infer it.
-        units: Of each column whose numbers have one, in the cells or under the header.
-        offsets: From UTC, in minutes, of each column of timestamps that named their zones.
-        earlier: Some distinct values of each column, from the chunks so far.
-    """
-
-    kinds: dict[str, str] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)  # of each column, once it is known
+    # The values of "decimal" and "day_first" to go by where the cells leave them open.
     habits: dict[str, Choice] = field(default_factory=dict)
+    # For some columns, words that are levels there, though usually missing values.
     levels: dict[str, set[Level]] = field(default_factory=dict)
-    doubted: set[Hashable] = field(default_factory=set)
-    others: str | None = None
-    units: dict[str, str] = field(default_factory=dict)
+    doubted: set[Hashable] = field(default_factory=set)  # what the user has been warned of
+    others: str | None = None  # the kind of the columns that `kinds` lacks; None to infer it
+    units: dict[str, str] = field(default_factory=dict)  # of the columns whose numbers have one
+    # From UTC, in minutes, of each column of timestamps that named their zones.
     offsets: dict[str, list[int]] = field(default_factory=dict)
-    earlier: dict[str, pl.Series] = field(default_factory=dict)
+    earlier: dict[str, pl.Series] = field(default_factory=dict)  # some values of earlier chunks
 
     def remember(self, chunk: pl.DataFrame) -> None:
         for column in chunk:
@@ -43,9 +35,10 @@ class Findings:
                 self.earlier[column.name] = self.with_earlier(column).head(_VALUES_REMEMBERED)
 
     def with_earlier(self, column: pl.Series) -> pl.Series:
-        """Its distinct values, after those of the earlier chunks."""
-        earlier = self.earlier.get(column.name, column[:0]).cast(column.dtype, strict=False)
-        return pl.concat([earlier, column]).drop_nulls().unique(maintain_order=True)
+        """Its distinct values, after those of the earlier chunks that had its type."""
+        earlier = self.earlier.get(column.name, column[:0])
+        both = pl.concat([earlier, column]) if earlier.dtype == column.dtype else column
+        return both.drop_nulls().unique(maintain_order=True)
 
     def doubt(self, subject: Hashable, message: str) -> None:
         """Warn of a guess that the file does not prove, once for each subject."""

@@ -1,6 +1,6 @@
 """Reading a file as a fitted model's training file was read, to predict or to score."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 
@@ -8,16 +8,11 @@ import polars as pl
 
 from jaxnb.explain.wording import counted, plain
 from jaxnb.formats.tables.findings import Findings
-from jaxnb.formats.tables.for_training import (
-    Labelled,
-    notices_of_reading,
-    with_labels,
-    with_weights,
-)
+from jaxnb.formats.tables.for_training import Labelled, rows_to_use, with_weights
 from jaxnb.formats.tables.kinds import tidied
-from jaxnb.formats.tables.read import Loaded, load_table
+from jaxnb.formats.tables.origin import WEIGHT, Origin
+from jaxnb.formats.tables.read import load_table
 from jaxnb.formats.tables.reading import MISSING, Reading
-from jaxnb.formats.tables.sheet import WEIGHT
 from jaxnb.formats.text import source_name
 from jaxnb.table.nominal import NominalColumn
 from jaxnb.table.numeric import NumericColumn
@@ -31,7 +26,7 @@ def read_for(
     carried: Sequence[str] = (),
     target: str | None = None,
     weights: str | None = None,
-) -> Loaded:
+) -> tuple[pl.DataFrame, Origin]:
     """The model's columns and any `target` in its types, and the `carried` ones as they stand."""
     learnt = schema.reading or {}
     reading = replace(
@@ -47,7 +42,8 @@ def read_for(
     others |= {one.name: _kind_of(one) for one in labels}
     others |= {} if weights is None else {weights: "number or time"}
     if not schema.named:
-        return _by_position(schema, path, reading, others)
+        origin = Origin(source_name(path), reading, Findings(others), list(others))
+        return _by_position(schema, load_table(path, origin), origin), origin
     nominal = [one for one in map(_with_levels, (*schema.columns, *labels)) if one]
     kinds = {column.name: _kind_of(column) for column in schema.columns}
     findings = Findings(
@@ -56,9 +52,8 @@ def read_for(
         levels={column.name: set(column.levels) & set(MISSING) for column in nominal},
         units=dict(learnt.get("units", {})),
     )
-    loaded = load_table(path, reading, findings, [*schema.names, *others], only=True)
-    frame = loaded.frame
-    remarks = list(loaded.remarks)
+    origin = Origin(source_name(path), reading, findings, [*schema.names, *others], only=True)
+    frame = load_table(path, origin)
     for column in nominal:
         if not column.levels or findings.kinds[column.name] != "text":
             continue
@@ -66,11 +61,11 @@ def read_for(
         frame = frame.with_columns(cells)
         unseen = cells.filter(~cells.is_in(column.levels))
         if len(unseen) and column.name != target:
-            remarks.append(
+            origin.remarks.append(
                 f"In {counted(len(unseen), 'row')}, {column.name!r} has a level that training "
                 f"never saw, such as {unseen[0]!r}; it counts as a missing value."
             )
-    return loaded._replace(frame=frame, remarks=remarks)
+    return frame, origin
 
 
 def _with_levels(column: Column) -> NominalColumn | None:
@@ -78,24 +73,14 @@ def _with_levels(column: Column) -> NominalColumn | None:
 
 
 def read_test_rows(
-    schema: Schema,
-    path: str | PathLike[str],
-    target: str,
-    reading: Reading,
-    weights: str | None = None,
+    schema: Schema, path: str | PathLike[str], target: str, reading: Reading, weights: str | None
 ) -> Labelled:
     """The rows that have a label, to score a model on."""
-    source = source_name(path)
-    if target in schema.names:
-        raise ValueError(f"the model predicts from {target!r}, so that cannot hold the labels")
-    if weights in schema.names:
-        raise ValueError(f"the model predicts from {weights!r}, so that cannot hold the weights")
-    loaded = read_for(schema, path, reading, target=target, weights=weights)
-    loaded = with_weights(loaded, weights, target)
-    frame = with_labels(loaded.frame, target)
-    if not len(frame):
-        raise ValueError(f"{source} has no rows with a label in {target!r}")
-    notices = notices_of_reading(loaded, source, loaded.form, len(frame))
+    for name, what in ((target, "labels"), (weights, "weights")):
+        if name in schema.names:
+            raise ValueError(f"the model predicts from {name!r}, so that cannot hold the {what}")
+    whole, origin = read_for(schema, path, reading, target=target, weights=weights)
+    frame, notices = rows_to_use(with_weights(whole, weights, target), origin, target)
     weight = frame.get_column(WEIGHT, default=None)
     return Labelled(frame[list(schema.names)], frame[target], notices, {}, frame[[]], (), weight)
 
@@ -114,21 +99,17 @@ def _spelt_as(column: NominalColumn, cells: pl.Series, fold_case: bool) -> pl.Se
     return cells.zip_with(is_fine, respelt)
 
 
-def _by_position(
-    schema: Schema, path: str | PathLike[str], reading: Reading, others: Mapping[str, str]
-) -> Loaded:
-    """For a model that was fitted on an array, and so knows no names. `others` have these kinds."""
-    loaded = load_table(path, reading, Findings(dict(others)), list(others))
-    columns = [name for name in loaded.frame.columns if name not in (*others, WEIGHT)]
+def _by_position(schema: Schema, frame: pl.DataFrame, origin: Origin) -> pl.DataFrame:
+    """For a model that was fitted on an array, and so knows no names."""
+    columns = [name for name in frame.columns if name not in (*origin.expected, WEIGHT)]
     if set(schema.names) <= set(columns):
-        return loaded
+        return frame
     if len(columns) != len(schema.names):
         raise ValueError(
-            f"{source_name(path)} has {len(columns)} columns, "
+            f"{origin.source} has {len(columns)} columns, "
             f"but the model was fitted on {len(schema.names)} without names"
         )
-    renaming = dict(zip(columns, schema.names, strict=True))
-    return loaded._replace(frame=loaded.frame.rename(renaming))
+    return frame.rename(dict(zip(columns, schema.names, strict=True)))
 
 
 def _kind_of(column: Column) -> str:

@@ -1,7 +1,7 @@
 """From a file to the rows that a command learns from, with notices of what was done."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -11,51 +11,61 @@ from jaxnb.core.options.checks import listed
 from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted
 from jaxnb.formats.tables.dates import usual_last_year
-from jaxnb.formats.tables.findings import Choice, Findings
+from jaxnb.formats.tables.findings import Findings
 from jaxnb.formats.tables.guesses.ids import is_row_counter, why_unfit
 from jaxnb.formats.tables.kinds import TARGET
 from jaxnb.formats.tables.numbers import first_fraction
-from jaxnb.formats.tables.read import Loaded, load_table
+from jaxnb.formats.tables.origin import WEIGHT, Origin
+from jaxnb.formats.tables.read import load_table
 from jaxnb.formats.tables.reading import Reading
-from jaxnb.formats.tables.sheet import WEIGHT
 from jaxnb.formats.text import source_name
 
 _MOST_USUAL_CLASSES = 10
 _REGRESSION = "`jaxnb fit --regression`"
+_HABITS = {
+    ("decimal", ","): "decimal commas",
+    ("day_first", True): "day first",
+    ("day_first", False): "month first",
+}
 
 
 class Labelled(NamedTuple):
-    """The columns to learn from, and the labels.
-
-    Attributes:
-        reading: What a model should remember, so that it reads later files in the same way.
-        dropped: The columns that were asked to be left out, as they stand.
-        nominal: The columns of numbers that the file declares to be categories.
-        weight: Of each row, if the file has weights.
-        is_regression: Whether `y` holds values, and not classes.
-    """
+    """The columns to learn from, and the labels."""
 
     X: pl.DataFrame
     y: pl.Series
     notices: list[str]
-    reading: dict[str, Any]
-    dropped: pl.DataFrame
-    nominal: Sequence[str] = ()
+    reading: dict[str, Any]  # what a model remembers, to read later files in the same way
+    dropped: pl.DataFrame  # the columns that were asked to be left out, as they stand
+    nominal: Sequence[str] = ()  # the columns that the file declares to be categories
     weight: pl.Series | None = None
-    is_regression: bool = False
+    is_regression: bool = False  # whether `y` holds values, and not classes
 
 
-def findings_for(target: str, drop: Collection[str], kind: str = "label") -> Findings:
-    return Findings(dict.fromkeys(drop, "verbatim") | {target: kind})
+class Uses(NamedTuple):
+    """What a command was told of the columns."""
+
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    weights: str | None = None
+
+    @property
+    def dropped(self) -> list[str]:
+        return [name for name in dict.fromkeys(self.drop) if name != self.weights]
+
+    def origin(self, path: str | PathLike[str], reading: Reading, kinds: dict[str, str]) -> Origin:
+        """`kinds` has that of the target, if there is one."""
+        expected = [*kinds, *self.dropped, *self.keep, *filter(None, [self.weights])]
+        findings = Findings(dict.fromkeys(self.dropped, "verbatim") | kinds)
+        return Origin(source_name(path), reading, findings, expected)
 
 
-def with_weights(loaded: Loaded, weights: str | None, target: str | None) -> Loaded:
+def with_weights(frame: pl.DataFrame, weights: str | None, target: str | None) -> pl.DataFrame:
     """With the column `weights` as the labelled rows' weights, times any that the file has."""
     if weights is None:
-        return loaded
+        return frame
     if weights == target:
         raise ValueError(f"{spelt('weights')} and {spelt('target')} need different columns")
-    frame = loaded.frame
     given = (frame if target is None else with_labels(frame, target))[weights]
     is_numeric = given.dtype.is_numeric() or not given.count()
     is_sound = given.cast(pl.Float64).is_between(0, float("inf"), "left") if is_numeric else None
@@ -65,155 +75,75 @@ def with_weights(loaded: Loaded, weights: str | None, target: str | None) -> Loa
             f"and column {weights!r} does not have one"
         )
     weight = frame[weights].cast(pl.Float64) * frame.get_column(WEIGHT, default=1)
-    return loaded._replace(frame=frame.drop(weights).with_columns(weight.alias(WEIGHT)))
+    return _without(frame, [weights]).with_columns(weight.alias(WEIGHT))
 
 
 def read_labelled(
-    path: str | PathLike[str],
-    target: str,
-    reading: Reading,
-    drop: Collection[str] = (),
-    keep: Collection[str] = (),
-    weights: str | None = None,
-    regression: bool | None = False,
+    path: str | PathLike[str], target: str, reading: Reading, uses: Uses, regression: bool | None
 ) -> Labelled:
     """With `regression` None, a target with fractions is taken for one."""
-    if regression and target in reading.categorical:
+    is_declared = target in reading.categorical
+    if regression and is_declared:
         raise ValueError(
             f"{spelt('regression')} and {spelt('categorical', [target])} contradict each other"
         )
-    drop = [name for name in drop if name != weights]
-    findings = findings_for(
-        target, drop, {True: "number", False: "label", None: TARGET}[regression]
-    )
-    loaded = load_table(path, reading, findings, [target, *drop, *keep, *filter(None, [weights])])
-    loaded = with_weights(loaded, weights, target)
+    kind = {True: "number", False: "label", None: TARGET}[regression]
+    origin = uses.origin(path, reading, {target: kind})
+    frame = with_weights(load_table(path, origin), uses.weights, target)
     if regression is None:
-        y = with_labels(loaded.frame, target)[target]
-        is_open = y.dtype.is_float() and target not in reading.categorical
-        regression = is_open and bool((y != y.round()).any())
-    return labelled(loaded, source_name(path), target, reading, findings, drop, keep, regression)
+        y = with_labels(frame, target)[target]
+        regression = y.dtype.is_float() and not is_declared and bool((y != y.round()).any())
+    return labelled(frame, origin, target, uses, regression)
 
 
 def read_unlabelled(
-    path: str | PathLike[str],
-    reading: Reading,
-    drop: Collection[str],
-    keep: Collection[str],
-    weights: str | None,
+    path: str | PathLike[str], reading: Reading, uses: Uses
 ) -> tuple[pl.DataFrame, pl.Series | None, list[str]]:
     """The columns to learn a network from, the rows' weights, and notices."""
-    source = source_name(path)
-    drop = [name for name in drop if name != weights]
-    findings = Findings(dict.fromkeys(drop, "verbatim"))
-    loaded = load_table(path, reading, findings, [*drop, *keep, *filter(None, [weights])])
-    loaded = with_weights(loaded, weights, None)
-    frame = loaded.frame
-    if not len(frame):
-        raise ValueError(f"{source} has no rows")
-    candidates = [column for column in frame if column.name not in (WEIGHT, *drop)]
-    doubtful = [column for column in candidates if column.name not in keep]
-    unfit = _unfit(doubtful, len(candidates), loaded, reading)
-    unfit |= {column.name: "it is empty" for column in candidates if not column.count()}
-    if len(unfit) == len(candidates):
-        raise ValueError(f"{source} has no column to learn from; see {spelt('keep')}")
-    X = pl.DataFrame([column for column in candidates if column.name not in unfit])
-    nominal = {name for name, role in loaded.roles.items() if role == "nominal"}
-    nominal |= set(reading.categorical)
-    notices = notices_of_reading(loaded, source, loaded.form, len(frame))
-    notices += [f"Left out {name!r}: {why}." for name, why in unfit.items()]
-    notices.append(f"Learning from {_described(X, nominal)}.")
+    origin = uses.origin(path, reading, {})
+    whole = with_weights(load_table(path, origin), uses.weights, None)
+    frame, notices = rows_to_use(whole, origin, None)
+    X, left_out = _features(frame, whole, origin, None, uses)
+    nominal = _nominal(origin)
+    notices += [*left_out, f"Learning from {_described(X, nominal)}."]
     X = X.with_columns(pl.selectors.by_name(nominal, require_all=False).cast(pl.String))
     return X, frame.get_column(WEIGHT, default=None), notices
 
 
 def labelled(
-    loaded: Loaded,
-    source: str,
-    target: str,
-    reading: Reading,
-    findings: Findings,
-    drop: Collection[str],
-    keep: Collection[str],
-    is_regression: bool = False,
+    whole: pl.DataFrame, origin: Origin, target: str, uses: Uses, is_regression: bool = False
 ) -> Labelled:
-    frame = with_labels(loaded.frame, target)
-    if not len(loaded.frame):
-        raise ValueError(f"{source} has no rows")
-    if not len(frame):
-        raise ValueError(f"{source} has no rows with a label in {target!r}")
-    is_declared = target in reading.categorical
-    y = (
-        _checked_values(frame[target])
-        if is_regression
-        else _checked_labels(frame[target], is_declared)
-    )
-    candidates = [column for column in frame if column.name not in (target, WEIGHT, *drop)]
-    unfit = _unfit(
-        [one for one in candidates if one.name not in keep], len(candidates), loaded, reading
-    )
-    if len(unfit) == len(candidates):
-        hint = f", as {listed(unfit)} would be left out; see {spelt('keep')}" if unfit else ""
-        raise ValueError(f"{source} has no column besides {target!r} to predict it from{hint}")
-    X = pl.DataFrame([column for column in candidates if column.name not in unfit])
-
-    habits = {name: value for name, value in findings.habits.items() if value is not None}
-    form = _form_with_habits(loaded.form, habits)
-    notices = notices_of_reading(loaded, source, form, len(frame))
-    notices += [f"Left out {name!r}: {why}." for name, why in unfit.items()]
+    frame, notices = rows_to_use(whole, origin, target)
+    is_declared = target in origin.reading.categorical
+    y = frame[target]
+    y = _checked_values(y) if is_regression else _checked_labels(y, is_declared)
+    X, left_out = _features(frame, whole, origin, target, uses)
     kind = "a number" if is_regression else counted(y.n_unique(), "class", "classes")
-    nominal = [name for name in X.columns if loaded.roles.get(name) == "nominal"]
-    columns = _described(X, {*reading.categorical, *nominal})
-    notices.append(f"Predicting {target!r} ({kind}) from {columns}.")
-    if (
-        y.dtype.is_numeric()
-        and y.n_unique() > _MOST_USUAL_CLASSES
-        and not (is_regression or is_declared)
-    ):
-        notices.append(
-            f"Each number is a class. If they are amounts, {_REGRESSION} predicts those."
-        )
-    remembered: dict[str, Any] = {
-        "na": reading.na,
-        "not_na": reading.not_na,
-        "fold_case": reading.fold_case,
-        "last_year": reading.last_year or usual_last_year(),
-    }
-    by_column: dict[str, Any] = {"units": findings.units, "offsets": findings.offsets}
-    remembered |= habits | {key: dict(found) for key, found in by_column.items() if found}
-    dropped = frame[list(dict.fromkeys(drop))]
+    columns = _described(X, _nominal(origin))
+    notices += [*left_out, f"Predicting {target!r} ({kind}) from {columns}."]
+    may_be_amounts = y.dtype.is_numeric() and y.n_unique() > _MOST_USUAL_CLASSES
+    if may_be_amounts and not (is_regression or is_declared):
+        notices.append(f"Each number is a class. If they are amounts, {_REGRESSION} predicts them.")
+    nominal = [name for name in X.columns if origin.roles.get(name) == "nominal"]
     weight = frame.get_column(WEIGHT, default=None)
-    return Labelled(X, y, notices, remembered, dropped, nominal, weight, is_regression)
+    dropped = frame[uses.dropped]
+    return Labelled(X, y, notices, _remembered(origin), dropped, nominal, weight, is_regression)
 
 
-def _unfit(
-    columns: list[pl.Series], n_candidates: int, loaded: Loaded, reading: Reading
-) -> dict[str, str]:
-    """Why each column that is to be left out should be."""
-    unfit = {}
-    for column in columns:
-        if loaded.roles.get(column.name) == "ignored":
-            unfit[column.name] = f"the file marks it so ({spelt('keep', [column.name])} uses it)"
-        elif why := why_unfit(column, column.name in reading.categorical):
-            unfit[column.name] = why
-    others = {column.name for column in columns} - {*unfit, *reading.categorical}
-    counters = [
-        column.name
-        for place, column in enumerate(loaded.frame)  # with the rows that have no label
-        if column.name in others and is_row_counter(column, place)
-    ]
-    if len(unfit) + len(counters) < n_candidates:
-        for name in counters:
-            unfit[name] = f"it looks like a row counter ({spelt('keep', [name])} uses it)"
-    return unfit
-
-
-def _form_with_habits(form: str, habits: Mapping[str, Choice]) -> str:
-    if habits.get("decimal") == ",":
-        form += ", decimal commas"
-    if "day_first" in habits:
-        form += ", day first" if habits["day_first"] else ", month first"
-    return form
+def rows_to_use(
+    whole: pl.DataFrame, origin: Origin, target: str | None
+) -> tuple[pl.DataFrame, list[str]]:
+    """Those with a label, if there is a `target`; and the notices of reading them."""
+    frame = whole if target is None else with_labels(whole, target)
+    if not len(frame):
+        which = f" with a label in {target!r}" if len(whole) else ""
+        raise ValueError(f"{origin.source} has no rows{which}")
+    habits = [_HABITS[one] for one in origin.findings.habits.items() if one in _HABITS]
+    form = ", ".join([origin.form, *habits])
+    notices = [f"Read {counted(len(whole), 'row')} from {origin.source} ({form}).", *origin.remarks]
+    if n_unlabelled := len(whole) - len(frame):
+        notices.append(f"Left out {counted(n_unlabelled, 'row')} without a label.")
+    return frame, notices
 
 
 def with_labels(frame: pl.DataFrame, target: str) -> pl.DataFrame:
@@ -221,6 +151,57 @@ def with_labels(frame: pl.DataFrame, target: str) -> pl.DataFrame:
     if labels.dtype.is_float():
         labels = labels.fill_nan(None)
     return frame.filter(labels.is_not_null())
+
+
+def _features(
+    frame: pl.DataFrame, whole: pl.DataFrame, origin: Origin, target: str | None, uses: Uses
+) -> tuple[pl.DataFrame, list[str]]:
+    """And why each other column is left out. `whole` also has the rows without a label."""
+    X = _without(frame, {WEIGHT, target, *uses.dropped})
+    declared = origin.reading.categorical
+    unfit = {}
+    for column in X:
+        name = column.name
+        if target is None and not column.count():  # a network's variable needs a state
+            unfit[name] = "it is empty"
+        elif name in uses.keep:
+            continue
+        elif origin.roles.get(name) == "ignored":
+            unfit[name] = f"the file marks it so ({spelt('keep', [name])} uses it)"
+        elif why := why_unfit(column, name in declared):
+            unfit[name] = why
+    others = set(X.columns) - {*unfit, *declared, *uses.keep}
+    counters = [
+        one.name for at, one in enumerate(whole) if one.name in others and is_row_counter(one, at)
+    ]
+    if len(unfit) + len(counters) < X.width:
+        for name in counters:
+            unfit[name] = f"it looks like a row counter ({spelt('keep', [name])} uses it)"
+    if len(unfit) == X.width:
+        wanted = "to learn from" if target is None else f"besides {target!r} to predict it from"
+        hint = f", as {listed(unfit)} would be left out; see {spelt('keep')}" if unfit else ""
+        raise ValueError(f"{origin.source} has no column {wanted}{hint}")
+    return _without(X, unfit), [f"Left out {name!r}: {why}." for name, why in unfit.items()]
+
+
+def _without(frame: pl.DataFrame, names: Collection[str | None]) -> pl.DataFrame:
+    """By a selector, since `drop` alone takes the name * for all columns."""
+    return frame.drop(pl.selectors.by_name(list(filter(None, names)), require_all=False))
+
+
+def _nominal(origin: Origin) -> set[str]:
+    in_file = (name for name, role in origin.roles.items() if role == "nominal")
+    return {*in_file, *origin.reading.categorical}
+
+
+def _remembered(origin: Origin) -> dict[str, Any]:
+    reading = origin.reading
+    findings = origin.findings
+    options = {name: getattr(reading, name) for name in ("na", "not_na", "fold_case")}
+    options["last_year"] = reading.last_year or usual_last_year()
+    options |= {name: value for name, value in findings.habits.items() if value is not None}
+    by_column: dict[str, Any] = {"units": findings.units, "offsets": findings.offsets}
+    return options | {key: dict(found) for key, found in by_column.items() if found}
 
 
 def _checked_labels(y: pl.Series, is_declared: bool) -> pl.Series:
@@ -268,10 +249,3 @@ def _described(X: pl.DataFrame, declared: Collection[str]) -> str:
     kinds = ", ".join(f"{number:,} {name}" for name, number in tally.most_common())
     n_missing = sum(column.null_count() for column in X)
     return f"{counted(X.width, 'column')} ({kinds}), with {counted(n_missing, 'missing value')}"
-
-
-def notices_of_reading(loaded: Loaded, source: str, form: str, n_labelled: int) -> list[str]:
-    notices = [f"Read {counted(len(loaded.frame), 'row')} from {source} ({form}).", *loaded.remarks]
-    if n_unlabelled := len(loaded.frame) - n_labelled:
-        notices.append(f"Left out {counted(n_unlabelled, 'row')} without a label.")
-    return notices

@@ -6,7 +6,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 from zipfile import ZipFile
 
-from jaxnb.formats.tables.survey import Place, Survey, elements
+from jaxnb.formats.tables.survey import Range, Survey, elements
 
 CONTENT = "content.xml"
 _SPACE = "{{urn:oasis:names:tc:opendocument:xmlns:{}:1.0}}"
@@ -54,7 +54,7 @@ def _length(cell: Element) -> int:
     return n_spaces + sum(map(len, [*cell.itertext(), *stored]))
 
 
-def merged_ranges(survey: Survey, values: list[list[Any]]) -> list[tuple[Place, Place]]:
+def merged_ranges(survey: Survey, values: list[list[Any]]) -> list[Range]:
     """The first and the last cell of each. Pandas writes spans too long, so a value ends one."""
     ranges = []
     for (top, left), height, width in survey.spans:

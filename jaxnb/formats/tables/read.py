@@ -2,57 +2,30 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
-from functools import partial
-from itertools import chain
+from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import polars as pl
 
-from jaxnb.core.options.checks import check_integer, suggestion
+from jaxnb.core.options.checks import check_integer
 from jaxnb.core.options.spelling import spelt
+from jaxnb.formats import text
 from jaxnb.formats.expansion import TEXT, check_rows
-from jaxnb.formats.tables.arff import arff_sheets, is_arff
-from jaxnb.formats.tables.delimited import delimited_sheets
-from jaxnb.formats.tables.findings import Findings
-from jaxnb.formats.tables.guesses.dialect import fence_line, inside_fence
-from jaxnb.formats.tables.guesses.totals import add_up, no_sums
+from jaxnb.formats.tables.arff import arff_records, is_arff
+from jaxnb.formats.tables.guesses.dialect import dialect_of, fence_line, inside_fence
 from jaxnb.formats.tables.kinds import typed
-from jaxnb.formats.tables.parquet import parquet_frames
+from jaxnb.formats.tables.origin import WEIGHT, Origin, Record
 from jaxnb.formats.tables.reading import Reading
-from jaxnb.formats.tables.sheet import WEIGHT, Sheet, joined, without_totals
-from jaxnb.formats.text import (
-    CODE_PAGE,
-    doubt_about_code_page,
-    encoding_of,
-    lines_of,
-    opened,
-    source_name,
-    start_of,
-)
+from jaxnb.formats.tables.rows import LINE, texts_of
+from jaxnb.formats.tables.top import below_top
 from jaxnb.runtime.warning import warn
 
-_ROWS_HELD_BACK = 16
 _PARQUET_START = b"PAR1"
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods; xls
-
-
-class Loaded(NamedTuple):
-    """A table, or a chunk of one; what form its file has; and what was guessed.
-
-    Attributes:
-        frame: If the rows have weights, with the column WEIGHT.
-        roles: As in Origin.
-    """
-
-    frame: pl.DataFrame
-    form: str
-    remarks: Sequence[str] = ()
-    roles: Mapping[str, str] = {}
 
 
 def read_table(
@@ -131,7 +104,8 @@ def read_table(
         footer=footer,
         last_year=last_year,
     )
-    return _for_the_user(load_table(path, reading, Findings()), source_name(path))
+    origin = Origin(text.source_name(path), reading)
+    return _for_the_user(load_table(path, origin), origin)
 
 
 def read_chunks(
@@ -154,140 +128,86 @@ def read_chunks(
         [150, 150, 44]
     """
     check_integer("rows", rows, 1)
-    source = source_name(path)
+    origin = Origin(text.source_name(path), Reading(**options), rows=rows)
     with opened_table(path) as file:
-        for loaded in chunks_of(file, source, Reading(**options), Findings(), rows=rows):
-            yield _for_the_user(loaded, source)
+        for frame in chunks_of(file, origin):
+            yield _for_the_user(frame, origin)
 
 
-def _for_the_user(loaded: Loaded, source: str) -> pl.DataFrame:
-    logging.getLogger("jaxnb").info(" ".join([f"Read {source} ({loaded.form}).", *loaded.remarks]))
-    if WEIGHT not in loaded.frame:
-        return loaded.frame
+def _for_the_user(frame: pl.DataFrame, origin: Origin) -> pl.DataFrame:
+    source = origin.source
+    logging.getLogger("jaxnb").info(" ".join([f"Read {source} ({origin.form}).", *origin.remarks]))
+    if WEIGHT not in frame:
+        return frame
     warn(f"{source} gives its rows weights, which a frame has no place for; `jaxnb fit` uses them")
-    return loaded.frame.drop(WEIGHT)
+    return frame.drop(WEIGHT)
 
 
 def opened_table(path: str | PathLike[str]) -> AbstractContextManager[IO[bytes] | Path]:
     """A folder stays a path."""
-    return nullcontext(Path(path)) if Path(path).is_dir() else opened(path, TEXT)
+    return nullcontext(Path(path)) if Path(path).is_dir() else text.opened(path, TEXT)
 
 
-def load_table(
-    path: str | PathLike[str],
-    reading: Reading,
-    findings: Findings,
-    expected: Sequence[str] = (),
-    only: bool = False,
-) -> Loaded:
+def load_table(path: str | PathLike[str], origin: Origin) -> pl.DataFrame:
     with opened_table(path) as file:
-        (loaded,) = chunks_of(file, source_name(path), reading, findings, expected, only)
-    return loaded
+        (frame,) = chunks_of(file, origin)
+    return frame
 
 
-def chunks_of(
-    file: IO[bytes] | Path,
-    source: str,
-    reading: Reading,
-    findings: Findings,
-    expected: Sequence[str] = (),
-    only: bool = False,
-    rows: int | None = None,
-) -> Iterator[Loaded]:
-    """The table whole, or `rows` at a time.
-
-    It must have the `expected` columns, and with `only` the others are skipped.
-    """
-    start = _PARQUET_START if isinstance(file, Path) else start_of(file, 4)
-    if reading.sheet is not None and start not in _WORKBOOK_STARTS:
-        raise ValueError(f"{source} is not a spreadsheet, so it has no sheet {reading.sheet!r}")
-    selected = partial(_selected, source=source, reading=reading, expected=expected, only=only)
+def chunks_of(file: IO[bytes] | Path, origin: Origin) -> Iterator[pl.DataFrame]:
+    """The table whole, or `origin.rows` at a time; with the column WEIGHT if rows have weights."""
+    start = _PARQUET_START if isinstance(file, Path) else text.start_of(file, 4)
+    if (sheet := origin.reading.sheet) is not None and start not in _WORKBOOK_STARTS:
+        raise ValueError(f"{origin.source} is not a spreadsheet, so it has no sheet {sheet!r}")
+    # Their libraries are imported only for the files that need them.
     if isinstance(file, Path) or start == _PARQUET_START:
-        frames = parquet_frames(file, source, reading, selected, expected, rows, findings.offsets)
-        for frame, remarks, roles in frames:
-            yield Loaded(frame, "Parquet", remarks, roles)
-        return
-    sheets = _sheets(file, source, reading, expected, findings)
-    for sheet in _in_chunks(sheets, rows, reading.footer, findings):
-        cells = sheet.cells
-        if WEIGHT in cells and (cells[WEIGHT].cast(pl.Float64) == 1).all():
-            cells = cells.drop(WEIGHT)
-        frame = typed(replace(sheet, cells=selected(cells)), reading, findings)
-        zoned = pl.selectors.datetime() & pl.selectors.by_name(findings.offsets, require_all=False)
-        frame = frame.with_columns(zoned.dt.replace_time_zone("UTC"))
-        if rows is not None:
-            findings.remember(frame)
-        # A column that is empty in one chunk may have values in the next.
-        if rows is None and (unwanted := _unnamed_and_empty(frame) - set(expected)):
-            frame = frame.drop(unwanted)
-        yield Loaded(frame, sheet.origin.form, sheet.remarks, sheet.origin.roles)
+        from jaxnb.formats.tables.parquet import parquet_chunks
+
+        return parquet_chunks(file, origin)
+    if start in _WORKBOOK_STARTS:
+        from jaxnb.formats.tables.workbook import workbook_records
+
+        return _typed_chunks(origin, workbook_records(file, origin))
+    records = _text_records(file, origin)
+    check_rows(file, len(origin.names), origin.n_implied, origin.source)
+    return _typed_chunks(origin, records)
+
+
+def _text_records(file: IO[bytes], origin: Origin) -> Iterator[Record]:
+    source = origin.source
+    encoding = origin.reading.encoding or text.encoding_of(file)
+    fence = fence_line(text.lines_of(file, source, encoding))
+
+    def lines() -> Iterator[str]:
+        whole = text.lines_of(file, source, encoding)
+        return inside_fence(whole, fence, source) if fence else whole
+
+    if encoding == text.CODE_PAGE and origin.reading.encoding is None:
+        doubt = text.doubt_about_code_page(lines(), source)
+        way_out = f"give {spelt('encoding', encoding)}, or another such as utf-8, cp1251 or gbk"
+        origin.findings.doubt("encoding", f"{doubt}; {way_out}")
+    if is_arff(lines()):
+        return arff_records(lines(), origin)
+    dialect, is_declared = dialect_of(origin, lines)
+    origin.form = f"{dialect}, {encoding}" + (", in a Markdown fence" if fence else "")
+    origin.separator = dialect.separator
+    return below_top(origin, islice(dialect.records(lines(), source), is_declared, None))
+
+
+def _typed_chunks(origin: Origin, records: Iterator[Record]) -> Iterator[pl.DataFrame]:
+    for texts in texts_of(origin, records):
+        names = origin.selected(list(origin.names))
+        if WEIGHT in names and (texts[WEIGHT].cast(pl.Float64) == 1).all():
+            names.remove(WEIGHT)
+        frame = typed(origin, pl.DataFrame([texts[name] for name in names]), texts[LINE])
+        if origin.rows:  # a column that is empty in one chunk may have values in the next
+            origin.findings.remember(frame)
+            yield frame
+        else:
+            yield frame.drop(_unnamed_and_empty(frame) - set(origin.expected))
 
 
 def _unnamed_and_empty(frame: pl.DataFrame) -> set[str]:
     """Such columns come from trailing separators."""
-    empty = (column.name for column in frame if column.null_count() == len(column))
+    empty = (column.name for column in frame if not column.count())
     return {name for name in empty if re.fullmatch(r"column \d+", name)}
-
-
-def _sheets(
-    file: IO[bytes], source: str, reading: Reading, expected: Sequence[str], findings: Findings
-) -> Iterator[Sheet]:
-    if start_of(file, 4) in _WORKBOOK_STARTS:
-        from jaxnb.formats.tables.workbook import workbook_sheets
-
-        return workbook_sheets(file, source, reading, expected, findings)
-    encoding = reading.encoding or encoding_of(file)
-    fence = fence_line(lines_of(file, source, encoding))
-
-    def lines() -> Iterator[str]:
-        whole = lines_of(file, source, encoding)
-        return inside_fence(whole, fence, source) if fence else whole
-
-    if encoding == CODE_PAGE and reading.encoding is None:
-        way_out = f"give {spelt('encoding', CODE_PAGE)}, or another such as utf-8, cp1251 or gbk"
-        findings.doubt("encoding", f"{doubt_about_code_page(lines(), source)}; {way_out}")
-    if is_arff(lines()):
-        sheets = arff_sheets(lines(), source, reading)
-    else:
-        form = encoding + (", in a Markdown fence" if fence else "")
-        sheets = delimited_sheets(lines, source, form, reading, expected, findings)
-    without_rows = next(sheets)
-    check_rows(file, without_rows.cells.width, without_rows.origin.n_implied, source)
-    return chain([without_rows], sheets)
-
-
-def _in_chunks(
-    sheets: Iterator[Sheet], rows: int | None, footer: int | None, findings: Findings
-) -> Iterator[Sheet]:
-    """Enough rows wait for the last chunk that totals can be told, and cut off."""
-    waiting: list[Sheet] = []
-    is_whole = True
-    sums = no_sums()
-    for sheet in sheets:
-        waiting.append(sheet)
-        while rows and sum(len(one.lines) for one in waiting) > rows + _ROWS_HELD_BACK:
-            whole = joined(waiting)
-            add_up(whole.cells[:rows], sums)
-            yield whole.part(0, rows)
-            waiting = [whole.part(rows)]
-            is_whole = False
-    last = joined(waiting)
-    if footer is None:
-        last = without_totals(last, sums, findings)
-    end = max(len(last.lines), is_whole)  # a table without rows is still one chunk
-    for start in range(0, end, rows or end):
-        yield last.part(start, start + (rows or end))
-
-
-def _selected(
-    frame: pl.DataFrame, source: str, reading: Reading, expected: Sequence[str], only: bool
-) -> pl.DataFrame:
-    present = set(frame.columns)
-    needed = dict.fromkeys([*expected, *reading.categorical])
-    if absent := [name for name in needed if name not in present]:
-        others = [name for name in frame.columns if name not in needed and name != WEIGHT]
-        hint = f"; {suggestion(absent[0], others)}" if others else ""
-        names = " or ".join(map(repr, absent[:12]))
-        raise ValueError(f"{source} has no column {names}{hint}")
-    kept = dict.fromkeys([*expected, *present & {WEIGHT}])
-    return pl.DataFrame([frame[name] for name in kept]) if only else frame

@@ -8,22 +8,18 @@ from xml.etree.ElementTree import Element, iterparse
 from jaxnb.formats.expansion import PIECE, WORKBOOK
 
 Place = tuple[int, int]  # the row and the column, from 0
+Range = tuple[Place, Place]  # its first cell and its last
 
 
 @dataclass
 class Survey:
-    """Of one sheet.
-
-    Attributes:
-        n_characters: Of the text that its cells take from elsewhere, or repeat.
-        uncalculated: The formulas that have no stored value.
-        spans: Where each merged cell of an ods sheet starts, its height and its width.
-    """
+    """Of one sheet."""
 
     n_rows: int = 0
     n_columns: int = 0
-    n_characters: int = 0
-    uncalculated: list[Place] = field(default_factory=list)
+    n_characters: int = 0  # of the text that its cells take from elsewhere, or repeat
+    uncalculated: list[Place] = field(default_factory=list)  # formulas without a stored value
+    # Where each merged cell of an ods sheet starts, its height and its width.
     spans: list[tuple[Place, int, int]] = field(default_factory=list)
 
     def reach(self, n_rows: int, n_columns: int) -> None:
@@ -41,7 +37,7 @@ class Survey:
         if 2 * self.n_characters > self.expanded:
             problem = f"{sheet} holds {self.n_characters:,} characters"
             way_out = "save it as CSV"
-        WORKBOOK.check(self.expanded + besides, size, problem, way_out)
+        WORKBOOK.check([self.expanded, besides], size, problem, way_out)
 
 
 def elements(xml: IO[bytes], *names: str) -> Iterator[tuple[str, Element]]:

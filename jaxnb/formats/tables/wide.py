@@ -3,12 +3,13 @@
 It gives what `kinds` would, and leaves to that every column that could be in doubt.
 """
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 import polars as pl
 from jaxtyping import Bool, Int
+
+from jaxnb.formats.tables.column import Typed, Written
 
 _FEWEST_COLUMNS = 64
 _CELLS_AT_ONCE = 2**21
@@ -16,32 +17,28 @@ _WHOLE = r"^-?(0|[1-9][0-9]{0,14})$"
 _DECIMAL = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?$"
 _COULD_BE_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}([eE]|$)"
 _WORD = r"^[A-Za-z_][A-Za-z_ /-]*$"
+_SERVES = {"number": (None, "number", "number or time"), "text": (None, "text")}
 
 
-class Plain(NamedTuple):
-    """A column of plain numbers or words.
-
-    Attributes:
-        serves: The kinds that may be asked of it; None is for any.
-        decimal: "." if it shows that this is the decimal mark.
-    """
-
-    kind: str
-    serves: tuple[str | None, ...]
-    decimal: str | None
-    values: pl.Series
-
-
-def plain_columns(cells: pl.DataFrame, missing: Collection[str]) -> dict[str, Plain]:
-    if cells.width < _FEWEST_COLUMNS or not len(cells):
+def plain_columns(
+    columns: list[Written], kinds: Mapping[str, str | None], missing: Collection[str]
+) -> dict[str, Typed]:
+    """Those of plain numbers or words, if no other kind is asked of them."""
+    if len(columns) < _FEWEST_COLUMNS or not len(columns[0].cells):
         return {}
-    columns = cells.get_columns()
-    step = _CELLS_AT_ONCE // len(cells) + 1
-    parts = (columns[start : start + step] for start in range(0, len(columns), step))
-    return {name: one for part in parts for name, one in _of_some(part, missing).items()}
+    origin = columns[0].origin
+    own_missing = (name for name, levels in origin.findings.levels.items() if levels)
+    special = {*origin.findings.units, *origin.units, *own_missing}
+    cells = [one.cells for one in columns if one.name not in special]
+    step = _CELLS_AT_ONCE // len(columns[0].cells) + 1
+    parts = (cells[start : start + step] for start in range(0, len(cells), step))
+    found = (one for part in parts for one in _plain_among(part, missing, origin.reading.decimal))
+    return {name: typed for name, typed in found if kinds[name] in _SERVES[typed.kind]}
 
 
-def _of_some(columns: list[pl.Series], missing: Collection[str]) -> dict[str, Plain]:
+def _plain_among(
+    columns: list[pl.Series], missing: Collection[str], decimal: str | None
+) -> Iterator[tuple[str, Typed]]:
     n_rows = len(columns[0])
     cells = pl.concat(columns, rechunk=True)
     cells = cells.set(cells.is_in(list(missing)), None)
@@ -54,23 +51,17 @@ def _of_some(columns: list[pl.Series], missing: Collection[str]) -> dict[str, Pl
     def in_all(holds: pl.Series) -> Bool[np.ndarray, " columns"]:
         return (counted(holds) == n_present) & (n_present > 0)
 
-    are_whole = in_all(cells.str.contains(_WHOLE))
     has_point = cells.str.contains(".", literal=True)
     shows_point = counted(has_point) > counted(cells.str.contains(_COULD_BE_THOUSANDS))
-    are_decimals = in_all(cells.str.contains(_DECIMAL)) & shows_point
+    are_decimals = in_all(cells.str.contains(_DECIMAL)) & shows_point & (decimal != ",")
     lower = cells.str.to_lowercase()
     are_words = in_all(cells.str.contains(_WORD) & ~lower.is_in(["true", "false"]))
     if are_words.any() and lower.n_unique() < cells.n_unique():  # they may differ only in case
         are_words[:] = False
-
-    numbers = (None, "number", "number or time")
-    kinds = [
-        (are_whole, Plain("number", numbers, None, cells.cast(pl.Int64, strict=False))),
-        (are_decimals, Plain("number", numbers, ".", cells.cast(pl.Float64, strict=False))),
-        (are_words, Plain("text", (None, "text"), None, cells)),
-    ]
-    return {
-        columns[number].name: whole._replace(values=whole.values.slice(number * n_rows, n_rows))
-        for is_of_kind, whole in kinds
-        for number in np.flatnonzero(is_of_kind).tolist()
-    }
+    for holds, kind, mark, values in (
+        (in_all(cells.str.contains(_WHOLE)), "number", None, cells.cast(pl.Int64, strict=False)),
+        (are_decimals, "number", ".", cells.cast(pl.Float64, strict=False)),
+        (are_words, "text", None, cells),
+    ):
+        for number in np.flatnonzero(holds).tolist():
+            yield columns[number].name, Typed(kind, {mark: values.slice(number * n_rows, n_rows)})

@@ -7,83 +7,62 @@ from typing import IO, Any
 
 from jaxnb.core.options.checks import listed
 from jaxnb.core.options.spelling import spelt
-from jaxnb.formats.tables.book import Range, Workbook
-from jaxnb.formats.tables.findings import Findings
+from jaxnb.formats.tables.book import Workbook
 from jaxnb.formats.tables.guesses.header import header_row
 from jaxnb.formats.tables.guesses.sheets import sheet_with_the_table
 from jaxnb.formats.tables.guesses.units import is_unit
-from jaxnb.formats.tables.reading import Reading
-from jaxnb.formats.tables.sheet import (
-    SAMPLE_ROWS,
-    Origin,
-    Record,
-    Sheet,
-    sheets_below_header,
-)
+from jaxnb.formats.tables.origin import Origin, Record
+from jaxnb.formats.tables.survey import Range
+from jaxnb.formats.tables.top import SAMPLE_ROWS, below_top
 
 _DAY_ZERO = dt.datetime(1899, 12, 31)
 _FALSE_LEAP_DAY = 60  # spreadsheets count a 29 February 1900
 _LONGEST_TIME = dt.timedelta(1000)
 
 
-def workbook_sheets(
-    file: IO[bytes], source: str, reading: Reading, expected: Sequence[str], findings: Findings
-) -> Iterator[Sheet]:
-    book = Workbook(file, source)
-    remarks = []
-    if reading.sheet is None:
-        name, is_proven = sheet_with_the_table(
-            book.visible, lambda name: book.cells(name)[0], expected
-        )
-        others = [other for other in book.visible if other != name]
-        if not is_proven and any(map(book.has_cells, others)):
-            findings.doubt(
-                "sheet",
-                f"{source} has {listed(others)} besides the sheet {name!r}, which is read; "
-                f"give {spelt('sheet')} to choose",
-            )
-        elif others:
-            remarks.append(f"It also has {listed(others)}; {spelt('sheet')} chooses another.")
-    else:
-        name = book.named(reading.sheet)
+def workbook_records(file: IO[bytes], origin: Origin) -> Iterator[Record]:
+    book = Workbook(file, origin.source)
+    wanted = origin.reading.sheet
+    name = _likely_sheet(book, origin) if wanted is None else book.named(wanted)
+    origin.form = f"sheet {name!r}"
+    origin.unit = "row"
     rows, merged = book.cells(name)
-
     _mend_long_times(rows)
-    texts = [[_text(value, reading.decimal or ".") for value in row] for row in rows]
-    origin = Origin(source, f"sheet {name!r}", unit="row")
+    texts = [[_text(value, origin.reading.decimal or ".") for value in row] for row in rows]
     if merged:
-        texts = _with_merged_cells_filled(texts, merged, origin, reading, expected)
+        _fill_merged_cells(texts, merged, origin)
+    records = list(below_top(origin, enumerate(texts, 1)))
     # Cells of text may have another decimal mark, and must not turn the number 1.125 into 1125.
-    exact = [
-        (row, column)
-        for row, cells in enumerate(rows, 1)
-        for column, value in enumerate(cells)
-        if _has_three_decimals(value)
-    ]
-    return sheets_below_header(
-        origin, enumerate(texts, 1), reading, expected, findings, remarks, exact
-    )
+    columns = zip(origin.names, *(rows[row - 1] for row, _ in records), strict=False)
+    origin.exact = {name for name, *values in columns if any(map(_has_three_decimals, values))}
+    return iter(records)
+
+
+def _likely_sheet(book: Workbook, origin: Origin) -> str:
+    name, is_proven = sheet_with_the_table(book, origin.expected)
+    others = [other for other in book.visible if other != name]
+    if not is_proven and any(map(book.has_cells, others)):
+        origin.findings.doubt(
+            "sheet",
+            f"{origin.source} has {listed(others)} besides the sheet {name!r}, which is read; "
+            f"give {spelt('sheet')} to choose",
+        )
+    elif others:
+        origin.remarks.append(f"It also has {listed(others)}; {spelt('sheet')} chooses another.")
+    return name
 
 
 def _has_three_decimals(value: object) -> bool:
     return isinstance(value, float) and round(value, 3) == value != round(value, 2)
 
 
-def _with_merged_cells_filled(
-    texts: list[list[str]],
-    merged: list[Range],
-    origin: Origin,
-    reading: Reading,
-    expected: Sequence[str],
-) -> list[list[str]]:
+def _fill_merged_cells(texts: list[list[str]], merged: list[Range], origin: Origin) -> None:
     """A merged cell's value goes to all that it covers, but a title's stays in its first column."""
     for (top, left), (bottom, _) in merged:
         for cells in texts[top + 1 : bottom + 1]:
             cells[left : left + 1] = texts[top][left : left + 1]
-    filled = [(row, cells) for row, cells in enumerate(texts[:SAMPLE_ROWS], 1) if any(cells)]
-    header = reading.header
-    if header is None:
-        header = _header_among(filled, merged, origin, expected)
+    given = origin.reading.header
+    header = _header_among(texts, merged, origin) if given is None else given
     tall = [(top, bottom) for (top, _), (bottom, _) in merged if top < header <= bottom + 1]
     first = min([header - 1, *(top for top, _ in tall)])
     last = max([header - 1, *(bottom for _, bottom in tall)])
@@ -91,24 +70,19 @@ def _with_merged_cells_filled(
         for cells in texts[max(top, first if first < last else header) : bottom + 1]:
             if sum(map(bool, cells)) > 1 or left > 1:  # or else it is a title, or a remark
                 cells[left : right + 1] = cells[left : left + 1] * len(cells[left : right + 1])
-    if first < last and reading.header is None:
+    if first < last and given is None:
         columns = zip(*texts[first : last + 1], strict=True)
         names = list(map(_joined_name, columns))
         texts[first : last + 1] = [[""] * len(names)] * (last - first) + [names]
-    return texts
 
 
-def _header_among(
-    rows: list[Record], merged: list[Range], origin: Origin, expected: Sequence[str]
-) -> int:
+def _header_among(texts: list[list[str]], merged: list[Range], origin: Origin) -> int:
     """A name that is merged downwards must not look like a value that comes again."""
-    lower = {
-        row + 1
-        for (top, _), (bottom, _) in merged
-        for row in range(top + 1, min(bottom + 1, SAMPLE_ROWS))
-    }
-    tops = [record for record in rows if record[0] not in lower]
-    return header_row(tops, expected, origin.source, origin.unit) if tops else 0
+    spans = (range(top + 1, min(bottom + 1, SAMPLE_ROWS)) for (top, _), (bottom, _) in merged)
+    lower = {row + 1 for span in spans for row in span}
+    rows = enumerate(texts[:SAMPLE_ROWS], 1)
+    tops = [(row, cells) for row, cells in rows if any(cells) and row not in lower]
+    return header_row(origin, tops) if tops else 0
 
 
 def _joined_name(parts: Sequence[str]) -> str:

@@ -1,12 +1,13 @@
 """Guessing how delimited text is written: where the table lies, and its separator and quotes."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice, pairwise, takewhile
-from typing import NamedTuple
+from functools import partial
+from itertools import islice, takewhile
 
-from jaxnb.formats.tables.csv_dialect import (
+from jaxnb.formats.tables.delimited import (
     BLANK_AFTER_QUOTE,
     EITHER_QUOTED,
     SEPARATORS,
@@ -14,8 +15,8 @@ from jaxnb.formats.tables.csv_dialect import (
     csv,
 )
 from jaxnb.formats.tables.guesses.header import MOST_TITLE_ROWS, NUMBER, lacks_row_names
-from jaxnb.formats.tables.reading import MISSING, Reading
-from jaxnb.formats.text import taken
+from jaxnb.formats.tables.origin import Origin
+from jaxnb.formats.tables.reading import MISSING
 
 _FENCE = re.compile(r"\s*(```+[^`]*|~~~ ?[a-z]*\s*)")
 _ESCAPED_BAR = re.compile(r"\s*\|.*\\\|.*\|\s*")  # in Markdown, whose rows have a bar at each end
@@ -46,64 +47,75 @@ def inside_fence(lines: Iterator[str], opening: int, source: str) -> Iterator[st
         raise ValueError(f"{source} has more than one fenced block; keep only that of the table")
 
 
-class _Witnesses(NamedTuple):
-    """Some of the lines, from anywhere in the file, that tell how it is quoted.
-
-    Attributes:
-        broken: Each with the next, which a cell of two lines would go on in.
-        words: Those for a missing value that stand in quotes.
-    """
-
-    quoted: list[str]
-    escaped: list[str]
-    padded: list[str]
-    broken: list[str]
-    words: set[str]
-
-    @classmethod
-    def among(cls, lines: Iterator[str], separator: str) -> "_Witnesses":
-        found = cls([], [], [], [], set())
-        for line, following in pairwise(chain(lines, [""])):
-            if "\\" in line and re.search(r"""\\["'|]""", line):
-                _note(found.escaped, line)
-            if '"' not in line and "'" not in line:
-                continue
-            _note(found.quoted, line)
-            found.words.update(_QUOTED_MISSING.findall(line))
-            if ('" ' in line or "' " in line) and BLANK_AFTER_QUOTE.search(line):
-                _note(found.padded, line)
-            if separator == "\t" and _BROKEN_BETWEEN_TABS.search(line):
-                _note(found.broken, line, following)
-        return found
-
-
-def dialect_of(
-    lines: Lines, reading: Reading, expected: Sequence[str]
-) -> tuple[Dialect, bool, set[str]]:
-    """Also whether the first line only declares the separator, and the `words` of _Witnesses."""
+def dialect_of(origin: Origin, lines: Lines) -> tuple[Dialect, bool]:
+    """And whether the first line only declares the separator."""
+    reading = origin.reading
 
     def below_titles() -> Iterator[str]:
         return islice(lines(), max((reading.header or 0) - 1, 0), None)
 
-    sample = taken(below_titles(), _LINES_SAMPLED, _CHARACTERS_SAMPLED)
+    sample = _sample_of(below_titles())
     declared = re.fullmatch(r'"?sep=(.)"?\s*', next(lines(), ""))
     quotes = reading.quotes or ("single" if _has_single_quotes(sample) else None)
     separator = reading.separator or (declared and declared[1])
-    separator = separator or _separator_of(sample, expected, quotes)
-    found = _Witnesses.among(below_titles(), separator)
-    is_markdown = separator == "|" and any(map(_ESCAPED_BAR.fullmatch, found.escaped))
-    dialect = Dialect(
-        separator, quotes or "double", is_markdown=is_markdown, is_padded=bool(found.padded)
-    )
-    if is_markdown and quotes is None:
-        quotes = "none"
-    quotes = quotes or _quotes_of(dialect, sample, found, below_titles)
-    dialect = dialect._replace(is_padded=dialect.is_padded and quotes != "none")
-    has_escapes = quotes == "single" and any("\\'" in line for line in found.escaped)
-    cells = (cell for line in found.quoted for cell in EITHER_QUOTED.finditer(line))
-    is_mixed = quotes == "single" and any(cell[1] is None for cell in cells)
-    dialect = dialect._replace(quotes=quotes, has_escapes=has_escapes, is_mixed=is_mixed)
-    return dialect, bool(declared), found.words
+    separator = separator or _separator_of(sample, origin.expected, quotes)
+    habits = set(_habits_in(below_titles(), separator))
+    origin.quoted = habits.intersection(MISSING)
+    quoted = _sample_of(line for line in below_titles() if '"' in line or "'" in line)
+    is_mixed = any(not cell[1] for line in quoted for cell in EITHER_QUOTED.finditer(line))
+
+    def dialect(quotes: str) -> Dialect:
+        has_escapes = "markdown" in habits or (quotes == "single" and "\\'" in habits)
+        return Dialect(separator, quotes, has_escapes, "padded" in habits, is_mixed)
+
+    # Tab-separated text often has no quoting at all, so a quote in it is just a letter.
+    n_quoted = sum(bool(re.search(r'(^|\t)"[^"\t]*" *(\t|$)', line)) for line in sample)
+    could_be = {
+        "single": _has_single_quotes(quoted),
+        "double": True,
+        "backslash": '\\"' in habits,
+        "none": "broken" in habits and "\t" in "".join(sample) and 2 * n_quoted < len(sample),
+    }
+    quotes = quotes or ("none" if "markdown" in habits else None)
+    best, *others = map(dialect, [quotes] if quotes else filter(could_be.get, could_be))
+    if others:
+        best = min(best, *others, key=partial(_unevenness, below_titles))
+    return best, bool(declared)
+
+
+def _sample_of(lines: Iterator[str]) -> list[str]:
+    """The first lines, of which long ones take fewer."""
+    sample = []
+    n_characters = 0
+    for line in islice(lines, _LINES_SAMPLED):
+        sample.append(line)
+        if (n_characters := n_characters + len(line)) > _CHARACTERS_SAMPLED:
+            break
+    return sample
+
+
+def _habits_in(lines: Iterator[str], separator: str) -> Iterator[str]:
+    """The signs of odd quoting, and the words for a missing value that stand in quotes."""
+    for line in lines:
+        if "\\" in line:
+            yield from re.findall(r"""\\["']""", line)
+            if separator == "|" and _ESCAPED_BAR.fullmatch(line):
+                yield "markdown"
+        if '"' in line or "'" in line:
+            yield from _QUOTED_MISSING.findall(line)
+            if ('" ' in line or "' " in line) and BLANK_AFTER_QUOTE.search(line):
+                yield "padded"
+            if separator == "\t" and _BROKEN_BETWEEN_TABS.search(line):
+                yield "broken"
+
+
+def _unevenness(lines: Lines, dialect: Dialect) -> tuple[float, int]:
+    """The records of another length than most; and then, as a quote may swallow rows, how few."""
+    try:
+        lengths = Counter(map(len, filter(None, dialect.reader(lines()))))
+    except csv.Error:
+        return math.inf, 0
+    return lengths.total() - max(lengths.values(), default=0), -lengths.total()
 
 
 def _has_single_quotes(sample: list[str]) -> bool:
@@ -115,40 +127,6 @@ def _has_single_quotes(sample: list[str]) -> bool:
     n_lines = sum(map(any, cells))
     is_at_a_cell = n_opened > 0 or not re.search(r"[,;|\t]", "".join(sample))
     return n_lines > 1 and is_at_a_cell and n_single > max(n_double, 0.8 * n_opened)
-
-
-def _quotes_of(usual: Dialect, sample: list[str], found: _Witnesses, lines: Lines) -> str:
-    """The usual way, unless it breaks a line, and another way mends all."""
-    with_backslash = usual._replace(quotes="backslash")
-    widths = Counter(
-        len(usual.cells_of(line) or with_backslash.cells_of(line)) for line in reversed(sample)
-    )
-    width = max([one for one in widths if one], key=widths.__getitem__, default=0)
-    quoted, _, _, broken, _ = found
-    escaped = [line for line in found.escaped if '\\"' in line]
-
-    def fits(quotes: str, some: list[str]) -> bool:
-        dialect = usual._replace(quotes=quotes)
-        return all(len(dialect.cells_of(line)) == width for line in some if line.strip())
-
-    if _has_single_quotes(quoted) and fits("single", quoted):  # though not in the sample
-        return "single"
-    if not fits("double", escaped) and fits("backslash", escaped):
-        return "backslash"
-    # A cell of several lines shows its quotes only when all is read.
-    if escaped and not usual.can_read(lines()) and with_backslash.can_read(lines()):
-        return "backslash"
-    # Tab-separated text often has no quoting at all, so a quote in it is just a letter.
-    n_quoted = sum(bool(re.search(r'(^|\t)"[^"\t]*"(\t|$)', line)) for line in sample)
-    may_be_plain = 2 * n_quoted < len(sample)
-    return (
-        "none" if may_be_plain and not fits("double", broken) and fits("none", broken) else "double"
-    )
-
-
-def _note(witnesses: list[str], *lines: str) -> None:
-    if len(witnesses) < _LINES_SAMPLED and sum(map(len, witnesses)) < _CHARACTERS_SAMPLED:
-        witnesses += lines
 
 
 def _separator_of(lines: list[str], expected: Sequence[str], quotes: str | None) -> str:

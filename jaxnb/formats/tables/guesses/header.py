@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import islice, starmap
 
 from jaxnb.core.options.spelling import spelt
+from jaxnb.formats.tables.origin import Origin, Record
 
 MOST_TITLE_ROWS = 60
 _COLUMNS_LOOKED_AT = 200
@@ -15,24 +16,22 @@ _DECIMAL = re.compile(r"([+-]?\d*)[.,]\d+")
 Rows = Sequence[list[str]]
 
 
-def header_row(
-    records: Sequence[tuple[int, list[str]]], expected: Sequence[str], source: str, unit: str
-) -> int:
+def header_row(origin: Origin, records: Sequence[Record]) -> int:
     """The line of the header, among the first records that are not blank."""
     lines = [line for line, _ in records]
     rows = [cells for _, cells in records]
+    wanted = set(origin.expected)
     top = range(min(len(rows), MOST_TITLE_ROWS))
     # One name over rows with names of their own looks like a title, but no header follows it.
     if len(rows[0]) == 1 and lacks_row_names(rows[0], rows[1:]):
-        is_named = rows[0][0] in expected
-        if is_named or (_data_share(rows, 1) and not set(expected) & set(rows[1])):
+        is_named = rows[0][0] in wanted
+        if is_named or (_data_share(rows, 1) and wanted.isdisjoint(rows[1])):
             return lines[0]
     width = max(map(_n_filled, rows))
     complete = [index for index in top if _is_complete(rows[index], width)]
     broad = [index for index in top if _is_broad(rows[index], width)]
     candidates = sorted({*broad, *complete[:1]}) or [0]
 
-    wanted = set(expected)
     lowest = min(complete, default=0) + 3
     n_wanted = {index: len(wanted & set(rows[index])) for index in candidates if index <= lowest}
     if any(n_wanted.values()):
@@ -47,7 +46,7 @@ def header_row(
     line = lines[index]
     if _data_share(rows, index) > 0.5 and not _counts_up(rows[index]):
         raise ValueError(
-            f"{source}, {unit} {line} looks like data, not column names; "
+            f"{origin.place(line)} looks like data, not column names; "
             f"give {spelt('header', line)} if it has the names, "
             f"or {spelt('header', 0)} if the file has none"
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import starmap, zip_longest
 from typing import NamedTuple
 
-from jaxnb.formats.tables.guesses.header import NUMBER
+from jaxnb.formats.tables.guesses.header import NUMBER, Rows
 from jaxnb.formats.tables.guesses.units import SIGNS, is_unit, is_word, unit_in
 
 _TYPE = re.compile(
@@ -24,27 +24,20 @@ _RULE = re.compile(r":?-+:?|={3,}")
 _MOST_ROWS_OF_WORDS = 3
 _COLUMNS_LOOKED_AT = 50
 
-Rows = Sequence[list[str]]
-
 
 class Notes(NamedTuple):
-    """The rows between the header and the data.
-
-    Attributes:
-        roles: For each column "nominal", "ignored" or "", as far as the rows say.
-        units: For each column its unit or "", likewise.
-    """
+    """The rows between the header and the data."""
 
     n_rows: int = 0
-    what: str = "notes"
-    roles: Sequence[str] = ()
-    units: Sequence[str] = ()
+    what: str = ""
+    roles: Sequence[str] = ()  # for each column "nominal", "ignored" or "", as far as the rows say
+    units: Sequence[str] = ()  # for each column its unit or "", likewise
 
 
-def notes_below(rows: Rows, n_given: int | None) -> Notes:
+def notes_below(rows: Rows) -> Notes:
     """Among the first rows under the header."""
-    if n_given is not None or len(rows) < 2:
-        return Notes(n_given or 0)
+    if len(rows) < 2:
+        return Notes()
     if _is_rule(rows[0]) and rows[0] not in rows[1:]:
         return Notes(1, "dashes")
     types = _types_in(rows)

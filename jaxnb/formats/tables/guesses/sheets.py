@@ -1,9 +1,9 @@
 """Which sheet of a workbook has the table, and not the notes on it."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from jaxnb.formats.tables.book import Workbook
 from jaxnb.formats.tables.guesses.header import MOST_TITLE_ROWS
 
 _NOTES = re.compile(
@@ -12,14 +12,12 @@ _NOTES = re.compile(
 )
 
 
-def sheet_with_the_table(
-    names: Sequence[str], rows_of: Callable[[str], list[list[Any]]], expected: Sequence[str]
-) -> tuple[str, bool]:
+def sheet_with_the_table(book: Workbook, expected: Sequence[str]) -> tuple[str, bool]:
     """And whether that is proven, by the `expected` names in its header."""
     tables: list[str] = []
     lists: list[str] = []
-    for name in sorted(names, key=lambda name: bool(_NOTES.match(name))):
-        top = rows_of(name)[:MOST_TITLE_ROWS]
+    for name in sorted(book.visible, key=lambda name: bool(_NOTES.match(name))):
+        top = book.cells(name)[0][:MOST_TITLE_ROWS]
         widths = [sum(cell != "" for cell in row) for row in top]
         if not any(widths):
             continue
@@ -29,4 +27,4 @@ def sheet_with_the_table(
         (tables if len(broad) > 1 and max(widths) > 1 else lists).append(name)
         if tables and not expected:
             break
-    return [*tables, *lists, *names][0], False
+    return [*tables, *lists, *book.visible][0], False

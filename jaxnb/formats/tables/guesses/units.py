@@ -18,29 +18,12 @@ _UNIT = re.compile(rf"{_ONE}(?:[/·*]{_ONE})*\.?")
 _UNIT_IN_A_ROW = re.compile(
     rf"[\[(].*[\])]|{_UNIT.pattern}|[{SIGNS}KCFA]|count|number|n|pcs|(?i:percent|celsius)"
 )
-_SHORT_FOR = {
-    "minute": "min",
-    "hour": "h",
-    "hr": "h",
-    "second": "s",
-    "sec": "s",
-    "year": "yr",
-    "month": "mo",
-    "week": "wk",
-    "meter": "m",
-    "metre": "m",
-    "gram": "g",
-    "kilo": "kg",
-    "mile": "mi",
-    "liter": "l",
-    "litre": "l",
-    "inch": "in",
-    "inche": "in",
-    "feet": "ft",
-    "usd": "$",
-    "eur": "€",
-    "gbp": "£",
-}
+# The spellings of a unit, of which the first stands for all.
+_SPELLINGS = (
+    "min minute, h hour hr, s second sec, yr year, mo month, wk week, m meter metre, g gram, "
+    "kg kilo, mi mile, l liter litre, in inch inche, ft feet, $ usd, € eur, £ gbp"
+)
+_SHORT_FOR = {word: one.split()[0] for one in _SPELLINGS.split(",") for word in one.split()}
 _DEGREES = re.compile(r"(?:°|deg(?:rees?)?)\s?([cfk]?)")
 _NO_VALUE = re.compile(r"(?i)\W*(null|n/?a|none|nan|missing|unknown|blank|empty)\W*")
 _WITH_UNIT = r"^(?<number>[^\p{L}°℃]*\d[.,]?)(?<space>\s*)(?<unit>[\p{L}°℃][\p{L}°℃/·*^²³\d. ]*)$"
@@ -104,8 +87,8 @@ def _singular(word: str) -> str:
     if degrees := _DEGREES.fullmatch(lower.replace("℃", "°c")):
         return f"°{degrees[1]}"
     bare = lower.removesuffix("s") if len(word) > 2 else lower
-    if bare in _SHORT_FOR or bare in _SHORT_FOR.values():
-        return _SHORT_FOR.get(bare, bare)
+    if bare in _SHORT_FOR:
+        return _SHORT_FOR[bare]
     has_telling_case = _UNIT.fullmatch(word) and (lower[0] == "m" or "b" in lower)
     return word.replace("L", "l") if has_telling_case and bare != "lb" else bare
 

@@ -1,9 +1,11 @@
-"""The types that only pandas has, as it stores them in Parquet: periods and intervals."""
+"""What pandas notes in a Parquet file: its index, and the types that only pandas has."""
 
 import re
+from typing import Any
 
 import polars as pl
 
+ROW_NUMBERS = re.compile(r"__index_level_\d+__|__null_dask_index__")  # an index without a name
 _PERIOD = re.compile(r"period\[\d*(\w+)(?:-(\w+))?\]")
 _INTERVAL = re.compile(r"interval\[.*?(?:, (left|right|both|neither))?\]")
 _BRACKETS = {"left": "[)", "right": "(]", "both": "[]", "neither": "()"}
@@ -17,11 +19,13 @@ _SHIFTS = {month: f"{number - 12}mo" for number, month in enumerate(_MONTHS, 1)}
 _SHIFTS |= {day: f"{number - 10}d" for number, day in enumerate(_DAYS)}
 
 
-def as_polars_type(column: pl.Series, pandas_type: str | None, source: str) -> pl.Series:
+def as_noted(column: pl.Series, notes: dict[str, Any], source: str) -> pl.Series:
     """A period as its start, an interval as its text, and any other extension as it is stored."""
+    note = notes.get(column.name, {})
+    pandas_type = note.get("numpy_type", "")
     if hasattr(column.dtype, "ext_storage"):
         column = column.ext.storage()
-    if period := _PERIOD.fullmatch(pandas_type or ""):
+    if period := _PERIOD.fullmatch(pandas_type):
         if period[1] not in _LENGTHS:
             raise ValueError(
                 f"{source}: column {column.name!r} is a {pandas_type}; save it as timestamps"
@@ -30,8 +34,14 @@ def as_polars_type(column: pl.Series, pandas_type: str | None, source: str) -> p
         start = pl.datetime(1970, 1, 1).dt.offset_by(_SHIFTS.get(period[2], "0d"))
         start = start.dt.offset_by(pl.lit(since))
         return pl.select(start).to_series().alias(column.name)
-    if interval := _INTERVAL.fullmatch(pandas_type or ""):
+    if interval := _INTERVAL.fullmatch(pandas_type):
         opening, closing = tuple(_BRACKETS[interval[1] or "right"])
         left, right = (end.cast(pl.String) for end in column.struct.unnest())
         return (opening + left + ", " + right + closing).alias(column.name)
+    if note.get("pandas_type") == "datetimetz" and column.dtype == pl.Datetime("us", None):
+        return column.dt.replace_time_zone("UTC")  # Spark's form of timestamps keeps no zone
+    # Only the note tells a category of numbers. Ordered ones go by their size.
+    is_category = note.get("pandas_type") == "categorical" and not note["metadata"]["ordered"]
+    if is_category and not (column.dtype.is_temporal() or column.dtype.is_nested()):
+        return column.cast(pl.String).cast(pl.Categorical)
     return column
