@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 from jaxnb import BayesNet
-from jaxnb.formats.networks.bif_writer import write_bif
-from jaxnb.formats.networks.hugin import write_hugin
-from jaxnb.formats.networks.xmlbif import write_xmlbif
+from jaxnb.formats.networks import bif, hugin, xmlbif
 from tests.networks import SPRINKLER, parsed, random_named
 
 
@@ -121,7 +119,7 @@ def test_text_between_blocks_is_skipped():
     prose = '\nThis network has a variable (or two) of 5" each;\nprobability is belief.\n'
     prose += "see {this} note\n"
     wordy = prose + SPRINKLER.replace("\nprobability", prose + "probability") + prose
-    assert write_bif(parsed(wordy)) == write_bif(parsed(SPRINKLER))
+    assert bif.write(parsed(wordy)) == bif.write(parsed(SPRINKLER))
     with pytest.raises(ValueError, match="line 4: expected 'network', 'variable' or 'probability'"):
         parsed(SPRINKLER.replace("variable sprinkler", "varaible sprinkler"))
 
@@ -186,7 +184,7 @@ def test_a_small_file_cannot_ask_for_huge_tables():
 
 @pytest.mark.parametrize(
     ("text", "write", "file"),
-    [(SPRINKLER, write_bif, "s.bif"), (HUGIN, write_hugin, "s.net"), (XML, write_xmlbif, "s.xml")],
+    [(SPRINKLER, bif.write, "s.bif"), (HUGIN, hugin.write, "s.net"), (XML, xmlbif.write, "s.xml")],
     ids=["bif", "net", "xml"],
 )
 def test_random_damage_gives_clear_errors_only(text, write, file):

@@ -1,7 +1,6 @@
 """Hugin's NET language, for discrete chance nodes."""
 
 import re
-from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -25,7 +24,7 @@ _TOKEN = re.compile(
     r"""(?:\s+|%[^\n]*)*+"""  # spaces and comments are skipped
     r"""(?:"(?P<quoted>(?:[^"\\]|\\.)*+)"|(?P<mark>[{}();=|,])"""
     r"""|(?P<word>[\[\]][^\s\[\]()]{1,60}[\[\]]|[^\s{}();=|,"%]+)"""  # pyAgrum's [0;4[ is a word
-    r"""|(?P<stray>.))""",
+    r"""|(?P<stray>.)|(?P<end>\Z))""",
     re.DOTALL,
 )
 _LARGEST_WEIGHT = 1e100
@@ -35,8 +34,8 @@ _NAME = re.compile(rf"(?!(?:{_KEYWORDS})$){IDENTIFIER}", re.ASCII)
 _STATE = re.compile(r"[^\s\"\\%](?:[^\"\\%\x00-\x1f\x7f]*[^\s\"\\%])?", re.ASCII)
 
 
-def read_hugin(text: str) -> NamedNetwork:
-    tokens = Tokens(_tokens(text))
+def read(text: str) -> NamedNetwork:
+    tokens = Tokens(text, _TOKEN)
     variables = []
     probabilities = []
     while tokens.next.kind != "end":
@@ -54,7 +53,7 @@ def read_hugin(text: str) -> NamedNetwork:
     return assembled(variables, probabilities)
 
 
-def write_hugin(named: NamedNetwork) -> str:
+def write(named: NamedNetwork) -> str:
     variables = portable(named, _NAME, _STATE)
     lines = ["net {", "}"]
     for variable in variables:
@@ -64,8 +63,7 @@ def write_hugin(named: NamedNetwork) -> str:
             lines.append(f"  {variable.true_names};")
         lines.append("}")
     for variable in variables:
-        parents = " ".join(variables[parent].name for parent in variable.parents)
-        given = f" | {parents}" if parents else ""
+        given = f" | {' '.join(variable.parents)}" if variable.parents else ""
         data = _nested(variable.table)
         lines += [f"potential ( {variable.name}{given} ) {{", f"  data = {data};", "}"]
     return "\n".join([*lines, ""])
@@ -75,18 +73,6 @@ def _nested(table: Float[np.ndarray, "..."]) -> str:
     if table.ndim == 1:
         return f"({' '.join(map(number_text, table))})"
     return "({})".format("\n    ".join(map(_nested, table)))
-
-
-def _tokens(text: str) -> Iterator[Token]:
-    position = 0
-    line = 1
-    while match := _TOKEN.match(text, position):
-        kind = match.lastgroup or ""
-        line += text.count("\n", position, match.start(kind))
-        yield Token(re.sub(r"\\(.)", r"\1", match[kind]), line, kind)
-        line += match[kind].count("\n")
-        position = match.end()
-    yield Token("the end of the file", line + text.count("\n", position), "end")
 
 
 def _name(tokens: Tokens) -> Token:
@@ -107,7 +93,7 @@ def _attributes(tokens: Tokens) -> dict[str, list[Token]]:
             if tokens.next.kind in ("end", "stray") or tokens.is_at("{", "}"):
                 raise tokens.unexpected("';'")
             if (part := tokens.take()).kind != "mark":
-                parts.append(part)
+                parts.append(part._replace(text=re.sub(r"\\(.)", r"\1", part.text)))
         attributes[name.text] = parts
     return attributes
 

@@ -37,27 +37,35 @@ class Mistake(Exception):
 
 @dataclass
 class Variable:
-    """A variable's declaration. `true_names` holds its own name, and then its states."""
+    """A variable's declaration. `true_names` lists, in JSON, its own name and then its states."""
 
     name: Token
     states: list[str] = field(default_factory=list)
-    true_names: list[Level] | None = None
+    true_names: str = ""
 
     def note(self, property: str) -> None:
         if found := _TRUE_NAMES_PROPERTY.search(property):
-            self.true_names = _true_names(found[1], self.name)
+            self.true_names = found[1]
 
-    def check(self) -> None:
+    def final_names(self) -> tuple[str, tuple[Level, ...]]:
+        """Its own, and those of its states."""
         name = self.name
         if not self.states:
             raise Mistake(name, f"{name.text} has no states")
         if len(set(self.states)) < len(self.states):
-            raise Mistake(
-                name, f"the states of {name.text} must differ, not be {listed(self.states)}"
-            )
+            raise Mistake(name, f"{name.text} repeats a state among {listed(self.states)}")
+        if not self.true_names:
+            return name.text, tuple(self.states)
+        try:
+            own, *states = json.loads(unquote(self.true_names))
+            are_plain = all(isinstance(one, str | int | float) for one in (own, *states))
+            are_sound = are_plain and 0 < len(states) == len(set(states))
+        except (ValueError, TypeError, RecursionError):
+            are_sound = False
         # The writers give a variable with one state a second, which the true names leave out.
-        if self.true_names and max(len(self.true_names) - 1, 2) != len(self.states):
-            raise Mistake(name, f"the property {TRUE_NAMES} does not fit the states; remove it")
+        if not are_sound or len(self.states) != max(len(states), 2):
+            raise Mistake(name, f"the property {TRUE_NAMES} does not fit {name.text}; remove it")
+        return str(own), tuple(states)
 
 
 class Entry(NamedTuple):
@@ -85,17 +93,6 @@ def joined(words: list[Token]) -> str:
     return " ".join(word.text for word in words)
 
 
-def _true_names(encoded: str, where: Token) -> list[Level]:
-    try:
-        names = json.loads(unquote(encoded))
-    except (ValueError, RecursionError):
-        names = None
-    has_states = isinstance(names, list) and len(names) > 1
-    if not has_states or not all(isinstance(name, str | int | float) for name in names):
-        raise Mistake(where, f"the property {TRUE_NAMES} is damaged; remove it")
-    return names
-
-
 def probability_in(token: Token, most: float = 1 + _SUM_TOLERANCE) -> float:
     try:
         number = float(token.text)
@@ -109,80 +106,56 @@ def probability_in(token: Token, most: float = 1 + _SUM_TOLERANCE) -> float:
 def assembled(variables: list[Variable], probabilities: list[Probability]) -> NamedNetwork:
     if not variables:
         raise Mistake(Token("", 1), "the file declares no variable")
-    numbers = _numbered(variables)
-    _check_size(variables, probabilities, numbers)
-    parents = {}
-    tables = {}
-    starts = {}
-    for block in probabilities:
-        start = block.family[0]
-        family = [_variable_number(token, numbers) for token in block.family]
-        child, *others = family
-        if child in tables or len(set(family)) < len(family):
-            raise Mistake(start, f"{start.text} has a second table, or a parent twice")
-        parents[child] = tuple(others)
-        tables[child] = _table(block, variables[child], [variables[other] for other in others])
-        starts[child] = start
-
-    names = []
-    states = []
-    for number, variable in enumerate(variables):
-        if number not in tables:
-            raise Mistake(variable.name, f"{variable.name.text} has no probability table")
-        name, *own_states = variable.true_names or [variable.name.text, *variable.states]
-        if str(name) in names or len(set(own_states)) < len(own_states):
-            raise Mistake(variable.name, f"the property {TRUE_NAMES} repeats a name; remove it")
-        names.append(str(name))
-        states.append(tuple(own_states))
-
-    # Cut away the second state that the writer gives a variable with only one.
-    for child, table in tables.items():
-        true_states = tuple(slice(len(states[member])) for member in (*parents[child], child))
-        tables[child] = table[true_states]
-    order = range(len(variables))
-    try:
-        return NamedNetwork(
-            names=tuple(names),
-            states=tuple(states),
-            parents=tuple(parents[number] for number in order),
-            tables=tuple(tables[number] for number in order),
-        )
-    except ValueError as cycle:
-        last_in_cycle = str(cycle).rsplit(" → ", 1)[1]
-        raise Mistake(starts[names.index(last_in_cycle)], str(cycle)) from None
-
-
-def _numbered(variables: list[Variable]) -> dict[str, int]:
     numbers: dict[str, int] = {}
+    states: dict[str, tuple[Level, ...]] = {}
     for number, variable in enumerate(variables):
-        variable.check()
-        if variable.name.text in numbers:
-            raise Mistake(variable.name, f"{variable.name.text} is declared twice")
+        name, own_states = variable.final_names()
+        if variable.name.text in numbers or name in states:
+            raise Mistake(variable.name, f"{name} is declared twice")
         numbers[variable.name.text] = number
-    return numbers
+        states[name] = own_states
+    blocks = _blocks_by_child(variables, probabilities, numbers)
+
+    # Cut away the second state that the writers give a variable with only one.
+    true_states = [slice(len(own)) for own in states.values()]
+    parents = []
+    tables = []
+    for child, variable in enumerate(variables):
+        if child not in blocks:
+            raise Mistake(variable.name, f"{variable.name.text} has no probability table")
+        others = tuple(numbers[token.text] for token in blocks[child].family[1:])
+        table = _table(blocks[child], variable, [variables[other] for other in others])
+        parents.append(others)
+        tables.append(table[tuple(true_states[member] for member in (*others, child))])
+    try:
+        return NamedNetwork(tuple(states), tuple(states.values()), tuple(parents), tuple(tables))
+    except ValueError as cycle:
+        last_in_cycle = list(states).index(str(cycle).rsplit(" → ", 1)[1])
+        raise Mistake(blocks[last_in_cycle].family[0], str(cycle)) from None
 
 
-def _check_size(
+def _blocks_by_child(
     variables: list[Variable], probabilities: list[Probability], numbers: dict[str, int]
-) -> None:
-    """Before anything is allocated: one default row can stand for a huge table."""
+) -> dict[int, Probability]:
+    """Checked before anything is allocated: one default row can stand for a huge table."""
+    blocks = {}
     n_cells = 0
     for block in probabilities:
         start = block.family[0]
-        if len(block.family) > _MOST_AXES:
+        if unknown := next((one for one in block.family if one.text not in numbers), None):
+            hint = suggestion(unknown.text, numbers)
+            raise Mistake(unknown, f"there is no variable {unknown.text!r}; {hint}")
+        family = [numbers[token.text] for token in block.family]
+        if len(family) > _MOST_AXES:
             raise Mistake(start, f"{start.text} has over {_MOST_AXES - 1} parents")
-        family = [variables[_variable_number(token, numbers)] for token in block.family]
-        n_cells += math.prod(len(member.states) for member in family)
+        if family[0] in blocks or len(set(family)) < len(family):
+            raise Mistake(start, f"{start.text} has a second table, or a parent twice")
+        n_cells += math.prod(len(variables[member].states) for member in family)
         if n_cells > MOST_CELLS:
             problem = f"with that of {start.text}, the tables would hold {n_cells:,} numbers"
             raise Mistake(start, f"{problem}, and the limit is {MOST_CELLS:,}")
-
-
-def _variable_number(token: Token, numbers: dict[str, int]) -> int:
-    if token.text not in numbers:
-        hint = suggestion(token.text, numbers)
-        raise Mistake(token, f"there is no variable {token.text!r}; {hint}")
-    return numbers[token.text]
+        blocks[family[0]] = block
+    return blocks
 
 
 def _table(

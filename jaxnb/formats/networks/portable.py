@@ -27,7 +27,7 @@ class Written(NamedTuple):
 
     name: str
     states: list[str]
-    parents: tuple[int, ...]
+    parents: list[str]
     table: Float[np.ndarray, "*parent_states states"]
     true_names: str
 
@@ -38,14 +38,15 @@ def portable(
     """The variables, with names and states that match these patterns."""
     tables = named.tables or named.network.tables
     variables = []
-    for number, name in enumerate(_spellings(named.names, of_names, key=str.lower)):
+    names = _spellings(named.names, of_names, key=str.lower)
+    for number, name in enumerate(names):
         states = _spellings(_at_least_two(named.states[number]), of_states)
         true_names = [named.names[number], *named.states[number]]
-        property = (
-            "" if true_names == [name, *states] else f'{TRUE_NAMES} = "{_encoded(true_names)}"'
-        )
+        is_respelt = true_names != [name, *states]
+        property = f'{TRUE_NAMES} = "{_encoded(true_names)}"' if is_respelt else ""
+        parents = [names[parent] for parent in named.parents[number]]
         table = _with_second_states(np.asarray(tables[number]))
-        variables.append(Written(name, states, named.parents[number], table, property))
+        variables.append(Written(name, states, parents, table, property))
     return variables
 
 
@@ -63,9 +64,7 @@ def _with_second_states(table: Float[np.ndarray, "..."]) -> Float[np.ndarray, ".
     """The table for the states of `_at_least_two`."""
     added = [(0, int(size == 1)) for size in table.shape[:-1]]
     table = np.pad(table, [*added, (0, 0)], "edge")
-    if table.shape[-1] == 1:
-        return np.concatenate([table, np.zeros_like(table)], axis=-1)
-    return table
+    return np.concatenate([table, np.zeros_like(table)], -1) if table.shape[-1] == 1 else table
 
 
 def _encoded(true_names: list[Level]) -> str:
@@ -78,10 +77,7 @@ def _spellings(
     names: Sequence[Level], allowed: re.Pattern[str], key: Callable[[str], str] = str
 ) -> list[str]:
     """Spellings that differ even under `key`."""
-
-    def is_fine(text: str) -> bool:
-        return bool(allowed.fullmatch(text))
-
+    is_fine = allowed.fullmatch
     taken: set[str] = set()
     spellings = dict(enumerate(map(str, names)))
     fine_ones_first = sorted(spellings, key=lambda number: not is_fine(spellings[number]))

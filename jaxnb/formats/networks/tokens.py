@@ -1,18 +1,29 @@
 """A stream of tokens, for the parsers of network files."""
 
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 
 from jaxnb.formats.networks.parts import Mistake, Token
 
 
-class Tokens:
-    """The last token has the kind "end", and is never used up."""
+def _tokens(text: str, pattern: re.Pattern[str]) -> Iterator[Token]:
+    token = Token("", 1)
+    for match in pattern.finditer(text):
+        kind = match.lastgroup or ""
+        start = match.start(kind)
+        token = Token(match[kind], token.line + text.count("\n", token.start, start), kind, start)
+        yield token
 
-    def __init__(self, tokens: Iterator[Token]) -> None:
-        self._tokens = tokens
+
+class Tokens:
+    """The pattern has a group for each kind of token. The last is "end", and is never used up."""
+
+    def __init__(self, text: str, pattern: re.Pattern[str]) -> None:
+        self.text = text
+        self._tokens = _tokens(text, pattern)
         self._put_back: deque[Token] = deque()
-        self.next = next(tokens)
+        self.next = next(self._tokens)
 
     def take(self) -> Token:
         token = self.next
@@ -40,6 +51,6 @@ class Tokens:
     def unexpected(self, wanted: str) -> Mistake:
         if self.next.kind == "stray":
             return Mistake(self.next, "a quotation or a comment is never closed")
-        described = {"end": self.next.text, "property": "a property"}
+        described = {"end": "the end of the file", "property": "a property"}
         found = described.get(self.next.kind, repr(self.next.text[:40]))
         return Mistake(self.next, f"expected {wanted}, but found {found}")

@@ -26,7 +26,7 @@ _NAME = re.compile(
 )
 
 
-def read_xmlbif(content: bytes) -> NamedNetwork:
+def read(content: bytes) -> NamedNetwork:
     root = _parsed(content)
     networks = list(root.iter("NETWORK"))
     if len(networks) != 1:
@@ -37,7 +37,7 @@ def read_xmlbif(content: bytes) -> NamedNetwork:
     return assembled(variables, [_definition(one, root.get("VERSION")) for one in definitions])
 
 
-def write_xmlbif(named: NamedNetwork) -> str:
+def write(named: NamedNetwork) -> str:
     variables = portable(named, _NAME, _NAME)
     root = Element("BIF", VERSION="0.3")
     network = SubElement(root, "NETWORK")
@@ -53,7 +53,7 @@ def write_xmlbif(named: NamedNetwork) -> str:
         element = SubElement(network, "DEFINITION")
         SubElement(element, "FOR").text = variable.name
         for parent in variable.parents:
-            SubElement(element, "GIVEN").text = variables[parent].name
+            SubElement(element, "GIVEN").text = parent
         SubElement(element, "TABLE").text = " ".join(map(number_text, variable.table.ravel()))
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'

@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterator
-from itertools import starmap, zip_longest
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import repeat, starmap, zip_longest
 from typing import NamedTuple
 
 from jaxnb.explain.wording import counted
-from jaxnb.formats.tables.java_dates import DatePattern
+from jaxnb.formats.tables.java_dates import date_reader
 from jaxnb.formats.tables.origin import WEIGHT, Origin, Record
 from jaxnb.table.limits import check_columns
 
@@ -28,7 +29,7 @@ class _Attribute(NamedTuple):
     name: str
     kind: str
     levels: dict[str, None]
-    date_pattern: DatePattern | None = None
+    read_date: Callable[[str], str] | None = None
 
 
 def is_arff(lines: Iterator[str]) -> bool:
@@ -55,7 +56,8 @@ def arff_records(lines: Iterator[str], origin: Origin) -> Iterator[Record]:
     def record(number: int, line: str) -> Record:
         place = origin.place(number)
         line, weight = _without_weight(line, place)
-        return number, [*_cells(line, attributes, place), weight]
+        values = (_sparse if line.startswith("{") else _dense)(line, attributes, place)
+        return number, [*map(_cell, values, attributes, repeat(place)), weight]
 
     return starmap(record, numbered)
 
@@ -81,35 +83,24 @@ def _attribute(line: str, place: str, last_year: int | None) -> _Attribute:
             return _Attribute(name, "text", dict.fromkeys(map(_unquoted, listing)))
         kind = _KINDS.get(re.split(r"\W", declared)[0].lower())
         if kind == "date" and (pattern := _unquoted(declared[len("date") :].strip())):
-            return _Attribute(name, kind, {}, DatePattern.of(pattern, place, last_year))
+            return _Attribute(name, kind, {}, date_reader(pattern, place, last_year))
         if kind:
             return _Attribute(name, kind, {})
     raise ValueError(f"{place}: expected a numeric, nominal, string or date @attribute, or @data")
 
 
-def _cells(line: str, attributes: list[_Attribute], place: str) -> list[str]:
-    """A line of data, with an empty cell for a missing value, and dates in ISO 8601."""
-    is_sparse = line.startswith("{")
-    values = (
-        _sparse(line, attributes, place) if is_sparse else _values(line, len(attributes), place)
-    )
-    cells = ["" if value == "?" else _unquoted(value) for value in values]
-    for column, (attribute, cell) in enumerate(zip(attributes, cells, strict=False)):
-        if not cell:
-            continue
-        if attribute.levels and cell not in attribute.levels:
-            raise ValueError(
-                f"{place}: {cell!r} is not among the values declared for {attribute.name!r}; "
-                "declare or correct it"
-            )
-        if attribute.date_pattern is not None:
-            try:
-                cells[column] = attribute.date_pattern.parsed(cell)
-            except ValueError as error:
-                raise ValueError(
-                    f"{place}: {cell!r} is not in the date format of {attribute.name!r} ({error})"
-                ) from None
-    return cells
+def _cell(value: str, attribute: _Attribute, place: str) -> str:
+    """Empty for a missing value, and a date in ISO 8601."""
+    cell = "" if value == "?" else _unquoted(value)
+    name = attribute.name
+    if cell and attribute.levels and cell not in attribute.levels:
+        problem = f"{cell!r} is not among the values declared for {name!r}"
+        raise ValueError(f"{place}: {problem}; declare or correct it")
+    try:
+        return attribute.read_date(cell) if cell and attribute.read_date else cell
+    except ValueError as error:
+        problem = f"{cell!r} is not in the date format of {name!r}"
+        raise ValueError(f"{place}: {problem} ({error})") from None
 
 
 def _without_weight(line: str, place: str) -> tuple[str, str]:
@@ -117,17 +108,15 @@ def _without_weight(line: str, place: str) -> tuple[str, str]:
     found = _WEIGHT.search(line) if line.endswith("}") else None
     if not found:
         return line, "1"
-    try:
-        weight = float(found[1] or found[2])
-    except ValueError:
-        weight = math.nan
-    if not 0 <= weight < math.inf:
-        raise ValueError(f"{place}: {found[0].strip(', ')!r} is not a row's weight")
-    return line[: found.start()].rstrip(" \t,"), f"{weight:.17e}"
+    with suppress(ValueError):
+        if 0 <= (weight := float(found[1] or found[2])) < math.inf:
+            return line[: found.start()].rstrip(" \t,"), f"{weight:.17e}"
+    raise ValueError(f"{place}: {found[0].strip(', ')!r} is not a row's weight")
 
 
-def _values(line: str, n_wanted: int, place: str) -> list[str]:
+def _dense(line: str, attributes: list[_Attribute], place: str) -> list[str]:
     """Between commas; or else, as Weka reads them, between any commas and blanks."""
+    n_wanted = len(attributes)
     values = _between_commas(line)
     if values is None or len(values) != n_wanted:
         values = _WORD.findall(line)

@@ -1,7 +1,7 @@
-"""Reading the Bayesian Interchange Format."""
+"""The Bayesian Interchange Format."""
 
 import re
-from collections.abc import Iterator
+from itertools import product
 
 from jaxnb.formats.networks.parts import (
     Entry,
@@ -13,61 +13,51 @@ from jaxnb.formats.networks.parts import (
     joined,
     probability_in,
 )
+from jaxnb.formats.networks.portable import BIF_KEYWORDS, number_text, portable
 from jaxnb.formats.networks.tokens import Tokens
 from jaxnb.table.variables import NamedNetwork
 
+_SKIPPED = r"(?:\s+|//[^\n]*|/\*.*?\*/)*+"  # spaces and comments
 _TOKEN = re.compile(
-    r"""(?:\s+|//[^\n]*|/\*.*?\*/)*+"""  # spaces and comments are skipped
-    r"""(?:"(?P<quoted>[^"\n]*)"|(?P<mark>[{}()\[\],;|])"""
-    r"""|(?P<word>(?:[^\s{}()\[\],;|"/]+|/(?![/*]))+)|(?P<stray>.))""",
+    # Free text follows the word "property", unless that is one in a list of states.
+    rf"""(?<=[{{;}}]){_SKIPPED}property(?=[\s"(;])(?!\s*[,}}])(?P<property>(?:"[^"\n]*"|[^;])*+;)"""
+    rf"""|{_SKIPPED}(?:"(?P<quoted>[^"\n]*)"|(?P<mark>[{{}}()\[\],;|])"""
+    r"""|(?P<word>(?:[^\s{}()\[\],;|"/]+|/(?![/*]))+)|(?P<stray>.)|(?P<end>\Z))""",
     re.DOTALL,
 )
-_PROPERTY = re.compile(r"""(?:"[^"\n]*"|[^;])*+;""")
 _LONGEST_HEAD = 256  # tokens
 _BLOCKS = ("network", "variable", "probability")
+_WORD = rf"(?!(?:{BIF_KEYWORDS})$)(?:[A-Za-z_][\w.\-]*|\d+[A-DF-Za-df-z_]\w*)"
+_NAME = re.compile(_WORD, re.ASCII)
+_STATE = re.compile(rf"{_WORD}|-?\d+", re.ASCII)
 
 
-def read_bif(text: str) -> NamedNetwork:
-    return assembled(*_Parser(text).blocks())
+def read(text: str) -> NamedNetwork:
+    return assembled(*_Parser(text, _TOKEN).blocks())
 
 
-def _tokens(text: str) -> Iterator[Token]:
-    position = 0
-    line = 1
-    previous = ""
-    while match := _TOKEN.match(text, position):
-        kind = match.lastgroup or ""
-        start = match.start(kind)
-        if start > position:
-            line += text.count("\n", position, start)
-        token = Token(match[kind], line, kind, start)
-        position = match.end()
-        opens_property = token.text == "property" and kind == "word" and previous in ("{", ";", "}")
-        if opens_property and (rest := _property_at(text, position)):
-            token = Token(rest[0], line, "property")
-            position = rest.end()
-            line += token.text.count("\n")
-        yield token
-        previous = ";" if token.kind == "property" else token.text
-    yield Token("the end of the file", line + text.count("\n", position), "end")
-
-
-def _property_at(text: str, position: int) -> re.Match[str] | None:
-    """The free text after the word "property", unless that word is one in a list of states."""
-    is_state = re.match(r"\s*[,}]", text[position : position + 80])
-    return None if is_state else _PROPERTY.match(text, position)
-
-
-def _mark_of(token: Token) -> str | None:
-    return token.text if token.kind == "mark" else None
-
-
-def _is_in_a_state(token: Token) -> bool:
-    return token.kind == "word" or _mark_of(token) in ("(", "[", "]")
-
-
-def _as_one(words: list[Token]) -> Token:
-    return words[0] if len(words) == 1 else words[0]._replace(text=joined(words))
+def write(named: NamedNetwork) -> str:
+    variables = portable(named, _NAME, _STATE)
+    states_of = {variable.name: variable.states for variable in variables}
+    lines = ["network unknown {", "}"]
+    for variable in variables:
+        lines.append(f"variable {variable.name} {{")
+        states = ", ".join(variable.states)
+        lines.append(f"  type discrete [ {len(variable.states)} ] {{ {states} }};")
+        if variable.true_names:
+            lines.append(f"  property {variable.true_names};")
+        lines.append("}")
+    for variable in variables:
+        given = f" | {', '.join(variable.parents)}" if variable.parents else ""
+        lines.append(f"probability ( {variable.name}{given} ) {{")
+        labels = product(*(states_of[parent] for parent in variable.parents))
+        for label, row in zip(
+            labels, variable.table.reshape(-1, len(variable.states)), strict=True
+        ):
+            start = f"({', '.join(label)})" if label else "table"
+            lines.append(f"  {start} {', '.join(map(number_text, row))};")
+        lines.append("}")
+    return "\n".join([*lines, ""])
 
 
 def _start_of_block(head: list[Token]) -> int | None:
@@ -87,33 +77,30 @@ def _start_of_block(head: list[Token]) -> int | None:
 
 
 class _Parser(Tokens):
-    def __init__(self, text: str) -> None:
-        super().__init__(_tokens(text))
-        self.text = text
-
     def words(self, end: str, are_states: bool = False) -> list[Token]:
         """Up to `end`. Where commas divide them, each may contain spaces."""
         groups: list[list[Token]] = [[]]
-        while (mark := _mark_of(self.next)) != end:
-            if mark in (",", "|"):
+        while not self.takes(end):
+            if self.takes(",", "|"):
                 groups.append([])
-                self.take()
-            elif are_states and _is_in_a_state(self.next):
+            elif are_states and self.is_in_a_state():
                 groups[-1].append(self.state())
             elif self.next.kind in ("word", "quoted"):
                 groups[-1].append(self.take())
             else:
                 raise self.unexpected(repr(end))
-        self.take()
         if len(groups) == 1 or end == ";":
             return [word for group in groups for word in group]
-        return [_as_one(group) for group in groups if group]
+        return [group[0]._replace(text=joined(group)) for group in groups if group]
+
+    def is_in_a_state(self) -> bool:
+        return self.next.kind == "word" or self.is_at("(", "[", "]")
 
     def state(self) -> Token:
         """Words and brackets with no space between them, such as the interval (4, 9]."""
         first = self.next
         end = first.start
-        while self.next.start == end and _is_in_a_state(self.next):
+        while self.next.start == end and self.is_in_a_state():
             last = self.take()
             if last.kind == "mark":
                 while not self.is_at(")", "]", "["):
@@ -168,8 +155,8 @@ class _Parser(Tokens):
         while not self.takes("}"):
             if self.takes("type"):
                 variable.states = self.states()
-                continue
-            variable.note(self.property("'type', a property or '}'"))
+            else:
+                variable.note(self.property("'type', a property or '}'"))
         return variable
 
     def states(self) -> list[str]:
@@ -181,9 +168,8 @@ class _Parser(Tokens):
         words = self.words("}", are_states=True)
         self.takes(";")
         states = [joined(words)] if count == "1" else [word.text for word in words]
-        if count != str(len(states)) or len(set(states)) < len(states):
-            problem = f"the type announces {count} different states, but lists {states}"
-            raise Mistake(start, problem)
+        if count != str(len(states)):
+            raise Mistake(start, f"the type announces {count} states, but lists {states}")
         return states
 
     def probability(self) -> Probability:
