@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import accumulate
+from itertools import chain
 from typing import IO, NamedTuple
 
 # A line, an element or a cell takes a parser about as long as so many plain bytes do.
@@ -21,15 +21,21 @@ class Limit(NamedTuple):
     floor: int
     ratio: int
 
-    def allowed(self, size: int) -> int:
-        return max(self.floor, self.ratio * size)
 
-    def check(self, expanded: Iterable[int], size: int, problem: str, way_out: str) -> None:
-        """The parts of `expanded` are asked for only until they are too much."""
-        if any(total > self.allowed(size) for total in accumulate(expanded)):
-            raise TooLarge(
-                f"{problem}, which is past the limit for a file of {size:,} bytes; {way_out}"
-            )
+class Allowance:
+    """What is left of the limit for one file."""
+
+    def __init__(self, limit: Limit, size: int) -> None:
+        self.size = size
+        self.left = max(limit.floor, limit.ratio * size)
+
+    def spend(self, amounts: Iterable[int], problem: str, way_out: str) -> None:
+        """They are asked for only until they are too much."""
+        for amount in amounts:
+            self.left -= amount
+            if self.left < 0:
+                limit = f"the limit for a file of {self.size:,} bytes"
+                raise TooLarge(f"{problem}, which is past {limit}; {way_out}")
 
 
 TEXT = Limit(2**26, 500)  # a gzipped table of mostly zeros comes close
@@ -39,12 +45,13 @@ SPARSE_ROWS = Limit(2**29, 32 * PIECE)
 PARQUET = Limit(2**29, 200 * PIECE)
 
 
-def unpacked_sizes(streams: Iterable[IO[bytes]]) -> Iterator[int]:
-    """Of a compressed file's contents, a block at a time."""
-    for stream in streams:
-        for block in _blocks(stream):
-            n_pieces = len(block) - len(block.translate(None, _STARTS_OF_PIECES))
-            yield len(block) + PIECE * n_pieces
+def check_unpacked(
+    streams: Iterable[IO[bytes]], allowance: Allowance, source: str, way_out: str
+) -> None:
+    """Of a compressed file's contents."""
+    for block in chain.from_iterable(map(_blocks, streams)):
+        n_pieces = len(block) - len(block.translate(None, _STARTS_OF_PIECES))
+        allowance.spend([len(block), PIECE * n_pieces], f"{source} unpacks to too much", way_out)
 
 
 def check_rows(file: IO[bytes], n_columns: int, n_implied: int, source: str) -> None:
@@ -56,7 +63,7 @@ def check_rows(file: IO[bytes], n_columns: int, n_implied: int, source: str) -> 
     file.seek(place)
     problem = f"{source} has {n_lines:,} lines for {n_columns:,} columns"
     expanded = n_lines * (PIECE * n_columns + n_implied)
-    SPARSE_ROWS.check([expanded], size, problem, "leave out columns or lines")
+    Allowance(SPARSE_ROWS, size).spend([expanded], problem, "leave out columns or lines")
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ from typing import IO, BinaryIO, cast
 import chardet
 
 from jaxnb.core.options.spelling import spelt
-from jaxnb.formats.expansion import Limit, unpacked_sizes
+from jaxnb.formats.expansion import Allowance, Limit, check_unpacked
 
 LONGEST_LINE = 2**24  # characters
 # Chardet is sure of Unicode, but guesses at code pages: given more, it misreads Western text.
@@ -48,11 +48,10 @@ def opened(path: str | PathLike[str], limit: Limit) -> Iterator[IO[bytes]]:
 
 
 def _unpacked(file: IO[bytes], source: str, limit: Limit) -> BinaryIO:
-    size = size_of(file)
+    allowance = Allowance(limit, size_of(file))
     unpacked = cast(BinaryIO, gzip.GzipFile(fileobj=file, mode="rb"))
     try:
-        problem = f"{source} unpacks to too much"
-        limit.check(unpacked_sizes([unpacked]), size, problem, "if it is meant, unpack it first")
+        check_unpacked([unpacked], allowance, source, "if it is meant, unpack it first")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{source} is a damaged gzip file ({error})") from None
     unpacked.seek(0)

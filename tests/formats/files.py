@@ -49,10 +49,10 @@ def ods_of(**sheets):
 
 
 def rewritten(content, change):
-    """With each member of the archive changed."""
+    """With each member of the archive changed, and its name too."""
     whole = zipfile.ZipFile(io.BytesIO(content))
     changed = io.BytesIO()
     with zipfile.ZipFile(changed, "w", zipfile.ZIP_DEFLATED) as archive:
         for name in whole.namelist():
-            archive.writestr(name, change(whole.read(name)))
+            archive.writestr(change(name.encode()).decode(), change(whole.read(name)))
     return changed.getvalue()

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import zipfile
 
 import numpy as np
 import polars as pl
@@ -124,8 +123,19 @@ def test_parquet_within_the_limit_is_read_in_every_encoding(read):
 
 
 def test_xlsb_is_refused_by_name_since_it_cannot_be_measured(read):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr("xl/workbook.bin", b"")
+    content = workbook(lambda _, sheet: with_rows(sheet, [["a"], [1]]))
     with pytest.raises(ValueError, match="save xlsb as xlsx"):
-        read(content.getvalue())
+        read(rewritten(content, lambda xml: xml.replace(b"workbook.xml", b"workbook.bin")))
+
+
+@pytest.mark.parametrize(
+    ("usual", "other"),
+    [(b"workbook.xml", b"workbook2.xml"), (b"xl/workbook.", b"xl/Workbook."), (b"xl/", b"")],
+)
+def test_an_xlsx_is_measured_wherever_its_parts_lie(read, usual, other):
+    def moved(content):
+        return rewritten(content, lambda xml: xml.replace(usual, other))
+
+    assert read(moved(workbook(lambda _, sheet: with_rows(sheet, [["a"], [1]])))).rows() == [(1,)]
+    with pytest.raises(ValueError, match=PAST_THE_LIMIT):
+        read(moved(one_long_string()))

@@ -1,14 +1,15 @@
 """Opening a spreadsheet file, of any size that it claims: xlsx, and also xls and ods."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import IO, Any
 from zipfile import ZipFile
 
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from jaxnb.core.options.checks import suggestion
-from jaxnb.formats.expansion import PIECE, WORKBOOK, TooLarge, unpacked_sizes
+from jaxnb.formats.expansion import PIECE, WORKBOOK, Allowance, TooLarge, check_unpacked
 from jaxnb.formats.tables import ods, xls, xlsx
 from jaxnb.formats.tables.origin import NOT_CALCULATED
 from jaxnb.formats.tables.survey import Range, Survey
@@ -22,17 +23,19 @@ class Workbook:
 
     def __init__(self, file: IO[bytes], source: str) -> None:
         self._source = source
-        self._size = size_of(file)
-        self._expanded: dict[str, int] = {}
+        self._allowance = Allowance(WORKBOOK, size_of(file))
         self._last: dict[str, Cells] = {}
         with _damage_named(source):
-            self._archive = ZipFile(file) if start_of(file, 2) == b"PK" else None
-            self._surveys = _surveys_of(self._archive, file, source)
+            archive = ZipFile(file) if start_of(file, 2) == b"PK" else None
             # Calamine reads all the sheets of an xls or ods file as it opens it.
-            earlier = 0
-            for name, survey in self._surveys.items():
-                survey.check(self._size, f"{source}, sheet {name!r}", earlier)
-                earlier += survey.expanded
+            surveys = _of_zip(archive, size_of(file), source) if archive else xls.surveys(file)
+            for name, survey in surveys.items():
+                survey.charge(self._allowance, f"{source}, sheet {name!r}")
+            self._survey: Callable[[str], Survey] = surveys.__getitem__
+            self._format = "ods" if archive else "xls"
+            if archive and (path := xlsx.book_in(archive)):
+                self._survey = cache(partial(xlsx.survey, archive, path))
+                self._format = "xlsx"
             file.seek(0)
             self._book = CalamineWorkbook.from_filelike(file)
             sheets = self._book.sheets_metadata
@@ -57,42 +60,30 @@ class Workbook:
                 self._last = {name: self._read(name)}
         return self._last[name]
 
-    def _survey(self, name: str) -> Survey:
-        if self._archive and xlsx.BOOK in self._archive.namelist():
-            return xlsx.survey(self._archive, name)
-        return self._surveys[name]
-
     def _read(self, name: str) -> Cells:
         survey = self._survey(name)
         where = f"{self._source}, sheet {name!r}"
-        self._expanded[name] = 0
-        survey.check(self._size, where, sum(self._expanded.values()))
-        self._expanded[name] = survey.expanded
-        is_ods = bool(self._archive and self._surveys)
+        if self._format == "xlsx":
+            survey.charge(self._allowance, where)
+        is_ods = self._format == "ods"
         sheet = self._book.get_sheet_by_name(name, load_merged_cells=not is_ods)
         rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
         merged = ods.merged_ranges(survey, rows) if is_ods else sheet.merged_cell_ranges
-        # Such cells may lie beyond the last that has a value.
-        height = max([len(rows), *(row + 1 for row, _ in survey.uncalculated)])
-        width = max([0, *map(len, rows[:1]), *(column + 1 for _, column in survey.uncalculated)])
-        rows += [[] for _ in range(height - len(rows))]
-        for cells in rows:
-            cells += [""] * (width - len(cells))
+        if survey.uncalculated:  # they may lie beyond the last cell that has a value
+            rows += [[]] * (survey.n_rows - len(rows))
+            rows = [cells + [""] * (survey.n_columns - len(cells)) for cells in rows]
         for row, column in survey.uncalculated:
             rows[row][column] = NOT_CALCULATED
-        merged = [one for one in merged if one[0][0] < height and one[0][1] < width]
-        survey.check(self._size, where, sum(_filled_size(one, rows) for one in merged))
+        merged = [one for one in merged if one[0][0] < len(rows) and one[0][1] < len(rows[0])]
+        sizes = (_filled_size(one, rows) for one in merged)
+        self._allowance.spend(sizes, f"{where} has huge merged cells", "unmerge them")
         return rows, merged
 
 
-def _surveys_of(archive: ZipFile | None, file: IO[bytes], source: str) -> dict[str, Survey]:
-    """Of an xls or ods file. An xlsx sheet is surveyed only if it is wanted."""
-    if not archive:
-        return xls.surveys(file.read())
-    sizes = unpacked_sizes(map(archive.open, archive.infolist()))
-    WORKBOOK.check(sizes, size_of(file), f"{source} unpacks to too much", "save it as CSV")
-    if "xl/workbook.bin" in map(str.lower, archive.namelist()):
-        raise ValueError("save xlsb as xlsx")
+def _of_zip(archive: ZipFile, size: int, source: str) -> dict[str, Survey]:
+    """The surveys of an ods file. An xlsx sheet is surveyed only if it is wanted."""
+    members = map(archive.open, archive.infolist())
+    check_unpacked(members, Allowance(WORKBOOK, size), source, "save it as CSV")
     return ods.surveys(archive) if ods.CONTENT in archive.namelist() else {}
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, compress
+from itertools import compress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import parquet
 
-from jaxnb.formats.expansion import PARQUET, PIECE
+from jaxnb.formats.expansion import PARQUET, PIECE, Allowance
 from jaxnb.formats.tables.dates import utc_offsets
 from jaxnb.formats.tables.origin import Origin
 from jaxnb.formats.tables.pandas_notes import ROW_NUMBERS, as_noted
@@ -80,10 +80,11 @@ def _check_size(parts: Sequence[Part], n_columns: int, origin: Origin) -> None:
     n_rows = sum(_opened(part).metadata.num_rows for part in parts)
     problem = f"{origin.source} has {n_rows:,} rows of {n_columns:,} columns"
     n_cells = min(n_rows, origin.rows or n_rows) * n_columns
-    PARQUET.check([PIECE * n_cells], size, problem, "read it in chunks")
-    sizes = chain.from_iterable(expanded_sizes(part, PARQUET.allowed(size)) for part in parts)
+    Allowance(PARQUET, size).spend([PIECE * n_cells], problem, "read it in chunks")
+    allowance = Allowance(PARQUET, size)
     problem = f"the texts and lists in {origin.source} expand to too much"
-    PARQUET.check(sizes, size, problem, "save it without its longest columns")
+    for part in parts:
+        allowance.spend(expanded_sizes(part, allowance.left), problem, "leave out the longest")
 
 
 def _frames(

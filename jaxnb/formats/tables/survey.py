@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import IO
 from xml.etree.ElementTree import Element, iterparse
 
-from jaxnb.formats.expansion import PIECE, WORKBOOK
+from jaxnb.formats.expansion import PIECE, Allowance
 
 Place = tuple[int, int]  # the row and the column, from 0
 Range = tuple[Place, Place]  # its first cell and its last
@@ -26,18 +26,12 @@ class Survey:
         self.n_rows = max(self.n_rows, n_rows)
         self.n_columns = max(self.n_columns, n_columns)
 
-    @property
-    def expanded(self) -> int:
-        return PIECE * self.n_rows * self.n_columns + self.n_characters
-
-    def check(self, size: int, sheet: str, besides: int = 0) -> None:
-        """Of a file of this size, that expands to so much `besides`."""
+    def charge(self, allowance: Allowance, sheet: str) -> None:
+        for_cells = PIECE * self.n_rows * self.n_columns
         problem = f"{sheet} reaches to row {self.n_rows:,} and column {self.n_columns:,}"
-        way_out = "delete any stray cells, or save it as CSV"
-        if 2 * self.n_characters > self.expanded:
-            problem = f"{sheet} holds {self.n_characters:,} characters"
-            way_out = "save it as CSV"
-        WORKBOOK.check([self.expanded, besides], size, problem, way_out)
+        allowance.spend([for_cells], problem, "delete any stray cells, or save it as CSV")
+        problem = f"{sheet} holds {self.n_characters:,} characters"
+        allowance.spend([self.n_characters], problem, "save it as CSV")
 
 
 def elements(xml: IO[bytes], *names: str) -> Iterator[tuple[str, Element]]:

@@ -1,14 +1,16 @@
 """The extent and the text of xls sheets."""
 
 from io import StringIO
+from typing import IO
 
 import xlrd
 
 from jaxnb.formats.tables.survey import Survey
 
 
-def surveys(content: bytes) -> dict[str, Survey]:
+def surveys(file: IO[bytes]) -> dict[str, Survey]:
     """Xlrd, unlike calamine, neither fills in empty cells nor copies a text that cells share."""
+    content = file.read()
     book = xlrd.open_workbook(
         file_contents=content, ragged_rows=True, ignore_workbook_corruption=True, logfile=StringIO()
     )

@@ -3,24 +3,34 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import PurePosixPath
+from posixpath import dirname, join, normpath, split
 from string import digits
 from typing import IO
-from xml.etree.ElementTree import Element, fromstring
+from xml.etree.ElementTree import Element, parse
 from zipfile import ZipFile
 
 from jaxnb.formats.tables.survey import Place, Survey, elements
 
-BOOK = "xl/workbook.xml"
+
+def book_in(archive: ZipFile) -> str | None:
+    """The path of its main part, if it has one."""
+    path = _links(archive, "/").get("officeDocument", "/xl/workbook.xml")
+    if path.endswith(".bin"):
+        raise ValueError("save xlsb as xlsx")
+    return path if _member(archive, path) else None
 
 
-def survey(archive: ZipFile, name: str) -> Survey:
-    book = fromstring(archive.read(BOOK))
-    lengths = _lengths_of_shared_strings(archive)
+def survey(archive: ZipFile, path: str, name: str) -> Survey:
+    book = parse(archive.open(_member(archive, path)))
+    sheets = {sheet.get("name"): sheet.attrib for sheet in book.iterfind(".//{*}sheet")}
+    (link,) = (value for key, value in sheets[name].items() if key.endswith("}id"))
+    strings = _member(archive, join(dirname(path), "sharedStrings.xml"))
+    texts = elements(archive.open(strings), "si") if strings else ()
+    lengths = [sum(map(len, one.itertext())) for _, one in texts]
     found = Survey()
     zeros = []
     calculated = set()  # the columns that have a formula with any other value
-    with archive.open(_member_of(archive, book, name)) as sheet:
+    with archive.open(_member(archive, _links(archive, path)[link])) as sheet:
         for place, cell in _filled_cells(sheet):
             found.reach(place[0] + 1, place[1] + 1)
             space = cell.tag.removesuffix("c")
@@ -64,21 +74,19 @@ def _placeholders(zeros: list[Place], calculated: set[int]) -> list[Place]:
     return [place for place in zeros if place[1] in suspect]
 
 
-def _lengths_of_shared_strings(archive: ZipFile) -> list[int]:
-    for member in archive.namelist():
-        if member.lower() == "xl/sharedstrings.xml":
-            with archive.open(member) as strings:
-                return [sum(map(len, one.itertext())) for _, one in elements(strings, "si")]
-    return []
+def _member(archive: ZipFile, path: str) -> str:
+    """Or "", if there is none. Programs differ in their capitals and their slashes."""
+    members = {"/" + name.lower().replace("\\", "/"): name for name in archive.namelist()}
+    return members.get(normpath(path).lower(), "")
 
 
-def _member_of(archive: ZipFile, book: Element, name: str) -> str:
-    sheets = {sheet.get("name"): sheet.attrib for sheet in book.iterfind(".//{*}sheet")}
-    (link,) = (value for key, value in sheets[name].items() if key.endswith("}id"))
-    links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    targets = {one.get("Id"): one.attrib["Target"] for one in links}
-    wanted = str(PurePosixPath("/xl", targets[link]))[1:].lower()
-    return {member.lower(): member for member in archive.namelist()}[wanted]
+def _links(archive: ZipFile, path: str) -> dict[str, str]:
+    """The paths that a part links to, by the links' ids and by their types."""
+    folder, name = split(path)
+    member = _member(archive, join(folder, "_rels", f"{name}.rels"))
+    links = [one.attrib for one in parse(archive.open(member)).getroot()] if member else []
+    keys = ((key, one) for one in links for key in (one["Id"], split(one["Type"])[1]))
+    return {key: join(folder, one["Target"]) for key, one in keys}
 
 
 @lru_cache(2**14)

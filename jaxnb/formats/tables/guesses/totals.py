@@ -3,10 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from enum import Enum, auto
 from functools import partial
 from itertools import pairwise
 from operator import or_
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -38,15 +38,9 @@ Row = Sequence[str]
 Sums = defaultdict[tuple[int, str], Float[np.ndarray, " 3"]]
 
 
-class _Verdict(Enum):
-    DATA = auto()
-    LIKELY_DATA = auto()
-    LIKELY_SUMMARY = auto()
-    SUMMARY = auto()
-
-
-def _proven_if(holds: bool, otherwise: _Verdict = _Verdict.DATA) -> _Verdict:
-    return _Verdict.SUMMARY if holds else otherwise
+class _Verdict(NamedTuple):
+    is_summary: bool
+    is_proven: bool = True
 
 
 def no_sums() -> Sums:
@@ -92,10 +86,10 @@ def summary_rows(cells: pl.DataFrame, earlier: Sums) -> tuple[int, list[int]]:
             break
         labels |= {label} - {""}
         above = cells[:-n_rows]
-        verdict = _Verdict.SUMMARY if _is_footnote(row, above) else _verdict_on(row, above, earlier)
-        if verdict in (_Verdict.LIKELY_DATA, _Verdict.LIKELY_SUMMARY):
+        verdict = _Verdict(True) if _is_footnote(row, above) else _verdict_on(row, above, earlier)
+        if not verdict.is_proven:
             unproven.append(len(above))
-        if verdict in (_Verdict.SUMMARY, _Verdict.LIKELY_SUMMARY):
+        if verdict.is_summary:
             found = n_rows
         if any(row) and not any(form.fullmatch(label) for form in _LABELS):
             break
@@ -134,10 +128,9 @@ def _verdict_on(row: Row, above: pl.DataFrame, earlier: Sums) -> _Verdict:
     if not may_be_data and (words or blanks) and _counts_on(row[0], above.to_series(0)):
         numbers = numbers[1:]
     if len(words) > 3 or any((above.to_series(place) == row[place]).any() for place in words[:1]):
-        return _Verdict.DATA
+        return _Verdict(False)
 
     numbers = [place for place in numbers if place < _COLUMNS_SUMMED]
-    has_new_blanks = partial(_has_new_blanks, above, filled, blanks)
 
     def matches(figure: str) -> Iterator[bool]:
         for place in numbers:
@@ -150,16 +143,16 @@ def _verdict_on(row: Row, above: pl.DataFrame, earlier: Sums) -> _Verdict:
     if any(TOTAL.fullmatch(row[place]) for place in words):
         sums = list(matches("sum"))
         if any(sums):
-            return _proven_if(all(map(or_, sums, matches("mean"))), _Verdict.LIKELY_SUMMARY)
-        if len(words) > 1:
-            return _Verdict.DATA
-        return _Verdict.LIKELY_DATA if sums else _Verdict.LIKELY_SUMMARY
+            return _Verdict(True, is_proven=all(map(or_, sums, matches("mean"))))
+        return _Verdict(False) if len(words) > 1 else _Verdict(not sums, is_proven=False)
     if not numbers or len(above) < _FEWEST_ROWS_ABOVE:
-        return _Verdict.DATA
+        return _Verdict(False)
     if any(_MEAN.fullmatch(row[place]) for place in words):
-        return _proven_if(all(matches("mean")))
-    is_telling = len(numbers) > 1 or (has_new_blanks() and len(row[numbers[0]]) > 1)
-    return _proven_if(is_telling and all(matches("sum")))
+        return _Verdict(all(matches("mean")))
+    is_telling = len(numbers) > 1 or (
+        len(row[numbers[0]]) > 1 and _has_new_blanks(above, filled, blanks)
+    )
+    return _Verdict(is_telling and all(matches("sum")))
 
 
 def _is_figure(cell: str, mark: str, figures: Float[np.ndarray, " 3"], figure: str) -> bool:
