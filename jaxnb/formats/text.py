@@ -96,16 +96,13 @@ def lines_of(
     try:
         text = io.TextIOWrapper(file, encoding, newline=None)
     except LookupError:
-        raise ValueError(
-            f"the encoding {encoding!r} is not known; try utf-8, utf-16 or cp1252"
-        ) from None
+        raise ValueError(f"{encoding!r} is no known encoding; try utf-8 or cp1252") from None
     number = 0
     try:
         for number, line in enumerate(iter(partial(text.readline, longest + 1), ""), 1):
             if len(line) > longest:
-                raise ValueError(
-                    f"{source}, line {number} is past the limit of {longest:,} characters"
-                )
+                limit = f"the limit of {longest:,} characters"
+                raise ValueError(f"{source}, line {number} is past {limit}")
             if "\0" in line:
                 raise _not_text(source, number, encoding)
             yield line if number > 1 else line.removeprefix("\ufeff")

@@ -3,16 +3,7 @@
 import re
 from itertools import product
 
-from jaxnb.formats.networks.parts import (
-    Entry,
-    Mistake,
-    Probability,
-    Token,
-    Variable,
-    assembled,
-    joined,
-    probability_in,
-)
+from jaxnb.formats.networks.parts import Entry, Mistake, Probability, Token, Variable, joined
 from jaxnb.formats.networks.portable import BIF_KEYWORDS, number_text, portable
 from jaxnb.formats.networks.tokens import Tokens
 from jaxnb.table.variables import NamedNetwork
@@ -32,8 +23,22 @@ _NAME = re.compile(_WORD, re.ASCII)
 _STATE = re.compile(rf"{_WORD}|-?\d+", re.ASCII)
 
 
-def read(text: str) -> NamedNetwork:
-    return assembled(*_Parser(text, _TOKEN).blocks())
+def read(text: str) -> tuple[list[Variable], list[Probability]]:
+    parser = _Parser(text, _TOKEN)
+    variables = []
+    probabilities = []
+    while parser.skip_to_block():
+        if parser.takes("network"):
+            parser.words("{")
+            while not parser.takes("}"):
+                parser.property("a property or '}'")
+        elif parser.takes("variable"):
+            variables.append(parser.variable())
+        elif parser.takes("probability"):
+            probabilities.append(parser.probability())
+        else:
+            raise parser.unexpected("'network', 'variable' or 'probability'")
+    return variables, probabilities
 
 
 def write(named: NamedNetwork) -> str:
@@ -51,9 +56,8 @@ def write(named: NamedNetwork) -> str:
         given = f" | {', '.join(variable.parents)}" if variable.parents else ""
         lines.append(f"probability ( {variable.name}{given} ) {{")
         labels = product(*(states_of[parent] for parent in variable.parents))
-        for label, row in zip(
-            labels, variable.table.reshape(-1, len(variable.states)), strict=True
-        ):
+        rows = variable.table.reshape(-1, len(variable.states))
+        for label, row in zip(labels, rows, strict=True):
             start = f"({', '.join(label)})" if label else "table"
             lines.append(f"  {start} {', '.join(map(number_text, row))};")
         lines.append("}")
@@ -108,34 +112,18 @@ class _Parser(Tokens):
                         raise Mistake(last, "a bracket in a state is never closed")
                     self.take()
                 last = self.take()
-            end = last.start + len(last.text)
+            end = last.end
         return Token(self.text[first.start : end], first.line, "word", first.start)
-
-    def blocks(self) -> tuple[list[Variable], list[Probability]]:
-        variables = []
-        probabilities = []
-        while self.skip_to_block():
-            if self.takes("network"):
-                self.words("{")
-                while not self.takes("}"):
-                    self.property("a property or '}'")
-            elif self.takes("variable"):
-                variables.append(self.variable())
-            elif self.takes("probability"):
-                probabilities.append(self.probability())
-            else:
-                raise self.unexpected("'network', 'variable' or 'probability'")
-        return variables, probabilities
 
     def skip_to_block(self) -> bool:
         """Past any text between blocks. A block starts at the last keyword that opens a line."""
         head: list[Token] = []
         while self.next.kind != "end":
             if self.is_at("{") and (start := _start_of_block(head)) is not None:
-                self.put_back(head[start:])
+                self.next = head[start]
                 return True
             if self.is_at("type", "table", "default") and head and head[-1].text == "{":
-                self.put_back(head)  # a block with a misspelt keyword
+                self.next = head[0]  # a block with a misspelt keyword
                 return True
             token = self.take()
             head = [] if token.text == "}" else [*head[-_LONGEST_HEAD:], token]
@@ -183,7 +171,7 @@ class _Parser(Tokens):
             first = self.next
             if self.takes("table", "default", "("):
                 states = self.words(")", are_states=True) if first.text == "(" else []
-                numbers = [probability_in(word) for word in self.words(";")]
+                numbers = [word.as_probability() for word in self.words(";")]
                 block.entries.append(Entry(first, states, numbers))
             else:
                 self.property("'table', 'default', a row in brackets or '}'")

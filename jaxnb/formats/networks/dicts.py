@@ -24,15 +24,9 @@ def from_dict(variables: Mapping[str, Mapping[str, Any]]) -> NamedNetwork:
     if len(entries) < len(variables):
         raise ValueError(f"the names of the variables must differ as text: {listed(variables)}")
     numbers = {name: number for number, name in enumerate(entries)}
-    named = NamedNetwork(
-        names=tuple(entries),
-        states=tuple(
-            checked_states(name, entry.get("states", ())) for name, entry in entries.items()
-        ),
-        parents=tuple(
-            _parents(name, entry.get("parents"), numbers) for name, entry in entries.items()
-        ),
-    )
+    states = (_states(name, entry.get("states", ())) for name, entry in entries.items())
+    parents = (_parents(name, entry.get("parents"), numbers) for name, entry in entries.items())
+    named = NamedNetwork(tuple(entries), tuple(states), tuple(parents))
     given = [entry.get("table") for entry in entries.values()]
     if all(table is None for table in given):
         return named
@@ -41,7 +35,7 @@ def from_dict(variables: Mapping[str, Mapping[str, Any]]) -> NamedNetwork:
     return replace(named, tables=tuple(map(_rescaled, tables)))
 
 
-def checked_states(name: str, states: Any) -> tuple[Level, ...]:
+def _states(name: str, states: Any) -> tuple[Level, ...]:
     is_list = isinstance(states, Iterable) and not isinstance(states, str | set | Mapping)
     values = [plain(one) for one in states] if is_list else []
     if not is_list or not all(isinstance(one, str | int | float) and one == one for one in values):

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import IO
 
 from jaxnb.formats.networks import bif, hugin, xmlbif
-from jaxnb.formats.networks.parts import Mistake
+from jaxnb.formats.networks.parts import Mistake, assembled
 from jaxnb.formats.text import CODE_PAGE, doubt_about_code_page, encoding_of, lines_of
 from jaxnb.runtime.files import replacing
 from jaxnb.runtime.warning import warn
@@ -29,13 +29,14 @@ def read_network(file: IO[bytes], source: str) -> NamedNetwork:
         raise ValueError(f"{source} is larger than {MOST_BYTES >> 20} MiB, the limit for a network")
     form = format_of(source) or bif
     try:
-        return form.read(content if form is xmlbif else _text_in(BytesIO(content), source))
+        return assembled(*form.read(content if form is xmlbif else _text_in(content, source)))
     except Mistake as mistake:
         raise ValueError(f"{source}, {mistake}") from None
 
 
-def _text_in(file: IO[bytes], source: str) -> str:
+def _text_in(content: bytes, source: str) -> str:
     """XML needs no such step, since it declares its encoding."""
+    file = BytesIO(content)
     encoding = encoding_of(file)
     lines = list(lines_of(file, source, encoding, MOST_BYTES))
     if encoding == CODE_PAGE:

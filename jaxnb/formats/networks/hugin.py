@@ -6,16 +6,7 @@ from itertools import pairwise
 import numpy as np
 from jaxtyping import Float
 
-from jaxnb.formats.networks.parts import (
-    Entry,
-    Mistake,
-    Probability,
-    Token,
-    Variable,
-    assembled,
-    joined,
-    probability_in,
-)
+from jaxnb.formats.networks.parts import Entry, Mistake, Probability, Token, Variable, joined
 from jaxnb.formats.networks.portable import IDENTIFIER, number_text, portable
 from jaxnb.formats.networks.tokens import Tokens
 from jaxnb.table.variables import NamedNetwork
@@ -34,7 +25,7 @@ _NAME = re.compile(rf"(?!(?:{_KEYWORDS})$){IDENTIFIER}", re.ASCII)
 _STATE = re.compile(r"[^\s\"\\%](?:[^\"\\%\x00-\x1f\x7f]*[^\s\"\\%])?", re.ASCII)
 
 
-def read(text: str) -> NamedNetwork:
+def read(text: str) -> tuple[list[Variable], list[Probability]]:
     tokens = Tokens(text, _TOKEN)
     variables = []
     probabilities = []
@@ -50,7 +41,7 @@ def read(text: str) -> NamedNetwork:
             raise Mistake(tokens.next, f"only discrete nodes can be read, not {tokens.next.text!r}")
         else:
             raise tokens.unexpected("'net', 'node' or 'potential'")
-    return assembled(variables, probabilities)
+    return variables, probabilities
 
 
 def write(named: NamedNetwork) -> str:
@@ -88,13 +79,13 @@ def _attributes(tokens: Tokens) -> dict[str, list[Token]]:
     while not tokens.takes("}"):
         name = _name(tokens)
         tokens.expect("=")
-        parts = []
+        value = []
         while not tokens.takes(";"):
             if tokens.next.kind in ("end", "stray") or tokens.is_at("{", "}"):
                 raise tokens.unexpected("';'")
             if (part := tokens.take()).kind != "mark":
-                parts.append(part._replace(text=re.sub(r"\\(.)", r"\1", part.text)))
-        attributes[name.text] = parts
+                value.append(part._replace(text=re.sub(r"\\(.)", r"\1", part.text)))
+        attributes[name.text] = value
     return attributes
 
 
@@ -102,8 +93,8 @@ def _node(tokens: Tokens) -> Variable:
     variable = Variable(_name(tokens))
     attributes = _attributes(tokens)
     variable.states = _states(attributes)
-    for name, parts in attributes.items():
-        variable.note(f'{name} = "{joined(parts)}"')
+    for name, value in attributes.items():
+        variable.note(f'{name} = "{joined(value)}"')
     return variable
 
 
@@ -131,5 +122,5 @@ def _potential(tokens: Tokens) -> Probability:
     attributes = _attributes(tokens)
     if "data" not in attributes:
         raise Mistake(child, f"the potential of {child.text} has no data; save it with its tables")
-    numbers = [probability_in(part, _LARGEST_WEIGHT) for part in attributes["data"]]
+    numbers = [part.as_probability(_LARGEST_WEIGHT) for part in attributes["data"]]
     return Probability(family, [Entry(child._replace(text="data"), [], numbers, are_weights=True)])

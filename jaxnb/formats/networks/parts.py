@@ -3,8 +3,9 @@
 import json
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -28,6 +29,13 @@ class Token(NamedTuple):
     line: int
     kind: str = "word"
     start: int = 0  # in the file's text
+    end: int = 0
+
+    def as_probability(self, most: float = 1 + _SUM_TOLERANCE) -> float:
+        with suppress(ValueError):
+            if 0 <= (number := float(self.text)) <= most:
+                return number
+        raise Mistake(self, f"{self.text!r} is not a probability")
 
 
 class Mistake(Exception):
@@ -91,16 +99,6 @@ class Probability:
 
 def joined(words: list[Token]) -> str:
     return " ".join(word.text for word in words)
-
-
-def probability_in(token: Token, most: float = 1 + _SUM_TOLERANCE) -> float:
-    try:
-        number = float(token.text)
-    except ValueError:
-        number = math.nan
-    if not 0 <= number <= most:
-        raise Mistake(token, f"{token.text!r} is not a probability")
-    return number
 
 
 def assembled(variables: list[Variable], probabilities: list[Probability]) -> NamedNetwork:
@@ -194,15 +192,15 @@ def _distributions(
     needed = math.prod(shape)
     if len(entry.numbers) != needed:
         raise Mistake(entry.first, f"{name} needs {needed} numbers here, not {len(entry.numbers)}")
-    order: Literal["C", "F"] = "F" if entry.first.text == "data" else "C"
-    values = np.array(entry.numbers).reshape(shape[-1], -1, order=order)
-    sums = values.sum(0)
-    worst = max(sums.tolist(), key=lambda total: abs(total - 1))
+    is_own_slowest = entry.first.text.lower() == "table"
+    values = np.reshape(entry.numbers, (-1, shape[-1]), order="F" if is_own_slowest else "C")
+    sums = values.sum(1, keepdims=True)
+    worst = sums.flat[abs(sums - 1).argmax()]
     if entry.are_weights and not sums.all():
         raise Mistake(entry.first, f"some probabilities of {name} add up to 0")
     if not entry.are_weights and abs(worst - 1) > _SUM_TOLERANCE:
         raise Mistake(entry.first, f"the probabilities of {name} add up to {worst:g}, not 1")
-    return (values / sums).T.reshape(shape)
+    return (values / sums).reshape(shape)
 
 
 def _place(row: Entry, parents: list[Variable]) -> tuple[int, ...]:

@@ -1,19 +1,9 @@
 """A stream of tokens, for the parsers of network files."""
 
 import re
-from collections import deque
-from collections.abc import Iterator, Sequence
+from typing import Any
 
 from jaxnb.formats.networks.parts import Mistake, Token
-
-
-def _tokens(text: str, pattern: re.Pattern[str]) -> Iterator[Token]:
-    token = Token("", 1)
-    for match in pattern.finditer(text):
-        kind = match.lastgroup or ""
-        start = match.start(kind)
-        token = Token(match[kind], token.line + text.count("\n", token.start, start), kind, start)
-        yield token
 
 
 class Tokens:
@@ -21,18 +11,17 @@ class Tokens:
 
     def __init__(self, text: str, pattern: re.Pattern[str]) -> None:
         self.text = text
-        self._tokens = _tokens(text, pattern)
-        self._put_back: deque[Token] = deque()
-        self.next = next(self._tokens)
+        self._pattern = pattern
+        self.next = Token("", 1)  # setting it to an earlier token goes back there
+        self.take()
 
     def take(self) -> Token:
         token = self.next
-        self.next = self._put_back.popleft() if self._put_back else next(self._tokens, token)
+        match: Any = self._pattern.match(self.text, token.end)
+        kind = match.lastgroup
+        line = token.line + self.text.count("\n", token.start, match.start(kind))
+        self.next = Token(match[kind], line, kind, match.start(kind), match.end())
         return token
-
-    def put_back(self, tokens: Sequence[Token]) -> None:
-        self._put_back.extendleft(reversed([*tokens, self.next]))
-        self.take()
 
     def is_at(self, *texts: str) -> bool:
         return self.next.kind in ("mark", "word") and self.next.text.lower() in texts

@@ -6,15 +6,7 @@ from typing import NoReturn
 from xml.etree.ElementTree import Element, SubElement, TreeBuilder, indent, tostring
 from xml.parsers import expat
 
-from jaxnb.formats.networks.parts import (
-    Entry,
-    Mistake,
-    Probability,
-    Token,
-    Variable,
-    assembled,
-    probability_in,
-)
+from jaxnb.formats.networks.parts import Entry, Mistake, Probability, Token, Variable
 from jaxnb.formats.networks.portable import number_text, portable
 from jaxnb.table.variables import NamedNetwork
 
@@ -26,7 +18,7 @@ _NAME = re.compile(
 )
 
 
-def read(content: bytes) -> NamedNetwork:
+def read(content: bytes) -> tuple[list[Variable], list[Probability]]:
     root = _parsed(content)
     networks = list(root.iter("NETWORK"))
     if len(networks) != 1:
@@ -34,7 +26,7 @@ def read(content: bytes) -> NamedNetwork:
     (network,) = networks
     variables = list(map(_variable, network.iterfind("VARIABLE")))
     definitions = _all(network, "DEFINITION", "PROBABILITY")
-    return assembled(variables, [_definition(one, root.get("VERSION")) for one in definitions])
+    return variables, [_definition(one, root.get("VERSION")) for one in definitions]
 
 
 def write(named: NamedNetwork) -> str:
@@ -111,10 +103,8 @@ def _variable(element: Element) -> Variable:
 
 def _definition(element: Element, version: str | None) -> Probability:
     """A variable's own state changes slowest in version 0.2, which says PROBABILITY."""
-    is_older = element.tag == "PROBABILITY" and version != "0.3"
+    order = "table" if element.tag == "PROBABILITY" and version != "0.3" else "data"
     family = [_only(element, "FOR"), *map(_token, _all(element, "GIVEN"))]
     table = _only(element, "TABLE")
-    numbers = [probability_in(table._replace(text=word)) for word in table.text.split()]
-    return Probability(
-        family, [Entry(table._replace(text="table" if is_older else "data"), [], numbers)]
-    )
+    numbers = [table._replace(text=word).as_probability() for word in table.text.split()]
+    return Probability(family, [Entry(table._replace(text=order), [], numbers)])

@@ -31,9 +31,9 @@ _UNAMBIGUOUS = (
     rf"{_NAME}[ /-]{_DAY},?[ /-]{_YEAR}",
 )
 _BY_ORDER = (
-    r"(?<{}>\d\d?)[-/](?<{}>\d\d?)[-/]" + _YEAR,
-    r"(?<{}>\d\d?)\. ?(?<{}>\d\d?)\. ?(?<year>\d{4})",
-    r"(?<{}>\d\d)\.(?<{}>\d\d)\.(?<year>\d\d)",
+    r"(?<%s>\d\d?)[-/](?<%s>\d\d?)[-/]" + _YEAR,
+    r"(?<%s>\d\d?)\. ?(?<%s>\d\d?)\. ?(?<year>\d{4})",
+    r"(?<%s>\d\d)\.(?<%s>\d\d)\.(?<year>\d\d)",
 )
 _NANOSECOND_YEARS = 1678, 2261
 YEARS_AHEAD = 20  # how far a year of two digits may lie in the future, as in Java
@@ -44,15 +44,12 @@ def parse_dates(cells: pl.Series, day_first: bool, last_year: int | None = None)
     """In UTC, where a zone is given."""
     found = cells.clear(len(cells)).cast(pl.Datetime("us"))
     lower = cells.str.to_lowercase()
-    first = "day" if day_first else "month"
-    second = "month" if day_first else "day"
-    in_order = [one.replace("{}", first, 1).replace("{}", second) for one in _BY_ORDER]
+    order = ("day", "month") if day_first else ("month", "day")
+    in_order = [spelling % order for spelling in _BY_ORDER]
     for spelling in (*_UNAMBIGUOUS, *in_order):
         pattern = rf"^{_WEEKDAY}{spelling}(?:(?:t|,? +){_CLOCK}{_ZONE})?$"
         if found.null_count() > cells.null_count() and lower.str.contains(pattern).any():
-            dates = _assembled(
-                lower.str.extract_groups(pattern).struct.unnest(), last_year or usual_last_year()
-            )
+            dates = _assembled(_groups(lower, pattern), last_year or usual_last_year())
             found = dates.fill_null(found.cast(dates.dtype, strict=False))
     return found.alias(cells.name)
 
@@ -67,7 +64,7 @@ def has_short_year(dates: pl.Series) -> pl.Series:
 
 def parse_times(cells: pl.Series) -> pl.Series:
     """Times of day; or durations, if some are too long for that, or are written with days."""
-    parts = cells.str.to_lowercase().str.extract_groups(f"^{_CLOCK}$").struct.unnest()
+    parts = _groups(cells.str.to_lowercase(), f"^{_CLOCK}$")
     clock = _clock().str.to_time("%H:%M:%S%.f", strict=False)
     times = parts.select(clock.alias(cells.name)).to_series()
     if times.null_count() == cells.null_count():
@@ -76,13 +73,12 @@ def parse_times(cells: pl.Series) -> pl.Series:
 
 
 def _parse_durations(cells: pl.Series) -> pl.Series:
-    parts = cells.str.extract_groups(_DURATION).struct.unnest()
     seconds = pl.col("second").str.replace(",", ".").cast(pl.Float64).fill_null(0)
     seconds += 3600 * pl.col("hour").cast(pl.Float64) + 60 * pl.col("minute").cast(pl.Float64)
     seconds = pl.when(pl.col("sign") == "-").then(-seconds).otherwise(seconds)
     seconds += 86_400 * pl.col("days").cast(pl.Float64).fill_null(0)
     durations = (seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
-    return parts.select(durations.alias(cells.name)).to_series()
+    return _groups(cells, _DURATION).select(durations.alias(cells.name)).to_series()
 
 
 def zones_of(cells: pl.Series) -> pl.Series:
@@ -93,14 +89,15 @@ def zones_of(cells: pl.Series) -> pl.Series:
 
 def utc_offsets(zones: pl.Series) -> list[int]:
     """In minutes, each once."""
-    distinct = zones.drop_nulls().unique().str.to_lowercase()
-    parts = distinct.str.extract_groups(f"^{_ZONE}$").struct.unnest()
+    parts = _groups(zones.drop_nulls().unique().str.to_lowercase(), f"^{_ZONE}$")
     return sorted(set(parts.with_columns(minutes=_minutes_ahead_of_utc())["minutes"]))
 
 
 def _assembled(parts: pl.DataFrame, last_year: int) -> pl.Series:
     """Timestamps, from a column for each group of the patterns."""
-    year = _year(last_year)
+    written = _integer("year")
+    is_short = pl.col("year").str.len_chars() == 2
+    year = pl.when(is_short).then(last_year - (last_year - written) % 100).otherwise(written)
     month = pl.col("month").replace(MONTH_NUMBERS)
     clock = _clock().fill_null("0:00:00.0")
     text = pl.format("{}-{}-{} {}", year, month, "day", clock)
@@ -110,12 +107,6 @@ def _assembled(parts: pl.DataFrame, last_year: int) -> pl.Series:
     local = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit=unit, strict=False)
     offset = pl.duration(minutes=_minutes_ahead_of_utc(), time_unit=unit)
     return parts.select(local - offset).to_series()
-
-
-def _year(last_year: int) -> pl.Expr:
-    year = _integer("year")
-    is_short = pl.col("year").str.len_chars() == 2
-    return pl.when(is_short).then(last_year - (last_year - year) % 100).otherwise(year)
 
 
 def _clock() -> pl.Expr:
@@ -135,6 +126,10 @@ def _minutes_ahead_of_utc() -> pl.Expr:
     minutes = _integer("offset_minutes").fill_null(0)
     is_behind = pl.col("offset").str.starts_with("-")
     return 60 * hours + pl.when(is_behind).then(-minutes).otherwise(minutes)
+
+
+def _groups(cells: pl.Series, pattern: str) -> pl.DataFrame:
+    return cells.str.extract_groups(pattern).struct.unnest()
 
 
 def _integer(group: str) -> pl.Expr:

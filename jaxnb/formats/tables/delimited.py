@@ -28,7 +28,7 @@ _START = r"(?:^|(?<=[,;|\t ]))"  # of a cell, whatever the separator
 _END = r"(?=[,;|\t \n]|$)"
 _SINGLE_QUOTED = rf"{_START}'(?:\\'|''|[^'\n])*+'{_END}"
 EITHER_QUOTED = re.compile(rf"""({_SINGLE_QUOTED})|{_START}"([^"\n]*)"{_END}""")
-BLANK_AFTER_QUOTE = re.compile(r"""((?:^|[,;|\t]) *(["'])(?:(?!\2).|\2\2)*+\2) +(?=[,;|\t]|$)""")
+PADDED = re.compile(r"""((?:^|[,;|\t]) *(["'])(?:(?!\2).|\2\2)*+\2) +(?=[,;|\t]|$)""")
 _BACKSLASH = re.compile(r"""\\[\\"'|]?""")
 
 
@@ -57,7 +57,7 @@ class Dialect(NamedTuple):
         if self.is_mixed and self.quotes == "single":
             lines = map(partial(EITHER_QUOTED.sub, _in_single_quotes), lines)
         if self.is_padded and self.quotes != "none":
-            lines = map(partial(BLANK_AFTER_QUOTE.sub, r"\1"), lines)
+            lines = map(partial(PADDED.sub, r"\1"), lines)
         return csv.reader(
             lines,
             delimiter=self.separator,

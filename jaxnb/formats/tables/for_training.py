@@ -67,9 +67,10 @@ def with_weights(frame: pl.DataFrame, weights: str | None, target: str | None) -
     if weights == target:
         raise ValueError(f"{spelt('weights')} and {spelt('target')} need different columns")
     given = (frame if target is None else with_labels(frame, target))[weights]
-    is_numeric = given.dtype.is_numeric() or not given.count()
-    is_sound = given.cast(pl.Float64).is_between(0, float("inf"), "left") if is_numeric else None
-    if is_sound is None or not is_sound.fill_null(False).all():
+    numbers = (
+        given.cast(pl.Float64) if given.dtype.is_numeric() else pl.Series([], dtype=pl.Float64)
+    )
+    if numbers.is_between(0, float("inf"), "left").sum() < len(given):
         raise ValueError(
             f"{spelt('weights')} needs a number that is not negative in every labelled row, "
             f"and column {weights!r} does not have one"
@@ -116,7 +117,9 @@ def labelled(
     frame, notices = rows_to_use(whole, origin, target)
     is_declared = target in origin.reading.categorical
     y = frame[target]
-    y = _checked_values(y) if is_regression else _checked_labels(y, is_declared)
+    if is_regression and not (y.dtype.is_numeric() or y.dtype == pl.Boolean):
+        raise ValueError(f"a regression needs numbers, and the target {target!r} holds {y[0]!r}")
+    y = y.cast(pl.Float64) if is_regression else _checked_labels(y, is_declared)
     X, left_out = _features(frame, whole, origin, target, uses)
     kind = "a number" if is_regression else counted(y.n_unique(), "class", "classes")
     columns = _described(X, _nominal(origin))
@@ -148,9 +151,7 @@ def rows_to_use(
 
 def with_labels(frame: pl.DataFrame, target: str) -> pl.DataFrame:
     labels = frame[target]
-    if labels.dtype.is_float():
-        labels = labels.fill_nan(None)
-    return frame.filter(labels.is_not_null())
+    return frame.filter(labels.is_not_nan() if labels.dtype.is_float() else labels.is_not_null())
 
 
 def _features(
@@ -206,14 +207,12 @@ def _remembered(origin: Origin) -> dict[str, Any]:
 
 def _checked_labels(y: pl.Series, is_declared: bool) -> pl.Series:
     if y.dtype.is_nested():
-        raise ValueError(
-            f"the target {y.name!r} holds {y.dtype} values, and a label must be a word or a number"
-        )
-    labels = y.unique().cast(pl.String)
+        raise ValueError(f"the target {y.name!r} holds {y.dtype} values, not words or numbers")
     if y.dtype.is_temporal() or (y.dtype.is_float() and is_declared):
         return y.cast(pl.String)
     if is_declared:
         return y
+    labels = y.unique().cast(pl.String)
     if fraction := first_fraction(labels):
         problem = f"is continuous, with values such as {fraction}"
     elif len(labels) > max(50, len(y) / 2):
@@ -225,12 +224,6 @@ def _checked_labels(y: pl.Series, is_declared: bool) -> pl.Series:
         f"or give {spelt('categorical', [y.name])} if each value is one; "
         f"{_REGRESSION} predicts numbers"
     )
-
-
-def _checked_values(y: pl.Series) -> pl.Series:
-    if not (y.dtype.is_numeric() or y.dtype == pl.Boolean):
-        raise ValueError(f"a regression needs numbers, and the target {y.name!r} holds {y[0]!r}")
-    return y.cast(pl.Float64)
 
 
 def _described(X: pl.DataFrame, declared: Collection[str]) -> str:

@@ -20,14 +20,12 @@ from jaxnb.formats.tables.guesses import units
 from jaxnb.formats.tables.numbers import are_codes, first_fraction, parse_numbers
 from jaxnb.formats.tables.origin import NOT_CALCULATED, Origin
 from jaxnb.formats.tables.reading import MISSING
-from jaxnb.formats.tables.same_units import clash_of_units
 from jaxnb.formats.tables.wide import plain_columns
 
 TARGET = "label or number"
 _SPREADSHEET_ERRORS = {"#DIV/0!", "#NUM!", "#VALUE!"}
 _MISSING_AMONG_NUMBERS = {"-", "--", "–", "—", ".", "..", "na", "Na", "n.a.", "N.A.", "NAN", "Null"}
 _MISSING_AMONG_NUMBERS |= _SPREADSHEET_ERRORS
-_MOST_LEVELS_THAT_ARE_NUMBERS = 12
 _CELLS_TO_GLANCE_AT = 1000
 _OPTIONS = {"number": "decimal", "date": "day_first"}  # what chooses between a kind's parsers
 # Without a cell like this, both parsers give the same.
@@ -121,54 +119,35 @@ def _as_labels(cells: pl.Series) -> pl.Series:
     return whole.cast(pl.Int64) if are_whole else cells
 
 
-def _as_quantities(column: Written, values: pl.Series, asked: str | None) -> Typed | None:
+def _as_quantities(column: Written, cells: pl.Series, asked: str | None) -> Typed | None:
     """As numbers, dates or times; or None, if it is text."""
+    values, words = (cells, []) if asked in ("date", "time") else _without_units(column, cells)
     glance = _glance(values)
     kinds = [asked] if asked else ["number", "date", "time"] * glance.str.contains(r"\d").any()
     if asked == "number or time":  # a model keeps times as seconds
         kinds = ["time" if values.str.contains(":").all() else "number"]
     for kind in kinds:
-        if kind == "number" and (numbers := _without_units(column, values)):
-            return _in_one_unit(column, *numbers, asked)
         is_long = not asked and len(glance) < values.count()
         if is_long and not any(map(pl.Series.count, _parsed(column, glance, kind).values())):
             continue
         readings = _parsed(column, values, kind)
         if fitting := _fitting(values, readings):
-            if kind == "number":
-                return _in_one_unit(column, values, fitting, [], asked)
-            return Typed(kind, fitting)
+            first, *_ = fitting.values()
+            if kind == "number" and not asked and are_codes(values, first):
+                return None
+            is_sound = kind != "number" or doubts.is_in_one_unit(column, first, words, asked)
+            return Typed(kind, fitting) if is_sound else None
         _check_misfits(column, values, readings, kind, could_be_text=not asked)
     return None
 
 
-def _without_units(
-    column: Written, values: pl.Series
-) -> tuple[pl.Series, Readings, list[str]] | None:
-    """If all are numbers, and some have a word for a unit: the digits, their values, the words."""
-    if not _glance(values).str.contains(r"^[^\p{L}]*\d\s*[\p{L}°℃&&[^eET]]|\d [eET]").any():
-        return None
-    digits, words = units.split_off(values)
-    fitting = words and _fitting(digits, _parsed(column, digits, "number"))
-    return (digits, fitting, words) if fitting else None
-
-
-def _in_one_unit(
-    column: Written, digits: pl.Series, readings: Readings, words: list[str], asked: str | None
-) -> Typed | None:
-    """Numbers, unless they are codes, or a few in several units."""
-    numbers, *_ = readings.values()
-    if not asked and are_codes(digits.drop_nulls(), numbers.drop_nulls()):
-        return None
-    clash = clash_of_units(column, numbers, words, asked)
-    if not clash:
-        return Typed("number", readings)
-    as_text = spelt("categorical", [column.name])
-    if asked or numbers.n_unique() > _MOST_LEVELS_THAT_ARE_NUMBERS:
-        way_out = "" if asked else f", or give {as_text} to read it as text"
-        raise ValueError(f"{clash}; write them all in one unit{way_out}")
-    column.doubt("unit", f"{clash}, so it is read as text, as {as_text} would")
-    return None
+def _without_units(column: Written, cells: pl.Series) -> tuple[pl.Series, list[str]]:
+    """And the words for those units; or the cells as they are, unless all are numbers."""
+    if _glance(cells).str.contains(r"^[^\p{L}]*\d\s*[\p{L}°℃&&[^eET]]|\d [eET]").any():
+        digits, words = units.split_off(cells)
+        if words and _fitting(digits, _parsed(column, digits, "number")):
+            return digits, words
+    return cells, []
 
 
 def _parsers(column: Written, kind: str) -> dict[Choice, Callable[[pl.Series], pl.Series]]:
@@ -222,7 +201,7 @@ def _check_misfits(
 
     n_fitting = best.count()
     are_few = n_fitting >= 3 and len(misfits) <= max(1, n_fitting / 50)
-    mostly_fits = n_fitting > len(misfits) and best.n_unique() > _MOST_LEVELS_THAT_ARE_NUMBERS
+    mostly_fits = n_fitting > len(misfits) and best.n_unique() > doubts.MOST_NUMBERS_AS_LEVELS
     are_markers = mostly_fits and (misfits.n_unique() <= 3 or len(misfits) <= n_fitting / 10)
     if are_few or are_markers or not could_be_text:
         way_out = f"correct it, or give {spelt('na', [example])} if it is a missing value"

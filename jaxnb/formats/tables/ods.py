@@ -40,9 +40,8 @@ def _note_row(survey: Survey, row: Element, top: int) -> int:
         if max(span) > 1:
             survey.spans.append(((top, left), *span))
         left += n_columns
-        if len(cell) or any(
-            key.startswith(_OFFICE) or key.endswith("formula") for key in cell.attrib
-        ):
+        has_value = any(key.startswith(_OFFICE) or key.endswith("formula") for key in cell.attrib)
+        if has_value or len(cell):
             survey.reach(top + n_rows, left)
             survey.n_characters += _length(cell) * n_rows * n_columns
     return top + n_rows

@@ -88,23 +88,8 @@ def read_table(
         >>> jaxnb.read_table("prices.csv", na=["unknown"]).rows()
         [('tea', 2.5), ('jam', None)]
     """
-    reading = Reading(
-        sheet=sheet,
-        separator=separator,
-        encoding=encoding,
-        header=header,
-        decimal=decimal,
-        day_first=day_first,
-        na=na,
-        not_na=not_na,
-        categorical=categorical,
-        fold_case=fold_case,
-        quotes=quotes,
-        below_header=below_header,
-        footer=footer,
-        last_year=last_year,
-    )
-    origin = Origin(text.source_name(path), reading)
+    options = {name: value for name, value in locals().items() if name != "path"}
+    origin = Origin(text.source_name(path), Reading(**options))
     return _for_the_user(load_table(path, origin), origin)
 
 

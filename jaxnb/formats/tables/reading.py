@@ -36,19 +36,14 @@ class Reading:
         for name in ("header", "below_header", "footer"):
             check_integer(name, getattr(self, name), 0, also=(None,))
         check_integer("last_year", self.last_year, 100, 9999, also=(None,))
-        if self.separator is not None:
-            object.__setattr__(self, "separator", _as_character(self.separator))
+        separator = self.separator and _SEPARATOR_NAMES.get(self.separator, self.separator)
+        if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+            raise ValueError(
+                f"{spelt('separator')} must be one character, tab or space, not {separator!r}"
+            )
+        object.__setattr__(self, "separator", separator)
         for name in ("na", "not_na", "categorical"):
             object.__setattr__(self, name, _as_words(getattr(self, name)))
-
-
-def _as_character(separator: str) -> str:
-    character = _SEPARATOR_NAMES.get(separator, separator)
-    if len(character) != 1 or character in '"\r\n':
-        raise ValueError(
-            f"{spelt('separator')} must be one character, tab or space, not {separator!r}"
-        )
-    return character
 
 
 def _as_words(given: object) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ _ROWS_HELD_BACK = 16  # for the last chunk, so that totals can be told, and cut 
 
 def texts_of(origin: Origin, records: Iterator[Record]) -> Iterator[pl.DataFrame]:
     """At least one chunk, even without rows."""
-    sums = totals.no_sums()
+    sums: totals.Sums = {}
     may_have_totals = origin.reading.footer is None and not origin.kinds
     frames = _frames(origin, _without_footer(origin, _without_clutter(origin, records)))
     end = partial(_without_totals, origin, sums) if may_have_totals else pl.DataFrame

@@ -20,9 +20,8 @@ def to_csv(columns: Mapping[str, Shaped[np.ndarray, " rows"] | pl.Series]) -> by
 
 def _as_series(values: Shaped[np.ndarray, " rows"] | pl.Series) -> pl.Series:
     if isinstance(values, np.ndarray) and values.dtype == object:
-        return pl.Series(
-            [None if value is None else str(value) for value in values], dtype=pl.String
-        )
+        texts = [None if value is None else str(value) for value in values]
+        return pl.Series(texts, dtype=pl.String)
     return pl.Series(values, nan_to_null=True)
 
 

@@ -7,13 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, takewhile
 
-from jaxnb.formats.tables.delimited import (
-    BLANK_AFTER_QUOTE,
-    EITHER_QUOTED,
-    SEPARATORS,
-    Dialect,
-    csv,
-)
+from jaxnb.formats.tables.delimited import EITHER_QUOTED, PADDED, SEPARATORS, Dialect, csv
 from jaxnb.formats.tables.guesses.header import MOST_TITLE_ROWS, NUMBER, lacks_row_names
 from jaxnb.formats.tables.origin import Origin
 from jaxnb.formats.tables.reading import MISSING
@@ -103,7 +97,7 @@ def _habits_in(lines: Iterator[str], separator: str) -> Iterator[str]:
                 yield "markdown"
         if '"' in line or "'" in line:
             yield from _QUOTED_MISSING.findall(line)
-            if ('" ' in line or "' " in line) and BLANK_AFTER_QUOTE.search(line):
+            if ('" ' in line or "' " in line) and PADDED.search(line):
                 yield "padded"
             if separator == "\t" and _BROKEN_BETWEEN_TABS.search(line):
                 yield "broken"

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice, starmap
+from itertools import islice
 
 from jaxnb.core.options.spelling import spelt
 from jaxnb.formats.tables.origin import Origin, Record
@@ -68,17 +68,18 @@ def n_banner_rows(rows: Rows) -> int:
 
 def lacks_row_names(names: list[str], rows: Rows) -> bool:
     """Whether every row starts with a name of its own, for which the header has none, as in R."""
-    if (
-        not rows
-        or any(map(NUMBER.fullmatch, names))
-        or any(len(cells) != len(names) + 1 for cells in rows)
-    ):
+    is_one_short = rows and all(len(cells) == len(names) + 1 for cells in rows)
+    if not is_one_short or any(map(NUMBER.fullmatch, names)):
         return False
     row_names = {cells[0] for cells in rows} - {""}
     decimals = filter(None, map(_DECIMAL.fullmatch, row_names))
     n_measured = sum(one[1] not in row_names for one in decimals)  # R calls a copy of row 7 "7.1"
     are_measured = 2 * n_measured > len(rows)
     return len(row_names) == len(rows) and not are_measured and any(cells[-1] for cells in rows)
+
+
+def cells_in(rows: Rows, column: int) -> list[str]:
+    return [cells[column] for cells in rows if column < len(cells) and cells[column]]
 
 
 def _n_filled(cells: list[str]) -> int:
@@ -99,13 +100,11 @@ def _is_complete(cells: list[str], width: int) -> bool:
 def _data_share(rows: Rows, index: int) -> float:
     """The share of a row's cells that are numbers, or come again below."""
     below = [cells for cells in rows[index + 1 :] if cells != rows[index]]
-
-    def is_data(column: int, cell: str) -> bool:
-        repeats = (cells[column : column + 1] == [cell] for cells in below)
-        return bool(NUMBER.fullmatch(cell)) or any(repeats)
-
-    filled = ((column, cell) for column, cell in enumerate(rows[index]) if cell)
-    marks = list(starmap(is_data, islice(filled, _COLUMNS_LOOKED_AT)))
+    filled = ((number, cell) for number, cell in enumerate(rows[index]) if cell)
+    marks = [
+        bool(NUMBER.fullmatch(cell)) or cell in cells_in(below, number)
+        for number, cell in islice(filled, _COLUMNS_LOOKED_AT)
+    ]
     return sum(marks) / len(marks)
 
 
@@ -113,19 +112,15 @@ def _below_wide_title(rows: Rows, title: int, complete: list[int]) -> int:
     """A row is a title, though as wide as the table, if names and then numbers follow it."""
     for index in complete:
         is_near = title < index <= title + 5 and index + 1 < len(rows)
-        if is_near and not _data_share(rows, index):
-            has_numbers_below = any(map(NUMBER.fullmatch, rows[index + 1]))
-            if has_numbers_below:
-                return index
+        if is_near and not _data_share(rows, index) and any(map(NUMBER.fullmatch, rows[index + 1])):
+            return index
     return title
 
 
 def _follows_sparse_header(rows: Rows, index: int) -> bool:
     """Whether the row above is a header in which many names are blank."""
-    if index == 0:
-        return False
     above = rows[index - 1]
-    could_be_header = _n_filled(above) > 1 and len(above) == len(rows[index])
+    could_be_header = index > 0 and _n_filled(above) > 1 and len(above) == len(rows[index])
     return could_be_header and not _data_share(rows, index - 1)
 
 

@@ -26,12 +26,10 @@ def why_unfit(column: pl.Series, is_declared: bool) -> str | None:
     """Why a model should not learn from the column, if it should not."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         return "its cells are not single values"
-    if column.dtype.is_float():
-        return None
-    present = column.drop_nulls()
-    if is_declared or len(present) < _FEWEST_VALUES_OF_AN_ID:
+    if is_declared or column.count() < _FEWEST_VALUES_OF_AN_ID:
         return None
     way_out = f"({spelt('keep', [column.name])} uses it)"
+    present = column.drop_nulls()
     could_be_id = column.dtype.is_integer() and _ID_NAME.fullmatch(column.name)
     if could_be_id and present.n_unique() > 0.95 * len(present):
         return f"it looks like an id {way_out}"
@@ -42,10 +40,8 @@ def why_unfit(column: pl.Series, is_declared: bool) -> str | None:
     if n_levels > len(present) / 2 and mean_length >= _LEAST_LENGTH_OF_FREE_TEXT:
         return f"it looks like free text {way_out}"
     if n_levels > 0.9 * len(present):
-        examples = f"{present[0][:30]!r}, ..."
-        return (
-            f"it looks like an id or free text, as hardly any value repeats: {examples} {way_out}"
-        )
+        example = f"{present[0][:30]!r}, ..."
+        return f"it looks like an id or free text, as hardly any value repeats: {example} {way_out}"
     if n_levels > MOST_LEVELS:
         return f"it has {n_levels:,} levels, and the limit is {MOST_LEVELS:,}"
     return None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import starmap, zip_longest
 from typing import NamedTuple
 
-from jaxnb.formats.tables.guesses.header import NUMBER, Rows
+from jaxnb.formats.tables.guesses.header import NUMBER, Rows, cells_in
 from jaxnb.formats.tables.guesses.units import SIGNS, is_unit, is_word, unit_in
 
 _TYPE = re.compile(
@@ -58,9 +58,12 @@ def n_rows_of_words(rows: Rows) -> int:
         return are_objects.index(True) + 1
     width = min(len(rows[0]), _COLUMNS_LOOKED_AT) if rows else 0
     for n_rows in range(min(_MOST_ROWS_OF_WORDS, len(rows) - 2), 0, -1):
-        numeric = [number for number in range(width) if _is_numeric(_column(rows[n_rows:], number))]
+        numeric = [
+            number for number in range(width) if _is_numeric(cells_in(rows[n_rows:], number))
+        ]
         words = [
-            [cell for number in numeric for cell in _column([row], number)] for row in rows[:n_rows]
+            [cell for number in numeric for cell in cells_in([row], number)]
+            for row in rows[:n_rows]
         ]
         are_own = all(len(set(filter(is_word, one))) == len(numeric) for one in words)
         if len(numeric) > 1 and are_own:
@@ -88,17 +91,13 @@ def _types_in(rows: Rows) -> Notes:
     return Notes(1 + has_roles, "types", [_role(*pair) for pair in pairs])
 
 
-def _column(rows: Rows, number: int) -> list[str]:
-    return [cells[number] for cells in rows if number < len(cells) and cells[number]]
-
-
 def _is_numeric(cells: list[str]) -> bool:
     return 2 * sum(bool(NUMBER.fullmatch(cell.strip(SIGNS))) for cell in cells) > len(cells)
 
 
 def _comes_again(row: list[str], below: Rows) -> bool:
     """Whether most of its cells do."""
-    repeats = [cell in _column(below, number) for number, cell in enumerate(row) if cell]
+    repeats = [cell in cells_in(below, number) for number, cell in enumerate(row) if cell]
     return 2 * sum(repeats) > len(repeats)
 
 
@@ -118,14 +117,14 @@ def _are_types(row: list[str], below: Rows, is_sure: bool) -> bool:
         if _TYPE.fullmatch(cell) or cell.lower() in _SHORT_TYPES:
             return True
         levels = [level.replace("\\ ", " ") for level in re.split(r"(?<!\\) ", cell)]
-        return len(levels) > 1 and set(_column(below, number)) <= {*levels, "?"}
+        return len(levels) > 1 and set(cells_in(below, number)) <= {*levels, "?"}
 
     filled = {number: cell for number, cell in enumerate(row) if cell}
     if not all(starmap(is_type, filled.items())):
         return False
     if is_sure or len(filled) < 2:
         return is_sure
-    columns = [(cell, _column(below, number)) for number, cell in filled.items()]
+    columns = [(cell, cells_in(below, number)) for number, cell in filled.items()]
     if any(_is_numeric(cells) and not NUMBER.fullmatch(cell) for cell, cells in columns):
         return True
     is_about_types = any(_TYPE.fullmatch(one) for _, cells in columns for one in cells)
@@ -143,7 +142,9 @@ def _are_units(row: list[str], below: Rows) -> bool:
     """Most of what it has over numbers is a unit, and nothing is a value."""
     if not any(map(is_unit, row)) or any(map(NUMBER.fullmatch, row)):
         return False
-    columns = [(cell, _column(below, number)) for number, cell in enumerate(row) if cell.strip("-")]
+    columns = [
+        (cell, cells_in(below, number)) for number, cell in enumerate(row) if cell.strip("-")
+    ]
     over_numbers = [is_unit(cell) for cell, cells in columns if _is_numeric(cells)]
     has_words = any(not is_unit(cell) for cell, cells in columns if not _is_numeric(cells))
     has_a_level = any(cell in cells for cell, cells in columns)

@@ -1,9 +1,7 @@
 """The last rows of a table, where they only sum it up. A firm may be called Total, though."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import pairwise
 from operator import or_
 from typing import NamedTuple
@@ -35,7 +33,7 @@ _UNIT = r"\s*[\p{L}°]+$"
 
 Row = Sequence[str]
 # By a column's number and a decimal mark: its sum, its number of values, and of nonzero ones.
-Sums = defaultdict[tuple[int, str], Float[np.ndarray, " 3"]]
+Sums = dict[tuple[int, str], Float[np.ndarray, " 3"]]
 
 
 class _Verdict(NamedTuple):
@@ -43,15 +41,11 @@ class _Verdict(NamedTuple):
     is_proven: bool = True
 
 
-def no_sums() -> Sums:
-    return defaultdict(partial(np.zeros, 3))
-
-
 def add_up(cells: pl.DataFrame, sums: Sums) -> None:
     """So that a file's totals can be told after its chunks are gone."""
     for place, column in enumerate(cells.get_columns()[:_COLUMNS_SUMMED]):
         for mark, figures in _figures_of(column).items():
-            sums[place, mark] += figures
+            sums[place, mark] = figures + sums.get((place, mark), 0)
 
 
 def _figures_of(column: pl.Series) -> dict[str, Float[np.ndarray, " 3"]]:
@@ -136,7 +130,7 @@ def _verdict_on(row: Row, above: pl.DataFrame, earlier: Sums) -> _Verdict:
         for place in numbers:
             own = _figures_of(above.to_series(place))
             yield any(
-                _is_figure(row[place], mark, figures + earlier[place, mark], figure)
+                _is_figure(row[place], mark, figures + earlier.get((place, mark), 0), figure)
                 for mark, figures in own.items()
             )
 
