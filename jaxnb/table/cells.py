@@ -87,9 +87,10 @@ def default_names(n_columns: int) -> tuple[str, ...]:
     return tuple(f"x{i}" for i in range(n_columns))
 
 
-def check_distinct(names: list[str]) -> None:
+def check_distinct(names: list[str], source: str = "the table") -> None:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise ValueError(f"column names must differ, but {listed(repeated)} is repeated")
+        problem = f"{source} has more than one column called {listed(repeated)}"
+        raise ValueError(f"{problem}; rename or remove one")
 
 
 def of_vector(name: str, values: Shaped[np.ndarray, " rows"]) -> Cells:

@@ -117,7 +117,10 @@ def test_labels_of_any_type_come_back(labels):
         ({"X": [1, 2]}, "Reshape"),
         ({"X": [[1], [1, 2]]}, "differ in length"),
         ({"X": {"a": [1, 2], "b": [1]}}, "'b' has 1 rows"),
-        ({"X": pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"])}, "'a' is repeated"),
+        (
+            {"X": pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"])},
+            "more than one column called 'a'",
+        ),
         ({"X": {"a": [1, np.inf]}}, "'a' is infinite in row 1"),
         ({"X": np.array([[1], [-np.inf]], np.float32)}, "'x0' is infinite in row 1"),
         ({"y": [0, 1, 1]}, "X has 2 rows, but y has 3"),

@@ -144,7 +144,7 @@ class _Parser(Tokens):
             if self.takes("type"):
                 variable.states = self.states()
             else:
-                variable.note(self.property("'type', a property or '}'"))
+                variable.properties.append(self.property("'type', a property or '}'"))
         return variable
 
     def states(self) -> list[str]:

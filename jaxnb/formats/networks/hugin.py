@@ -90,12 +90,10 @@ def _attributes(tokens: Tokens) -> dict[str, list[Token]]:
 
 
 def _node(tokens: Tokens) -> Variable:
-    variable = Variable(_name(tokens))
+    name = _name(tokens)
     attributes = _attributes(tokens)
-    variable.states = _states(attributes)
-    for name, value in attributes.items():
-        variable.note(f'{name} = "{joined(value)}"')
-    return variable
+    properties = [f'{key} = "{joined(value)}"' for key, value in attributes.items()]
+    return Variable(name, _states(attributes), properties)
 
 
 def _states(attributes: dict[str, list[Token]]) -> list[str]:

@@ -19,7 +19,7 @@ from jaxnb.table.variables import NamedNetwork
 # The property in which the writers keep names that other readers would refuse.
 TRUE_NAMES = "jaxnb_names"
 
-_TRUE_NAMES_PROPERTY = re.compile(TRUE_NAMES + r'\s*=\s*"(.*)"')
+_TRUE_NAMES_PROPERTY = re.compile(TRUE_NAMES + r'\s*=\s*"(.+)"')
 _SUM_TOLERANCE = 0.02
 _MOST_AXES = 32
 
@@ -45,15 +45,11 @@ class Mistake(Exception):
 
 @dataclass
 class Variable:
-    """A variable's declaration. `true_names` lists, in JSON, its own name and then its states."""
+    """A declaration. The property TRUE_NAMES lists, in JSON, its own name and then its states."""
 
     name: Token
     states: list[str] = field(default_factory=list)
-    true_names: str = ""
-
-    def note(self, property: str) -> None:
-        if found := _TRUE_NAMES_PROPERTY.search(property):
-            self.true_names = found[1]
+    properties: list[str] = field(default_factory=list)
 
     def final_names(self) -> tuple[str, tuple[Level, ...]]:
         """Its own, and those of its states."""
@@ -62,10 +58,10 @@ class Variable:
             raise Mistake(name, f"{name.text} has no states")
         if len(set(self.states)) < len(self.states):
             raise Mistake(name, f"{name.text} repeats a state among {listed(self.states)}")
-        if not self.true_names:
+        if not (noted := _TRUE_NAMES_PROPERTY.findall("\n".join(self.properties))):
             return name.text, tuple(self.states)
         try:
-            own, *states = json.loads(unquote(self.true_names))
+            own, *states = json.loads(unquote(noted[-1]))
             are_plain = all(isinstance(one, str | int | float) for one in (own, *states))
             are_sound = are_plain and 0 < len(states) == len(set(states))
         except (ValueError, TypeError, RecursionError):

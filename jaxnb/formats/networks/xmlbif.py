@@ -91,14 +91,12 @@ def _only(parent: Element, tag: str) -> Token:
 
 
 def _variable(element: Element) -> Variable:
-    variable = Variable(_only(element, "NAME"))
+    name = _only(element, "NAME")
     kind = element.get("TYPE", "nature")
     if kind.lower() not in ("nature", "chance"):
-        raise Mistake(variable.name, f"only chance variables can be read, not the type {kind!r}")
-    variable.states = [_token(one).text for one in _all(element, "OUTCOME", "VALUE")]
-    for one in _all(element, "PROPERTY"):
-        variable.note(_token(one).text)
-    return variable
+        raise Mistake(name, f"only chance variables can be read, not the type {kind!r}")
+    states = [_token(one).text for one in _all(element, "OUTCOME", "VALUE")]
+    return Variable(name, states, [_token(one).text for one in _all(element, "PROPERTY")])
 
 
 def _definition(element: Element, version: str | None) -> Probability:

@@ -17,7 +17,7 @@ _ATTRIBUTE = re.compile(rf"@attribute\s*({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNOREC
 _BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
 _WORD = re.compile(rf"{_QUOTED}|[^\s,]+")
 _WEIGHT = re.compile(r"[\s,]\{\s*([^\s{},]+)\s*\}$|(?<=\})\{\s*([^\s{},]+)\s*\}$")
-_VALUE = re.compile(rf"""[ ]*({_QUOTED}|[^,\t]*)[ ]*(,\s*|\t\s*|$)""")
+_VALUE = re.compile(rf"(?:^ *|[,\t]\s*)((?:{_QUOTED})(?= *(?:[,\t]|$))|[^,\t]*)")
 _KINDS = dict.fromkeys(("numeric", "real", "integer"), "number")
 _KINDS |= {"string": "text", "date": "date"}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
@@ -79,7 +79,7 @@ def _attribute(line: str, place: str, last_year: int | None) -> _Attribute:
             # Weka also divides them at blanks, though people write {New York, Paris}.
             listing = _WORD.findall(inside)
             if "," in inside:
-                listing = [*(_between_commas(inside) or ()), *listing]
+                listing = _between_commas(inside) + listing
             return _Attribute(name, "text", dict.fromkeys(map(_unquoted, listing)))
         kind = _KINDS.get(re.split(r"\W", declared)[0].lower())
         if kind == "date" and (pattern := _unquoted(declared[len("date") :].strip())):
@@ -118,7 +118,7 @@ def _dense(line: str, attributes: list[_Attribute], place: str) -> list[str]:
     """Between commas; or else, as Weka reads them, between any commas and blanks."""
     n_wanted = len(attributes)
     values = _between_commas(line)
-    if values is None or len(values) != n_wanted:
+    if len(values) != n_wanted:
         values = _WORD.findall(line)
     if len(values) != n_wanted:
         raise ValueError(
@@ -128,17 +128,9 @@ def _dense(line: str, attributes: list[_Attribute], place: str) -> list[str]:
     return values
 
 
-def _between_commas(text: str) -> list[str] | None:
-    if not re.search("['\"\t]", text):
-        return [value.strip() for value in text.split(",")]
-    values = []
-    position = 0
-    while found := _VALUE.match(text, position):
-        values.append(found[1].strip())
-        if not found[2]:
-            return values
-        position = found.end()
-    return None
+def _between_commas(text: str) -> list[str]:
+    values = _VALUE.findall(text) if re.search("['\"\t]", text) else text.split(",")
+    return [value.strip() for value in values]
 
 
 def _sparse(line: str, attributes: list[_Attribute], place: str) -> list[str]:

@@ -37,7 +37,6 @@ _BY_ORDER = (
 )
 _NANOSECOND_YEARS = 1678, 2261
 YEARS_AHEAD = 20  # how far a year of two digits may lie in the future, as in Java
-_IMPOSSIBLE_HOUR = 99
 
 
 def parse_dates(cells: pl.Series, day_first: bool, last_year: int | None = None) -> pl.Series:
@@ -99,7 +98,7 @@ def _assembled(parts: pl.DataFrame, last_year: int) -> pl.Series:
     is_short = pl.col("year").str.len_chars() == 2
     year = pl.when(is_short).then(last_year - (last_year - written) % 100).otherwise(written)
     month = pl.col("month").replace(MONTH_NUMBERS)
-    clock = _clock().fill_null("0:00:00.0")
+    clock = pl.when(pl.col("hour").is_null()).then(pl.lit("0:00:00")).otherwise(_clock())
     text = pl.format("{}-{}-{} {}", year, month, "day", clock)
     fits_nanoseconds = parts.select(year.is_between(*_NANOSECOND_YEARS).all()).item()
     has_nanoseconds = (parts["fraction"].str.len_chars() > 6).any()
@@ -113,12 +112,10 @@ def _clock() -> pl.Expr:
     """The time of day as text, on the 24-hour clock."""
     written = _integer("hour")
     half = pl.col("half")
-    with_half = written % 12 + 12 * half.str.starts_with("p")
-    with_half = pl.when(written <= 12).then(with_half).otherwise(_IMPOSSIBLE_HOUR)
+    with_half = pl.when(written <= 12).then(written % 12 + 12 * half.str.starts_with("p"))
     hour = pl.when(half.is_null()).then(written).otherwise(with_half)
-    second = pl.col("second").fill_null("00")
-    fraction = pl.col("fraction").fill_null("0")
-    return pl.format("{}:{}:{}.{}", hour, "minute", second, fraction)
+    rest = (pl.col(group).fill_null("00") for group in ("minute", "second", "fraction"))
+    return pl.format("{}:{}:{}.{}", hour, *rest)
 
 
 def _minutes_ahead_of_utc() -> pl.Expr:

@@ -7,7 +7,7 @@ import polars as pl
 from jaxnb.core.options.spelling import spelt
 from jaxnb.formats.tables.column import Written
 from jaxnb.formats.tables.dates import has_short_year, utc_offsets, zones_of
-from jaxnb.formats.tables.guesses.units import SIGNS, are_alike, is_sign
+from jaxnb.formats.tables.guesses.units import SIGNS, canonical, is_sign
 
 MOST_NUMBERS_AS_LEVELS = 12
 _FIRST_USUAL_YEAR = 1969  # all programs agree on the century of a year from this one until today
@@ -131,7 +131,7 @@ def _clash(column: Written, numbers: pl.Series, words: list[str], asked: str | N
         return None
     for first, others in ((unit, found), (next(iter(of_signs), ""), of_signs)):
         for other, holds in others.items():
-            if not are_alike(other, first):
+            if canonical(other) != canonical(first):
                 return f"{column.column(holds)} has numbers in {first!r} and in {other!r}"
 
     # Beside 60%, 0.6 is the same share; but 60 may be that, or a hundred times as much.

@@ -44,7 +44,8 @@ def read_for(
     if not schema.named:
         origin = Origin(source_name(path), reading, Findings(others), list(others))
         return _by_position(schema, load_table(path, origin), origin), origin
-    nominal = [one for one in map(_with_levels, (*schema.columns, *labels)) if one]
+    with_levels = (one if isinstance(one, NominalColumn) else one.ranks for one in schema.columns)
+    nominal = [*filter(None, with_levels), *labels]
     kinds = {column.name: _kind_of(column) for column in schema.columns}
     findings = Findings(
         kinds=others | kinds,
@@ -66,10 +67,6 @@ def read_for(
                 f"never saw, such as {unseen[0]!r}; it counts as a missing value."
             )
     return frame, origin
-
-
-def _with_levels(column: Column) -> NominalColumn | None:
-    return column if isinstance(column, NominalColumn) else column.ranks
 
 
 def read_test_rows(
@@ -94,9 +91,8 @@ def _spelt_as(column: NominalColumn, cells: pl.Series, fold_case: bool) -> pl.Se
 
     levels = pl.Series(column.levels, dtype=pl.String)
     level_of_key = dict(zip(key(levels), levels, strict=True))
-    respelt = key(cells).replace_strict(level_of_key, default=None).fill_null(cells)
-    is_fine = cells.is_in(column.levels).fill_null(True)
-    return cells.zip_with(is_fine, respelt)
+    respelt = key(cells).replace_strict(level_of_key, default=cells)
+    return cells.zip_with(cells.is_in(column.levels), respelt)
 
 
 def _by_position(schema: Schema, frame: pl.DataFrame, origin: Origin) -> pl.DataFrame:

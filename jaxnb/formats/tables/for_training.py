@@ -67,9 +67,7 @@ def with_weights(frame: pl.DataFrame, weights: str | None, target: str | None) -
     if weights == target:
         raise ValueError(f"{spelt('weights')} and {spelt('target')} need different columns")
     given = (frame if target is None else with_labels(frame, target))[weights]
-    numbers = (
-        given.cast(pl.Float64) if given.dtype.is_numeric() else pl.Series([], dtype=pl.Float64)
-    )
+    numbers = given.cast(pl.Float64) if given.dtype.is_numeric() else pl.Series(dtype=pl.Float64)
     if numbers.is_between(0, float("inf"), "left").sum() < len(given):
         raise ValueError(
             f"{spelt('weights')} needs a number that is not negative in every labelled row, "

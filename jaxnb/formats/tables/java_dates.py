@@ -10,8 +10,8 @@ from functools import partial
 
 from jaxnb.formats.tables.dates import MONTH_NUMBERS, YEARS_AHEAD
 
-_PART = re.compile(r"'((?:[^']|'')*)'|([A-Za-z])\2*|.", re.DOTALL)
 _NUMBERS = "yMdHhmsS"
+_PART = re.compile(rf"'((?:[^']|'')*)'|([A-Za-z])\2*(?=(?P<next>[{_NUMBERS}])?)|.", re.DOTALL)
 _UNSTATED = {"y": "1970", "M": "1", "d": "1", "H": "0", "m": "0", "s": "0", "S": "0"}
 _ZONE = r"z|gmt|utc|(?:gmt)?[+-]\d\d?(?::?\d\d)?"  # a name such as CST has several meanings
 _WORDS = {"E": "[a-z]+", "a": "[ap]m", "z": _ZONE, "Z": _ZONE, "X": _ZONE}
@@ -24,11 +24,11 @@ def date_reader(pattern: str, place: str, last_year: int | None) -> Callable[[st
     for letter in letters:
         if letter not in (*_NUMBERS, *_WORDS) or letters.count(letter) > 1:
             raise ValueError(f"{place}: {letter!r} cannot be read in the date pattern {pattern!r}")
-    expression = "".join(map(_expression, parts, [*parts[1:], None]))
+    expression = re.compile("".join(map(_expression, parts)), re.I | re.A)
     ahead = dt.date.today() + dt.timedelta(365.25 * YEARS_AHEAD)
     last = dt.date(last_year, 12, 31) if last_year else ahead
     is_short = any(part[0] in ("y", "yy") for part in parts)
-    return partial(_in_iso, re.compile(expression, re.I | re.A), last if is_short else None)
+    return partial(_in_iso, expression, last if is_short else None)
 
 
 def _in_iso(expression: re.Pattern[str], last: dt.date | None, cell: str) -> str:
@@ -52,7 +52,7 @@ def _in_iso(expression: re.Pattern[str], last: dt.date | None, cell: str) -> str
     return local.isoformat() + re.sub(r"([+-])(\d)(?!\d)", r"\g<1>0\2", zone)
 
 
-def _expression(part: re.Match[str], following: re.Match[str] | None) -> str:
+def _expression(part: re.Match[str]) -> str:
     letter = part[2]
     if not letter:
         text = part[0] if part[1] is None else part[1].replace("''", "'") or "'"
@@ -60,5 +60,5 @@ def _expression(part: re.Match[str], following: re.Match[str] | None) -> str:
     if letter in _WORDS or part[0].startswith("MMM"):
         return f"(?P<{letter}>{_WORDS.get(letter, '[a-z]+')})"
     # A number's width counts only where another field follows it at once.
-    digits = len(part[0]) if following and following[2] and following[2] in _NUMBERS else "1,4"
+    digits = len(part[0]) if part["next"] else "1,4"
     return rf"(?P<{letter}>\d{{{digits}}})"

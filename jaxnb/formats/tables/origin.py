@@ -1,12 +1,12 @@
 """A file that is being read: what is asked of it, and what its reader has found so far."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from jaxnb.core.options.checks import listed, suggestion
+from jaxnb.core.options.checks import suggestion
 from jaxnb.formats.tables.findings import Findings
 from jaxnb.formats.tables.reading import Reading
+from jaxnb.table.cells import check_distinct
 from jaxnb.table.limits import check_columns
 
 NOT_CALCULATED = "#NOT-CALCULATED"  # stands for a formula without a stored value
@@ -49,11 +49,7 @@ class Origin:
         on_one_line = (name.replace("\n", " ") for name in header)
         self.header = header
         self.names = [name or f"column {number}" for number, name in enumerate(on_one_line, 1)]
-        if repeated := [name for name, times in Counter(self.names).items() if times > 1]:
-            raise ValueError(
-                f"{self.source} has more than one column called {listed(repeated)}; "
-                "rename or remove one"
-            )
+        check_distinct(self.names, self.source)
 
     def selected(self, names: list[str]) -> list[str]:
         """Those of the file's columns that are to be read."""

@@ -55,13 +55,10 @@ def _chunks(file: Part, origin: Origin) -> Iterator[pl.DataFrame]:
     wanted = set(names)
     stored = pa.schema(_in_a_known_zone(one, origin) for one in schema if one.name in wanted)
     orders = _orders(parts[0], stored)
-    start = 0
-    for frame in rechunked(_frames(parts, stored, partitions), origin.rows):
-        row = pl.int_range(start, start + len(frame), eager=True)
-        start += len(frame)
-        frame = frame.with_columns(
-            (one["start"] + one["step"] * row).alias(name) for name, one in ranges.items()
-        )
+    for number, frame in enumerate(rechunked(_frames(parts, stored, partitions), origin.rows)):
+        row = number * (origin.rows or 0) + pl.int_range(len(frame), eager=True)
+        counts = ((one["start"] + one["step"] * row).alias(name) for name, one in ranges.items())
+        frame = frame.with_columns(counts)
         columns = (_plain(one, origin.reading) for one in frame.cast(orders)[names])
         yield pl.DataFrame([as_noted(one, notes, origin.source) for one in columns])
 

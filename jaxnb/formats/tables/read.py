@@ -187,12 +187,7 @@ def _typed_chunks(origin: Origin, records: Iterator[Record]) -> Iterator[pl.Data
         frame = typed(origin, pl.DataFrame([texts[name] for name in names]), texts[LINE])
         if origin.rows:  # a column that is empty in one chunk may have values in the next
             origin.findings.remember(frame)
-            yield frame
-        else:
-            yield frame.drop(_unnamed_and_empty(frame) - set(origin.expected))
-
-
-def _unnamed_and_empty(frame: pl.DataFrame) -> set[str]:
-    """Such columns come from trailing separators."""
-    empty = (column.name for column in frame if not column.count())
-    return {name for name in empty if re.fullmatch(r"column \d+", name)}
+        else:  # trailing separators leave columns without a name or a value
+            empty = {column.name for column in frame if not column.count()} - set(origin.expected)
+            frame = frame.drop(name for name in empty if re.fullmatch(r"column \d+", name))
+        yield frame

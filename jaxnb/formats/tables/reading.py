@@ -47,8 +47,6 @@ class Reading:
 
 
 def _as_words(given: object) -> tuple[str, ...]:
-    if not given:
-        return ()
     if isinstance(given, Iterable) and not isinstance(given, str):
         return tuple(map(str, given))
-    return (str(given),)
+    return () if given in (None, "") else (str(given),)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 
-import numpy as np
 import polars as pl
 
 from jaxnb.core.options.spelling import spelt
@@ -130,10 +129,9 @@ def _frames(origin: Origin, records: Iterator[Record]) -> Iterator[pl.DataFrame]
             lines.append(line)
             texts += cells if len(cells) == width else _resized(origin, line, cells, fewest)
         n_rows = len(lines)
-        by_column = np.arange(len(texts)).reshape(n_rows, width).T.ravel()
-        joined = pl.Series(texts, dtype=pl.String).str.strip_chars(BLANKS).gather(by_column)
-        columns = {name: joined.slice(at * n_rows, n_rows) for at, name in enumerate(origin.names)}
-        yield pl.DataFrame(columns | {LINE: pl.Series(lines, dtype=pl.Int64)})
+        joined = pl.Series(texts, dtype=pl.String).str.strip_chars(BLANKS)
+        frame = joined.reshape((n_rows, width)).arr.to_struct(origin.names).struct.unnest()
+        yield frame.hstack([pl.Series(LINE, lines, pl.Int64)])
 
 
 def _resized(origin: Origin, line: int, cells: list[str], fewest: int) -> list[str]:

@@ -1,12 +1,13 @@
 """The top of a table: its titles, its header, and any notes under that."""
 
 from collections.abc import Iterator
-from itertools import chain, dropwhile, islice
+from itertools import chain, dropwhile, islice, starmap, zip_longest
 
 from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted
 from jaxnb.formats.tables.guesses.header import header_row, lacks_row_names, n_banner_rows
-from jaxnb.formats.tables.guesses.notes import n_rows_of_words, notes_below
+from jaxnb.formats.tables.guesses.notes import n_rows_of_words, notes_below, role_in
+from jaxnb.formats.tables.guesses.units import unit_in
 from jaxnb.formats.tables.origin import BLANKS, NOT_CALCULATED, Origin, Record
 
 SAMPLE_ROWS = 300
@@ -67,18 +68,20 @@ def _n_notes(origin: Origin, header: int, below: list[Record]) -> int:
         return origin.reading.below_header
     rows = [cells for _, cells in below]
     notes = notes_below(rows)
-    origin.roles = dict(zip(origin.names, notes.roles, strict=False))
-    origin.units = {name: one for name, one in zip(origin.names, notes.units, strict=False) if one}
+    columns = zip_longest(notes.get("types", ()), notes.get("roles", ()), fillvalue="")
+    origin.roles = dict(zip(origin.names, starmap(role_in, columns), strict=False))
+    units = zip(origin.names, map(unit_in, notes.get("units", ())), strict=False)
+    origin.units = {name: unit for name, unit in units if unit}
     as_data = spelt("below_header", 0)
-    if notes.n_rows:
-        skipped = f"{counted(notes.n_rows, origin.unit)} of {notes.what} below the header"
+    if notes:
+        skipped = f"{counted(len(notes), origin.unit)} of {' and '.join(notes)} below the header"
         origin.remarks.append(f"Skipped {skipped} ({as_data} reads all as data).")
-    n_rows = notes.n_rows + n_rows_of_words(rows[notes.n_rows :])
-    if n_rows == notes.n_rows:
+    n_rows = len(notes) + n_rows_of_words(rows[len(notes) :])
+    if n_rows == len(notes):
         return n_rows
 
     # Rows of words may be the true names, unless the header is known.
-    line, _ = below[notes.n_rows]
+    line, _ = below[len(notes)]
     problem = f"{origin.place(line)} is unlike the rows below it"
     skipping = spelt("below_header", n_rows)
     if origin.reading.header is None and set(origin.expected).isdisjoint(origin.header):

@@ -2,10 +2,11 @@
 
 import math
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice, takewhile
+from itertools import accumulate, islice, takewhile
 
 from jaxnb.formats.tables.delimited import EITHER_QUOTED, PADDED, SEPARATORS, Dialect, csv
 from jaxnb.formats.tables.guesses.header import MOST_TITLE_ROWS, NUMBER, lacks_row_names
@@ -79,13 +80,9 @@ def dialect_of(origin: Origin, lines: Lines) -> tuple[Dialect, bool]:
 
 def _sample_of(lines: Iterator[str]) -> list[str]:
     """The first lines, of which long ones take fewer."""
-    sample = []
-    n_characters = 0
-    for line in islice(lines, _LINES_SAMPLED):
-        sample.append(line)
-        if (n_characters := n_characters + len(line)) > _CHARACTERS_SAMPLED:
-            break
-    return sample
+    sample = list(islice(lines, _LINES_SAMPLED))
+    ends = list(accumulate(map(len, sample)))
+    return sample[: bisect(ends, _CHARACTERS_SAMPLED) + 1]
 
 
 def _habits_in(lines: Iterator[str], separator: str) -> Iterator[str]:

@@ -1,12 +1,10 @@
 """Rows between the header and the data: types, roles, units or a rule of dashes."""
 
 import re
-from collections.abc import Sequence
-from itertools import starmap, zip_longest
-from typing import NamedTuple
+from itertools import starmap
 
 from jaxnb.formats.tables.guesses.header import NUMBER, Rows, cells_in
-from jaxnb.formats.tables.guesses.units import SIGNS, is_unit, is_word, unit_in
+from jaxnb.formats.tables.guesses.units import SIGNS, is_unit, is_word
 
 _TYPE = re.compile(
     r"<?(?:continuous|discrete|string|text|time|basket|nominal|categorical|category|ordinal|factor"
@@ -24,28 +22,18 @@ _RULE = re.compile(r":?-+:?|={3,}")
 _MOST_ROWS_OF_WORDS = 3
 _COLUMNS_LOOKED_AT = 50
 
-
-class Notes(NamedTuple):
-    """The rows between the header and the data."""
-
-    n_rows: int = 0
-    what: str = ""
-    roles: Sequence[str] = ()  # for each column "nominal", "ignored" or "", as far as the rows say
-    units: Sequence[str] = ()  # for each column its unit or "", likewise
+Notes = dict[str, list[str]]  # the rows between the header and the data, by what they hold
 
 
 def notes_below(rows: Rows) -> Notes:
     """Among the first rows under the header."""
     if len(rows) < 2:
-        return Notes()
+        return {}
     if _is_rule(rows[0]) and rows[0] not in rows[1:]:
-        return Notes(1, "dashes")
-    types = _types_in(rows)
-    rest = rows[types.n_rows :]
-    if not rest or not _are_units(rest[0], rest[1:]):
-        return types
-    what = "types and units" if types.n_rows else "units"
-    return Notes(types.n_rows + 1, what, types.roles, list(map(unit_in, rest[0])))
+        return {"dashes": rows[0]}
+    notes = _types_in(rows)
+    rest = rows[len(notes) :]
+    return notes | {"units": rest[0]} if rest and _are_units(rest[0], rest[1:]) else notes
 
 
 def n_rows_of_words(rows: Rows) -> int:
@@ -58,14 +46,9 @@ def n_rows_of_words(rows: Rows) -> int:
         return are_objects.index(True) + 1
     width = min(len(rows[0]), _COLUMNS_LOOKED_AT) if rows else 0
     for n_rows in range(min(_MOST_ROWS_OF_WORDS, len(rows) - 2), 0, -1):
-        numeric = [
-            number for number in range(width) if _is_numeric(cells_in(rows[n_rows:], number))
-        ]
-        words = [
-            [cell for number in numeric for cell in cells_in([row], number)]
-            for row in rows[:n_rows]
-        ]
-        are_own = all(len(set(filter(is_word, one))) == len(numeric) for one in words)
+        numeric = {one for one in range(width) if _is_numeric(cells_in(rows[n_rows:], one))}
+        above = ({row[one] for one in numeric if one < len(row)} for row in rows[:n_rows])
+        are_own = all(sum(map(is_word, cells)) == len(numeric) for cells in above)
         if len(numeric) > 1 and are_own:
             return n_rows
     return 0
@@ -82,13 +65,12 @@ def _is_rule(row: list[str]) -> bool:
 def _types_in(rows: Rows) -> Notes:
     first, second, *rest = rows
     if _are_roles(first, rows[1:]) and _tells_a_role(first):
-        return Notes(1, "roles", [_role("", flags) for flags in first])
+        return {"roles": first}
     has_roles = bool(rest) and _are_roles(second, rest)
     is_sure = has_roles and _tells_a_role(second)
     if not _are_types(first, rest if has_roles else rows[1:], is_sure):
-        return Notes()
-    pairs = zip_longest(first, second if has_roles else (), fillvalue="")
-    return Notes(1 + has_roles, "types", [_role(*pair) for pair in pairs])
+        return {}
+    return {"types": first, "roles": second} if has_roles else {"types": first}
 
 
 def _is_numeric(cells: list[str]) -> bool:
@@ -132,7 +114,7 @@ def _are_types(row: list[str], below: Rows, is_sure: bool) -> bool:
     return are_words or (len(row) > 2 and set(row) == {"d"} and not _comes_again(row, below))
 
 
-def _role(kind: str, flags: str) -> str:
+def role_in(kind: str, flags: str) -> str:
     if set(flags.lower().split()) & set(_IGNORED):
         return "ignored"
     return "nominal" if kind.lower().strip("<>") in _NOMINAL or " " in kind else ""

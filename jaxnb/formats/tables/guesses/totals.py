@@ -80,7 +80,7 @@ def summary_rows(cells: pl.DataFrame, earlier: Sums) -> tuple[int, list[int]]:
             break
         labels |= {label} - {""}
         above = cells[:-n_rows]
-        verdict = _Verdict(True) if _is_footnote(row, above) else _verdict_on(row, above, earlier)
+        verdict = _verdict_on(row, above, earlier)
         if not verdict.is_proven:
             unproven.append(len(above))
         if verdict.is_summary:
@@ -93,11 +93,6 @@ def summary_rows(cells: pl.DataFrame, earlier: Sums) -> tuple[int, list[int]]:
 def _label_of(row: Row) -> str:
     words = (cell for cell in row if not (_BLANK.fullmatch(cell) or _NUMBER.match(cell)))
     return next(words, "")
-
-
-def _is_footnote(row: Row, above: pl.DataFrame) -> bool:
-    is_alone = bool(FOOTNOTE.fullmatch(row[0])) and not any(row[1:])
-    return is_alone and _has_new_blanks(above, [0], range(1, len(row)))
 
 
 def _has_new_blanks(above: pl.DataFrame, filled: Sequence[int], blanks: Sequence[int]) -> bool:
@@ -114,6 +109,9 @@ def _counts_on(cell: str, column: pl.Series) -> bool:
 
 
 def _verdict_on(row: Row, above: pl.DataFrame, earlier: Sums) -> _Verdict:
+    is_a_note = FOOTNOTE.fullmatch(row[0]) and not any(row[1:])
+    if is_a_note and _has_new_blanks(above, [0], range(1, len(row))):
+        return _Verdict(True)
     blanks = [place for place, cell in enumerate(row) if _BLANK.fullmatch(cell)]
     filled = sorted(set(range(len(row))) - set(blanks))
     numbers = [place for place in filled if _NUMBER.match(row[place])]

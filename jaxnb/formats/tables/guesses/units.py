@@ -49,7 +49,7 @@ def unit_in(cell: str) -> str:
 
 def is_sign(unit: str) -> bool:
     """Whether it is one that a sign may stand for."""
-    return unit == "percent" or _singular(unit) in tuple(SIGNS)
+    return unit == "percent" or canonical(unit) in tuple(SIGNS)
 
 
 def split_off(cells: pl.Series) -> tuple[pl.Series, list[str]]:
@@ -61,27 +61,18 @@ def split_off(cells: pl.Series) -> tuple[pl.Series, list[str]]:
     is_exponent = parts["unit"].str.contains(r"^[eE]\d+$")
     parts = parts.select(pl.when(~is_exponent).then(pl.all()))
     words = parts["unit"].drop_nulls().unique(maintain_order=True).head(20).to_list()
-    units = list({_singular(word): word for word in words}.values())
+    units = list({canonical(word): word for word in words}.values())
     are_known = all(map(_is_known, words))
     is_in_all = len(units) == 1 and parts["unit"].count() == cells.count()
-    is_a_word = (
-        is_in_all
-        and units[0].isalpha()
-        and units[0].islower()
-        and len(units[0]) > 2
-        and (parts["space"] != "").all()
-    )
+    word = units[0] if is_in_all and (parts["space"] != "").all() else ""
+    is_a_word = word.isalpha() and word.islower() and len(word) > 2
     are_codes = parts["number"].str.contains(r"^0\d").any() or words == ["B"]
     if are_codes or not (are_known or is_a_word):
         return cells, []
     return parts["number"].fill_null(cells).alias(cells.name), units
 
 
-def are_alike(first: str, second: str) -> bool:
-    return _singular(first) == _singular(second)
-
-
-def _singular(word: str) -> str:
+def canonical(word: str) -> str:
     """One spelling for "Years" and "yr", and for kg and KG; but mW is not MW, nor Mb MB."""
     lower = word.lower()
     if degrees := _DEGREES.fullmatch(lower.replace("℃", "°c")):
