@@ -154,3 +154,10 @@ def test_control_codes_reach_a_file_but_not_a_terminal(run, monkeypatch):
     for command in commands:
         shown = run(command).out
         assert "\x1b" not in shown and r"\x1b" in shown
+
+
+def test_chunks_of_a_folder_that_is_parted_by_the_target(run):
+    table = pd.DataFrame({"x": ["u", "v"] * 30, "y": ["a", "b"] * 30})
+    table.to_parquet("parts", partition_cols=["y"])
+    run("fit parts --target y --model naive-bayes --chunk-rows 40 --out m")
+    assert jaxnb.load("m").predict({"x": ["u", "v"]}).tolist() == ["a", "b"]

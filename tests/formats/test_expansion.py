@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
+import xlwt
 from pyarrow import parquet
 
 import jaxnb
+from jaxnb.formats.tables import xls
 from tests.formats.files import ods_of, rewritten, with_rows, workbook, xls_of
 
 PAST_THE_LIMIT = "past the limit for a file of"
@@ -79,7 +81,7 @@ SMALL_FILES = {
     "Parquet category": lambda: parquet_of(repeated_text()),
     "Parquet text": lambda: parquet_of(repeated_text(), store_schema=False),
     "Parquet prefixes": shared_prefixes,
-    "Parquet list": lambda: parquet_of(in_one_list(pa.array(np.zeros(2**25 + 2, bool)))),
+    "Parquet list": lambda: parquet_of(in_one_list(pa.array(np.zeros(2**26, bool)))),
     "Parquet list of texts": lambda: parquet_of(in_one_list(repeated_text()), store_schema=False),
     "Parquet struct": lambda: parquet_of(pa.StructArray.from_arrays([repeated_text()], ["b"])),
     "blank lines": lambda: gzip.compress(b"\n" * 2**23),
@@ -139,3 +141,25 @@ def test_an_xlsx_is_measured_wherever_its_parts_lie(read, usual, other):
     assert read(moved(workbook(lambda _, sheet: with_rows(sheet, [["a"], [1]])))).rows() == [(1,)]
     with pytest.raises(ValueError, match=PAST_THE_LIMIT):
         read(moved(one_long_string()))
+
+
+def test_parquet_past_the_limit_is_read_in_chunks(tmp_path):
+    (tmp_path / "t").write_bytes(parquet_of(repeated_text(), store_schema=False))
+    assert len(next(jaxnb.read_chunks(tmp_path / "t", rows=100))) == 100
+
+
+def test_an_xls_sheet_is_measured_exactly():
+    """Its strings go on across records, in either width, and some have formatting."""
+    rng = np.random.default_rng(0)
+    texts = [str(rng.choice(["a", "é", "ж", "a😀"])) * n for n in range(1, 6000, 100)]
+
+    def fill(sheet):
+        for row, text in enumerate(texts):
+            sheet.write(row, 0, text)
+            sheet.write_rich_text(row, 1, ["a" * row, ("b", xlwt.Font())])
+            for column in (2, 3, 4):
+                sheet.write(row, column, column)
+
+    (survey,) = xls.surveys(io.BytesIO(xls_of(fill)))
+    n_characters = sum(len(text.encode("utf-16-le")) // 2 for text in texts) + sum(range(1, 61))
+    assert (survey.n_rows, survey.n_columns, survey.n_characters) == (60, 5, n_characters)

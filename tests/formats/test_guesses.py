@@ -1,12 +1,18 @@
 """A guess that the file proves is silent, another warns, and an unlikely one is an error."""
 
+import csv
 import datetime as dt
+import io
 import re
 import warnings
+from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import jaxnb
 from tests.formats.files import rewritten, with_rows, workbook
@@ -280,3 +286,56 @@ def test_chunks_of_booleans_among_others(tmp_path, later):
 def test_currencies_differ_though_a_word_follows_both(read):
     with pytest.warns(UserWarning, match="line 3: column 'a' has numbers in '.' and in '¥'"):
         assert read("a,b\n$5m,p\n¥500m,q\n")["a"].to_list() == ["$5m", "¥500m"]
+
+
+@pytest.mark.parametrize("n_before", [0, 400])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["x, 'a' , b", "x | 'a' | b", 'a "big" , old one'],
+        ["a 'good' film", "the 'best' one", "'Heroes'"],
+        ["'Heroes'", "'Til Death'", "Hello, Dolly", "Oh, no"],
+    ],
+)
+def test_quotes_inside_cells_are_left_as_they_are(read, texts, n_before):
+    rows = list(enumerate(["plain"] * n_before + texts))
+    content = io.StringIO()
+    csv.writer(content).writerows([("n", "title"), *rows])
+    assert read(content.getvalue()).rows() == rows
+
+
+def test_double_quotes_among_single_ones(read):
+    content = 'n,t\n1,\'a\'\n2,\'b\'\n3,"a ""big"" one"\n4,he said "b" ok\n'
+    assert read(content)["t"].to_list() == ["a", "b", 'a "big" one', 'he said "b" ok']
+
+
+def test_quoted_cells_show_that_spaces_separate(read):
+    assert read('Title\n"a"  "b"\n"x"  "1" \n"y"  "2"\n').rows() == [("x", 1), ("y", 2)]
+
+
+def test_na_may_be_zero_or_an_array(read):
+    for na in (0, np.array([0, 9])):
+        assert read("a,b\n0,p\n1,q\n", na=na)["a"].to_list() == [None, 1]
+
+
+def test_a_name_that_polars_cannot_take_is_refused(read):
+    with pytest.raises(ValueError, match=re.escape("rename '^a$'")):
+        read("^a$,b\nx,1\n")
+
+
+def test_parquet_with_names_and_types_that_polars_lacks(tmp_path):
+    columns = {
+        "wide": pa.array([Decimal("1.5")], pa.decimal256(76, 38)),
+        "": [7],
+        "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((1, 2, 1))),
+    }
+    parquet.write_table(pa.table(columns), tmp_path / "t")
+    expected = [{"wide": 1.5, "column_1": 7, "tensor": [1, 1]}]
+    assert jaxnb.read_table(tmp_path / "t").to_dicts() == expected
+
+
+def test_a_part_that_lacks_a_column_is_named(tmp_path):
+    pl.DataFrame({"a": [1]}).write_parquet(tmp_path / "0.parquet")
+    pl.DataFrame({"a": [2], "b": [3]}).write_parquet(tmp_path / "1.parquet")
+    with pytest.raises(ValueError, match=r"0\.parquet lacks the column 'b'"):
+        jaxnb.read_table(tmp_path)

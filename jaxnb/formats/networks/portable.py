@@ -36,7 +36,7 @@ def portable(
     named: NamedNetwork, of_names: re.Pattern[str], of_states: re.Pattern[str]
 ) -> list[Written]:
     """The variables, with names and states that match these patterns."""
-    tables = named.tables or named.network.tables
+    tables = named.tables or named.network.tables  # which says so, if there are none yet
     variables = []
     names = _spellings(named.names, of_names, key=str.lower)
     for number, name in enumerate(names):

@@ -1,6 +1,6 @@
 """Opening a spreadsheet file, of any size that it claims: xlsx, and also xls and ods."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import IO, Any
@@ -28,16 +28,17 @@ class Workbook:
         with _damage_named(source):
             archive = ZipFile(file) if start_of(file, 2) == b"PK" else None
             # Calamine reads all the sheets of an xls or ods file as it opens it.
-            surveys = _of_zip(archive, size_of(file), source) if archive else xls.surveys(file)
-            for name, survey in surveys.items():
-                survey.charge(self._allowance, f"{source}, sheet {name!r}")
-            self._survey: Callable[[str], Survey] = surveys.__getitem__
-            self._format = "ods" if archive else "xls"
-            if archive and (path := xlsx.book_in(archive)):
-                self._survey = cache(partial(xlsx.survey, archive, path))
-                self._format = "xlsx"
+            found = _of_zip(archive, size_of(file), source) if archive else xls.surveys(file)
+            surveys = [
+                survey.charged(self._allowance, f"{source}, sheet {number}")
+                for number, survey in enumerate(found, 1)
+            ]
+            path = xlsx.book_in(archive) if archive else None
+            self._of_xlsx = cache(partial(xlsx.survey, archive, path)) if archive and path else None
+            self._is_ods = bool(archive and not path)
             file.seek(0)
             self._book = CalamineWorkbook.from_filelike(file)
+            self._surveys = dict(zip(self._book.sheet_names, surveys, strict=False))
             sheets = self._book.sheets_metadata
             self.visible = [one.name for one in sheets if one.visible == SheetVisibleEnum.Visible]
             self.visible = self.visible or [sheets[0].name]
@@ -52,7 +53,7 @@ class Workbook:
 
     def has_cells(self, name: str) -> bool:
         with _damage_named(self._source):
-            return bool(self._survey(name).n_rows)
+            return bool((self._of_xlsx(name) if self._of_xlsx else self._surveys[name]).n_rows)
 
     def cells(self, name: str) -> Cells:
         if name not in self._last:
@@ -61,14 +62,12 @@ class Workbook:
         return self._last[name]
 
     def _read(self, name: str) -> Cells:
-        survey = self._survey(name)
         where = f"{self._source}, sheet {name!r}"
-        if self._format == "xlsx":
-            survey.charge(self._allowance, where)
-        is_ods = self._format == "ods"
-        sheet = self._book.get_sheet_by_name(name, load_merged_cells=not is_ods)
+        of_xlsx = self._of_xlsx and self._of_xlsx(name).charged(self._allowance, where)
+        survey = of_xlsx or self._surveys[name]
+        sheet = self._book.get_sheet_by_name(name, load_merged_cells=not self._is_ods)
         rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-        merged = ods.merged_ranges(survey, rows) if is_ods else sheet.merged_cell_ranges
+        merged = ods.merged_ranges(survey, rows) if self._is_ods else sheet.merged_cell_ranges
         if survey.uncalculated:  # they may lie beyond the last cell that has a value
             rows += [[]] * (survey.n_rows - len(rows))
             rows = [cells + [""] * (survey.n_columns - len(cells)) for cells in rows]
@@ -80,11 +79,11 @@ class Workbook:
         return rows, merged
 
 
-def _of_zip(archive: ZipFile, size: int, source: str) -> dict[str, Survey]:
+def _of_zip(archive: ZipFile, size: int, source: str) -> Iterable[Survey]:
     """The surveys of an ods file. An xlsx sheet is surveyed only if it is wanted."""
     members = map(archive.open, archive.infolist())
     check_unpacked(members, Allowance(WORKBOOK, size), source, "save it as CSV")
-    return ods.surveys(archive) if ods.CONTENT in archive.namelist() else {}
+    return ods.surveys(archive) if ods.CONTENT in archive.namelist() else ()
 
 
 def _filled_size(merged: Range, rows: list[list[Any]]) -> int:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec, module_from_spec
 from typing import Any, NamedTuple
 
@@ -24,11 +24,12 @@ _QUOTES = {
     "backslash": ', \\" for a quote',
     "none": ", no quoting",
 }
-_START = r"(?:^|(?<=[,;|\t ]))"  # of a cell, whatever the separator
-_END = r"(?=[,;|\t \n]|$)"
-_SINGLE_QUOTED = rf"{_START}'(?:\\'|''|[^'\n])*+'{_END}"
-EITHER_QUOTED = re.compile(rf"""({_SINGLE_QUOTED})|{_START}"([^"\n]*)"{_END}""")
-PADDED = re.compile(r"""((?:^|[,;|\t]) *(["'])(?:(?!\2).|\2\2)*+\2) +(?=[,;|\t]|$)""")
+# A cell in quotes, on one line. Among single ones, a cell that has an apostrophe may be in double.
+_QUOTED = {
+    "double": r'"(?:""|[^"\n])*+"',
+    "backslash": r'"(?:\\.|""|[^"\n])*+"',
+    "single": r"""'(?:\\'|''|[^'\n])*+'|"(?:""|[^"\n])*+\"""",
+}
 _BACKSLASH = re.compile(r"""\\[\\"'|]?""")
 
 
@@ -36,8 +37,6 @@ class Dialect(NamedTuple):
     separator: str
     quotes: str = "double"  # as in Reading
     has_escapes: bool = False  # whether a backslash escapes an apostrophe, or a bar in Markdown
-    is_padded: bool = False  # whether blanks follow closing quotes
-    is_mixed: bool = False  # whether some cells are in double quotes, among single ones
 
     def __str__(self) -> str:
         return SEPARATORS.get(self.separator, repr(self.separator)) + _QUOTES[self.quotes]
@@ -54,10 +53,10 @@ class Dialect(NamedTuple):
         escapes = self.quotes == "backslash" or self.has_escapes
         if escapes:  # it would drop a backslash that escapes nothing, as in C:\x
             lines = map(partial(_BACKSLASH.sub, lambda found: found[0].ljust(2, "\\")), lines)
-        if self.is_mixed and self.quotes == "single":
-            lines = map(partial(EITHER_QUOTED.sub, _in_single_quotes), lines)
-        if self.is_padded and self.quotes != "none":
-            lines = map(partial(PADDED.sub, r"\1"), lines)
+        if self.quotes != "none":  # nor does it take blanks after a quote, or quotes of two kinds
+            tidy = partial(quoted_cells(self.separator, self.quotes).sub, self._requoted)
+            is_single = self.quotes == "single"
+            lines = (tidy(line) if is_single or '" ' in line else line for line in lines)
         return csv.reader(
             lines,
             delimiter=self.separator,
@@ -84,6 +83,15 @@ class Dialect(NamedTuple):
                 f"{2 * self.quote}, or correct the guess ({self}) with {spelt('quotes')}"
             ) from None
 
+    def _requoted(self, cell: re.Match[str]) -> str:
+        blanks, text = cell.groups()
+        if text.startswith(self.quote):
+            return blanks + text
+        return "{}'{}'".format(blanks, text[1:-1].replace('""', '"').replace("'", "''"))
 
-def _in_single_quotes(cell: re.Match[str]) -> str:
-    return cell[1] or "'{}'".format(cell[2].replace("'", "''"))
+
+@cache
+def quoted_cells(separator: str, quotes: str) -> re.Pattern[str]:
+    """A match has the blanks before a cell, the cell, and then any blanks after it."""
+    between = re.escape(separator)
+    return re.compile(rf"(?:^|(?<={between}))( *+)({_QUOTED[quotes]}) *(?={between}|$)")

@@ -167,16 +167,13 @@ def _parsers(column: Written, kind: str) -> dict[Choice, Callable[[pl.Series], p
 
 def _parsed(column: Written, values: pl.Series, kind: str) -> Readings:
     """A second reading is skipped if it would be the same as a first that fits, or soon fail."""
-    readings: Readings = {}
-    for choice, parse in _parsers(column, kind).items():
-        for first in readings.values():
-            if first.count() == values.count():
-                if not values.str.contains(_DEPENDS_ON_CHOICE[kind]).any():
-                    return {None: first}
-                if parse(_glance(values)).null_count():
-                    return readings
-        readings[choice] = parse(values)
-    return readings
+    (choice, parse), *others = _parsers(column, kind).items()
+    first = parse(values)
+    if others and first.count() == values.count():
+        if not values.str.contains(_DEPENDS_ON_CHOICE[kind]).any():
+            return {None: first}
+        others = [(one, parse) for one, parse in others if not parse(_glance(values)).null_count()]
+    return {choice: first} | {one: parse(values) for one, parse in others}
 
 
 def _fitting(values: pl.Series, readings: Readings) -> Readings:

@@ -1,6 +1,6 @@
 """The extent and the merged cells of ods sheets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -13,21 +13,17 @@ _SPACE = "{{urn:oasis:names:tc:opendocument:xmlns:{}:1.0}}"
 _TABLE, _TEXT, _OFFICE = map(_SPACE.format, ("table", "text", "office"))
 
 
-def surveys(archive: ZipFile) -> dict[str, Survey]:
-    """Of all sheets, since calamine reads them all at once."""
-    found: dict[str, Survey] = {}
+def surveys(archive: ZipFile) -> Iterator[Survey]:
+    """In the order of the sheets."""
     survey = Survey()
     top = 0
-    with archive.open(CONTENT) as content:
-        for name, element in elements(content, "table", "table-row"):
-            if name == "table-row":
-                top = _note_row(survey, element, top)
-                continue
-            key = element.get(f"{_TABLE}name", "")
-            found[key if key not in found else f"{key} {len(found)}"] = survey
+    for name, element in elements(archive.open(CONTENT), "table", "table-row"):
+        if name == "table-row":
+            top = _note_row(survey, element, top)
+        else:
+            yield survey
             survey = Survey()
             top = 0
-    return found
 
 
 def _note_row(survey: Survey, row: Element, top: int) -> int:

@@ -45,11 +45,13 @@ class Origin:
         return f"{self.source}, {self.unit} {line}"
 
     def name_columns(self, header: Sequence[str]) -> None:
-        check_columns(len(header), self.source)
+        check_columns(len(header) - (WEIGHT in header), self.source)
         on_one_line = (name.replace("\n", " ") for name in header)
         self.header = header
         self.names = [name or f"column {number}" for number, name in enumerate(on_one_line, 1)]
         check_distinct(self.names, self.source)
+        if patterns := [name for name in self.names if name[0] == "^" and name[-1] == "$"]:
+            raise ValueError(f"{self.source}: rename {patterns[0]!r}, a pattern to polars")
 
     def selected(self, names: list[str]) -> list[str]:
         """Those of the file's columns that are to be read."""

@@ -38,8 +38,6 @@ def as_noted(column: pl.Series, notes: dict[str, Any], source: str) -> pl.Series
         opening, closing = tuple(_BRACKETS[interval[1] or "right"])
         left, right = (end.cast(pl.String) for end in column.struct.unnest())
         return (opening + left + ", " + right + closing).alias(column.name)
-    if note.get("pandas_type") == "datetimetz" and column.dtype == pl.Datetime("us", None):
-        return column.dt.replace_time_zone("UTC")  # Spark's form of timestamps keeps no zone
     # Only the note tells a category of numbers. Ordered ones go by their size.
     is_category = note.get("pandas_type") == "categorical" and not note["metadata"]["ordered"]
     if is_category and not (column.dtype.is_temporal() or column.dtype.is_nested()):

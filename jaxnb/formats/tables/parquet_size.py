@@ -1,6 +1,6 @@
 """What a Parquet file expands to. It stores a text only once, however many cells repeat it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import product
 from pathlib import Path
 from typing import IO
@@ -8,23 +8,29 @@ from typing import IO
 import pyarrow as pa
 from pyarrow import compute, parquet
 
-from jaxnb.formats.expansion import PIECE
-
 Part = IO[bytes] | Path
 
 _ROWS_AT_ONCE = 2**20
+_ELEMENT = 8  # the bytes that an element of a list takes while it is read
 
 
-def expanded_sizes(part: Part, allowed: int) -> Iterator[int]:
-    """Of its pages, lists and texts. Measuring them takes a small share of what is `allowed`."""
-    footer = parquet.read_metadata(part)
-    # The columns of text, each with the size of the longest that it could hold.
+def expanded_sizes(part: Part, names: Collection[str], allowed: int) -> Iterator[tuple[str, int]]:
+    """Of the lists and texts in these columns, measured in a small share of what is `allowed`."""
+    file = parquet.ParquetFile(part)
+    footer = file.metadata
+    columns = [path[0] for path in file.reader.column_paths]
+    leaves = {
+        number: leaf
+        for number, leaf in enumerate(footer.schema)
+        if columns[number] in names and (leaf.max_repetition_level or "BYTE" in leaf.physical_type)
+    }
+    # The texts, each with the size of the longest that it could hold.
     texts: dict[str, int] = {}
-    deltas = set()  # those in which a text may repeat the start of the one before
-    for number, leaf in product(range(footer.num_row_groups), range(footer.num_columns)):
-        group = footer.row_group(number)
-        chunk = group.column(leaf)
-        yield chunk.total_uncompressed_size + PIECE * max(chunk.num_values - group.num_rows, 0)
+    deltas = set()  # those that may repeat the start of the one before
+    for group, number in product(range(footer.num_row_groups), leaves):
+        chunk = footer.row_group(group).column(number)
+        for_values = chunk.num_values * max(_ELEMENT, leaves[number].length)
+        yield columns[number], for_values + chunk.total_uncompressed_size
         if chunk.physical_type == "BYTE_ARRAY":
             path = chunk.path_in_schema
             texts[path] = max(texts.get(path, 1), chunk.total_uncompressed_size)
@@ -37,7 +43,7 @@ def expanded_sizes(part: Part, allowed: int) -> Iterator[int]:
     n_rows = allowed // (1 + 4 * sum(texts[path] for path in deltas)) + 1
     for paths, batch_size in ((shared, _ROWS_AT_ONCE), (deltas, min(n_rows, _ROWS_AT_ONCE))):
         for batch in file.iter_batches(batch_size, columns=list(paths)) if paths else ():
-            yield from map(_length_of_texts, batch.columns)
+            yield from zip(batch.column_names, map(_length_of_texts, batch.columns), strict=True)
 
 
 def _length_of_texts(array: pa.Array) -> int:

@@ -98,7 +98,8 @@ def read_chunks(
 ) -> Iterator[pl.DataFrame]:
     """Read a table as `read_table` does, but a chunk of rows at a time.
 
-    A column keeps the type that it has in the first chunk where it has values.
+    A column keeps the kind that it has in the first chunk where it has values, though a later
+    one may widen it, as integers to floats.
 
     Args:
         path: The file, which may be gzipped. "-" is standard input.

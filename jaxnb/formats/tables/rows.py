@@ -85,8 +85,9 @@ def _without_footer(origin: Origin, records: Iterator[Record]) -> Iterator[Recor
         may_be_note = footer is None and len(cells) < width
         is_note = may_be_note and totals.FOOTNOTE.fullmatch(" ".join(cells).strip())
         is_blank = bool(width > 1 or footer) and _is_blank(cells)
-        waiting.append((line, [] if is_blank else cells, not (is_note or is_blank)))
-        n_rows += waiting[-1][2]
+        is_row = not (is_note or is_blank)
+        waiting.append((line, [] if is_blank else cells, is_row))
+        n_rows += is_row
         while n_rows > (footer or 0):
             line, cells, is_row = waiting.popleft()
             n_rows -= is_row

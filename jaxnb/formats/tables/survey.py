@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, Self
 from xml.etree.ElementTree import Element, iterparse
 
 from jaxnb.formats.expansion import PIECE, Allowance
@@ -26,12 +26,13 @@ class Survey:
         self.n_rows = max(self.n_rows, n_rows)
         self.n_columns = max(self.n_columns, n_columns)
 
-    def charge(self, allowance: Allowance, sheet: str) -> None:
+    def charged(self, allowance: Allowance, sheet: str) -> Self:
         for_cells = PIECE * self.n_rows * self.n_columns
         problem = f"{sheet} reaches to row {self.n_rows:,} and column {self.n_columns:,}"
         allowance.spend([for_cells], problem, "delete any stray cells, or save it as CSV")
         problem = f"{sheet} holds {self.n_characters:,} characters"
         allowance.spend([self.n_characters], problem, "save it as CSV")
+        return self
 
 
 def elements(xml: IO[bytes], *names: str) -> Iterator[tuple[str, Element]]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, islice, takewhile
 
-from jaxnb.formats.tables.delimited import EITHER_QUOTED, PADDED, SEPARATORS, Dialect, csv
+from jaxnb.formats.tables.delimited import SEPARATORS, Dialect, csv, quoted_cells
 from jaxnb.formats.tables.guesses.header import MOST_TITLE_ROWS, NUMBER, lacks_row_names
 from jaxnb.formats.tables.origin import Origin
 from jaxnb.formats.tables.reading import MISSING
@@ -17,6 +17,7 @@ _FENCE = re.compile(r"\s*(```+[^`]*|~~~ ?[a-z]*\s*)")
 _ESCAPED_BAR = re.compile(r"\s*\|.*\\\|.*\|\s*")  # in Markdown, whose rows have a bar at each end
 _BROKEN_BETWEEN_TABS = re.compile(r'(?:^|\t)"(?:[^"\t]|"")*+(?!" *(?:\t|$))')
 _QUOTED_MISSING = re.compile(f"[\"']({'|'.join(filter(str.isalpha, MISSING))})[\"']")
+_QUOTES_APART = re.compile(r"""[^,;|\t](["']) +\1""")
 _LINES_SAMPLED = 300
 _CHARACTERS_SAMPLED = 2**21
 
@@ -51,28 +52,24 @@ def dialect_of(origin: Origin, lines: Lines) -> tuple[Dialect, bool]:
 
     sample = _sample_of(below_titles())
     declared = re.fullmatch(r'"?sep=(.)"?\s*', next(lines(), ""))
-    quotes = reading.quotes or ("single" if _has_single_quotes(sample) else None)
-    separator = reading.separator or (declared and declared[1])
-    separator = separator or _separator_of(sample, origin.expected, quotes)
-    habits = set(_habits_in(below_titles(), separator))
-    origin.quoted = habits.intersection(MISSING)
-    quoted = _sample_of(line for line in below_titles() if '"' in line or "'" in line)
-    is_mixed = any(not cell[1] for line in quoted for cell in EITHER_QUOTED.finditer(line))
-
-    def dialect(quotes: str) -> Dialect:
-        has_escapes = "markdown" in habits or (quotes == "single" and "\\'" in habits)
-        return Dialect(separator, quotes, has_escapes, "padded" in habits, is_mixed)
+    separator = reading.separator or (declared and declared[1]) or _separator_of(sample, origin)
+    escapes, origin.quoted, is_broken = _habits_in(below_titles(), separator)
+    is_markdown = "|" in escapes
+    quotes = _evident_quotes(sample, separator, origin) or ("none" if is_markdown else None)
 
     # Tab-separated text often has no quoting at all, so a quote in it is just a letter.
-    n_quoted = sum(bool(re.search(r'(^|\t)"[^"\t]*" *(\t|$)', line)) for line in sample)
+    n_quoted = sum(bool(quoted_cells(separator, "double").search(line)) for line in sample)
+    late = _sample_of(line for line in below_titles() if '"' in line or "'" in line)
     could_be = {
-        "single": _has_single_quotes(quoted),
+        "single": _has_single_quotes(late, separator, most_double=0),
         "double": True,
-        "backslash": '\\"' in habits,
-        "none": "broken" in habits and "\t" in "".join(sample) and 2 * n_quoted < len(sample),
+        "backslash": '"' in escapes,
+        "none": is_broken and "\t" in "".join(sample) and 2 * n_quoted < len(sample),
     }
-    quotes = quotes or ("none" if "markdown" in habits else None)
-    best, *others = map(dialect, [quotes] if quotes else filter(could_be.get, could_be))
+    best, *others = (
+        Dialect(separator, one, has_escapes=is_markdown or (one == "single" and "'" in escapes))
+        for one in ([quotes] if quotes else filter(could_be.get, could_be))
+    )
     if others:
         best = min(best, *others, key=partial(_unevenness, below_titles))
     return best, bool(declared)
@@ -85,19 +82,20 @@ def _sample_of(lines: Iterator[str]) -> list[str]:
     return sample[: bisect(ends, _CHARACTERS_SAMPLED) + 1]
 
 
-def _habits_in(lines: Iterator[str], separator: str) -> Iterator[str]:
-    """The signs of odd quoting, and the words for a missing value that stand in quotes."""
+def _habits_in(lines: Iterator[str], separator: str) -> tuple[set[str], set[str], bool]:
+    """What backslashes escape; the quoted words for a missing value; any odd quote between tabs."""
+    escapes = set()
+    words = set()
+    is_broken = False
     for line in lines:
         if "\\" in line:
-            yield from re.findall(r"""\\["']""", line)
+            escapes.update(re.findall(r"""\\(["'])""", line))
             if separator == "|" and _ESCAPED_BAR.fullmatch(line):
-                yield "markdown"
+                escapes.add("|")
         if '"' in line or "'" in line:
-            yield from _QUOTED_MISSING.findall(line)
-            if ('" ' in line or "' " in line) and PADDED.search(line):
-                yield "padded"
-            if separator == "\t" and _BROKEN_BETWEEN_TABS.search(line):
-                yield "broken"
+            words.update(_QUOTED_MISSING.findall(line))
+            is_broken |= separator == "\t" and bool(_BROKEN_BETWEEN_TABS.search(line))
+    return escapes, words, is_broken
 
 
 def _unevenness(lines: Lines, dialect: Dialect) -> tuple[float, int]:
@@ -109,23 +107,24 @@ def _unevenness(lines: Lines, dialect: Dialect) -> tuple[float, int]:
     return lengths.total() - max(lengths.values(), default=0), -lengths.total()
 
 
-def _has_single_quotes(sample: list[str]) -> bool:
+def _evident_quotes(sample: list[str], separator: str, origin: Origin) -> str | None:
+    return origin.reading.quotes or ("single" if _has_single_quotes(sample, separator) else None)
+
+
+def _has_single_quotes(lines: list[str], separator: str, most_double: float = math.inf) -> bool:
     """Whether they enclose cells on several lines, and more often than double quotes do."""
-    cells = [[found[1] for found in EITHER_QUOTED.finditer(line)] for line in sample]
-    n_double = sum(found.count(None) for found in cells)
-    n_single = sum(map(len, cells)) - n_double
-    n_opened = sum(len(re.findall(r"(?:^|[,;|\t]) *'", line)) for line in sample)
-    n_lines = sum(map(any, cells))
-    is_at_a_cell = n_opened > 0 or not re.search(r"[,;|\t]", "".join(sample))
-    return n_lines > 1 and is_at_a_cell and n_single > max(n_double, 0.8 * n_opened)
+    cells = map(quoted_cells(separator, "single").findall, lines)
+    marks = [[text[0] for _, text in found] for found in cells]
+    n_single, n_double = (sum(found.count(mark) for found in marks) for mark in "'\"")
+    n_opened = len(re.findall(rf"(?m)(?:^|{re.escape(separator)}) *'", "".join(lines)))
+    n_lines = sum("'" in found for found in marks)
+    return n_lines > 1 and n_double <= most_double and n_single > max(n_double, 0.8 * n_opened)
 
 
-def _separator_of(lines: list[str], expected: Sequence[str], quotes: str | None) -> str:
+def _separator_of(lines: list[str], origin: Origin) -> str:
     """The one that gives most rows one length; on a tie, the least likely to be part of a cell."""
-    merits = {
-        separator: _merit(lines, Dialect(separator, quotes or "double"), expected)
-        for separator in SEPARATORS
-    }
+    dialects = (Dialect(one, _evident_quotes(lines, one, origin) or "double") for one in SEPARATORS)
+    merits = {dialect.separator: _merit(lines, dialect, origin.expected) for dialect in dialects}
     best = max(merits, key=merits.__getitem__)
     _, n_even = merits[best]
     if n_even:
@@ -152,10 +151,12 @@ def _merit(lines: list[str], dialect: Dialect, expected: Sequence[str]) -> tuple
 
 
 def _spaces_separate(lines: list[str], rows: list[list[str]], n_even: int) -> bool:
-    """Spaces are common in cells, so all rows must be even, but for R's short header."""
+    """Spaces are common in cells, so quotes must show it; or even rows, but for R's header."""
     first_line = next(filter(str.strip, lines), "")
     if not rows or any(other in first_line for other in "\t;|,"):
         return False
+    if 2 * sum(bool(_QUOTES_APART.search(line)) for line in lines) > len(rows):
+        return True
     header, *below = rows
     has_numbers = any(NUMBER.fullmatch(cell) for cells in below for cell in cells[1:])
     is_plain = has_numbers or '" "' in lines[-1]  # that cells, and not words, are set apart
