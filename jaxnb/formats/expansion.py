@@ -1,9 +1,9 @@
 """How far a small file may expand. Every format is held to this before it is parsed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import IO, NamedTuple
+from typing import IO
 
 # A line, an element or a cell takes a parser about as long as so many plain bytes do.
 PIECE = 16
@@ -15,34 +15,27 @@ class TooLarge(ValueError):
     """Of a file that may be whole, but would fill the memory or run on and on."""
 
 
-class Limit(NamedTuple):
+class Allowance:
     """A file may expand to `floor` bytes whatever its size, and else to `ratio` times its size."""
 
-    floor: int
-    ratio: int
-
-
-class Allowance:
-    """What is left of the limit for one file."""
-
-    def __init__(self, limit: Limit, size: int) -> None:
+    def __init__(self, floor: int, ratio: int, size: int) -> None:
         self.size = size
-        self.left = max(limit.floor, limit.ratio * size)
+        self.left: float = max(floor, ratio * size)
 
-    def spend(self, amounts: Iterable[int], problem: str, way_out: str) -> None:
-        """They are asked for only until they are too much."""
-        for amount in amounts:
-            self.left -= amount
-            if self.left < 0:
-                limit = f"the limit for a file of {self.size:,} bytes"
-                raise TooLarge(f"{problem}, which is past {limit}; {way_out}")
+    def spend(self, n_bytes: float, problem: str, way_out: str) -> None:
+        self.left -= n_bytes
+        if self.left < 0:
+            limit = f"the limit for a file of {self.size:,} bytes"
+            raise TooLarge(f"{problem}, which is past {limit}; {way_out}")
 
 
-TEXT = Limit(2**26, 500)  # a gzipped table of mostly zeros comes close
-NETWORK = Limit(2**22, 200)
-WORKBOOK = Limit(2**26, 200)
-SPARSE_ROWS = Limit(2**29, 32 * PIECE)
-PARQUET = Limit(2**29, 200 * PIECE)
+Limit = Callable[[int], Allowance]  # for a file of that size
+
+TEXT = partial(Allowance, 2**26, 500)  # a gzipped table of mostly zeros comes close
+NETWORK = partial(Allowance, 2**22, 200)
+WORKBOOK = partial(Allowance, 2**26, 200)
+SPARSE_ROWS = partial(Allowance, 2**29, 32 * PIECE)
+PARQUET = partial(Allowance, 2**29, 200 * PIECE)
 
 
 def check_unpacked(
@@ -51,7 +44,7 @@ def check_unpacked(
     """Of a compressed file's contents."""
     for block in chain.from_iterable(map(_blocks, streams)):
         n_pieces = len(block) - len(block.translate(None, _STARTS_OF_PIECES))
-        allowance.spend([len(block), PIECE * n_pieces], f"{source} unpacks to too much", way_out)
+        allowance.spend(len(block) + PIECE * n_pieces, f"{source} unpacks to too much", way_out)
 
 
 def check_rows(file: IO[bytes], n_columns: int, n_implied: int, source: str) -> None:
@@ -63,7 +56,7 @@ def check_rows(file: IO[bytes], n_columns: int, n_implied: int, source: str) -> 
     file.seek(place)
     problem = f"{source} has {n_lines:,} lines for {n_columns:,} columns"
     expanded = n_lines * (PIECE * n_columns + n_implied)
-    Allowance(SPARSE_ROWS, size).spend([expanded], problem, "leave out columns or lines")
+    SPARSE_ROWS(size).spend(expanded, problem, "leave out columns or lines")
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ from typing import IO, BinaryIO, cast
 import chardet
 
 from jaxnb.core.options.spelling import spelt
-from jaxnb.formats.expansion import Allowance, Limit, check_unpacked
+from jaxnb.formats.expansion import Limit, check_unpacked
 
 LONGEST_LINE = 2**24  # characters
 # Chardet is sure of Unicode, but guesses at code pages: given more, it misreads Western text.
@@ -48,7 +48,7 @@ def opened(path: str | PathLike[str], limit: Limit) -> Iterator[IO[bytes]]:
 
 
 def _unpacked(file: IO[bytes], source: str, limit: Limit) -> BinaryIO:
-    allowance = Allowance(limit, size_of(file))
+    allowance = limit(size_of(file))
     unpacked = cast(BinaryIO, gzip.GzipFile(fileobj=file, mode="rb"))
     try:
         check_unpacked([unpacked], allowance, source, "if it is meant, unpack it first")

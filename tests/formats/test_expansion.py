@@ -2,6 +2,7 @@
 
 import gzip
 import io
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ import xlwt
 from pyarrow import parquet
 
 import jaxnb
+from jaxnb.formats.expansion import Allowance
 from jaxnb.formats.tables import xls
 from tests.formats.files import ods_of, rewritten, with_rows, workbook, xls_of
 
@@ -106,9 +108,7 @@ def test_tables(read, case):
 
 
 def test_parquet_of_one_value(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "jaxnb.formats.tables.parquet.PARQUET", jaxnb.formats.expansion.Limit(2**20, 16)
-    )
+    monkeypatch.setattr("jaxnb.formats.tables.parquet_size.PARQUET", partial(Allowance, 2**20, 16))
     pl.DataFrame({"a": np.zeros(2**20, bool)}).write_parquet(tmp_path / "t")
     with pytest.raises(ValueError, match=PAST_THE_LIMIT):
         jaxnb.read_table(tmp_path / "t")

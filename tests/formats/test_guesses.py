@@ -339,3 +339,10 @@ def test_a_part_that_lacks_a_column_is_named(tmp_path):
     pl.DataFrame({"a": [2], "b": [3]}).write_parquet(tmp_path / "1.parquet")
     with pytest.raises(ValueError, match=r"0\.parquet lacks the column 'b'"):
         jaxnb.read_table(tmp_path)
+
+
+@pytest.mark.parametrize("dtype", [pa.decimal128(10, 2), pa.decimal256(76, 38)])
+def test_a_decimal_becomes_the_nearest_float(tmp_path, dtype):
+    cents = pa.array([Decimal(number) / 100 for number in range(500)], dtype)
+    parquet.write_table(pa.table({"a": cents}), tmp_path / "t")
+    assert jaxnb.read_table(tmp_path / "t")["a"].to_list() == [n / 100 for n in range(500)]

@@ -9,7 +9,7 @@ from zipfile import ZipFile
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from jaxnb.core.options.checks import suggestion
-from jaxnb.formats.expansion import PIECE, WORKBOOK, Allowance, TooLarge, check_unpacked
+from jaxnb.formats.expansion import PIECE, WORKBOOK, TooLarge, check_unpacked
 from jaxnb.formats.tables import ods, xls, xlsx
 from jaxnb.formats.tables.origin import NOT_CALCULATED
 from jaxnb.formats.tables.survey import Range, Survey
@@ -23,7 +23,7 @@ class Workbook:
 
     def __init__(self, file: IO[bytes], source: str) -> None:
         self._source = source
-        self._allowance = Allowance(WORKBOOK, size_of(file))
+        self._allowance = WORKBOOK(size_of(file))
         self._last: dict[str, Cells] = {}
         with _damage_named(source):
             archive = ZipFile(file) if start_of(file, 2) == b"PK" else None
@@ -74,15 +74,15 @@ class Workbook:
         for row, column in survey.uncalculated:
             rows[row][column] = NOT_CALCULATED
         merged = [one for one in merged if one[0][0] < len(rows) and one[0][1] < len(rows[0])]
-        sizes = (_filled_size(one, rows) for one in merged)
-        self._allowance.spend(sizes, f"{where} has huge merged cells", "unmerge them")
+        n_bytes = sum(_filled_size(one, rows) for one in merged)
+        self._allowance.spend(n_bytes, f"{where} has huge merged cells", "unmerge them")
         return rows, merged
 
 
 def _of_zip(archive: ZipFile, size: int, source: str) -> Iterable[Survey]:
     """The surveys of an ods file. An xlsx sheet is surveyed only if it is wanted."""
     members = map(archive.open, archive.infolist())
-    check_unpacked(members, Allowance(WORKBOOK, size), source, "save it as CSV")
+    check_unpacked(members, WORKBOOK(size), source, "save it as CSV")
     return ods.surveys(archive) if ods.CONTENT in archive.namelist() else ()
 
 

@@ -99,21 +99,29 @@ def is_in_one_unit(
     column: Written, numbers: pl.Series, words: list[str], asked: str | None
 ) -> bool:
     """Within the file, and from training to predicting. If not, only a few numbers pass as text."""
-    if not (clash := _clash(column, numbers, words, asked)):
-        return True
-    as_text = spelt("categorical", [column.name])
-    if asked or numbers.n_unique() > MOST_NUMBERS_AS_LEVELS:
+    origin, name, _, _ = column
+    as_text = spelt("categorical", [name])
+    unit, clash = _unit_of(column, numbers, words)
+    if clash and (asked or numbers.n_unique() > MOST_NUMBERS_AS_LEVELS):
         way_out = "" if asked else f", or give {as_text} to read it as text"
         raise ValueError(f"{clash}; write them all in one unit{way_out}")
-    column.doubt("unit", f"{clash}, so it is read as text, as {as_text} would")
-    return False
+    if clash:
+        column.doubt("unit", f"{clash}, so it is read as text, as {as_text} would")
+    elif unit and name not in origin.findings.units:
+        origin.findings.units[name] = unit
+        if words:
+            way_out = "" if asked else f" ({as_text} keeps it as text)"
+            origin.remarks.append(f"Read {name!r} as numbers in {unit!r}{way_out}.")
+        elif unit == "%" and (name in origin.findings.earlier or asked == "number or time"):
+            problem = f"{origin.source}: column {name!r} has percentages, but had bare numbers"
+            column.doubt("unit", f"{problem} before; 5% is read as 0.05")
+        elif unit == "%":
+            origin.remarks.append(f"Read the percentages in {name!r} as shares: 5% is 0.05.")
+    return not clash
 
 
-def _clash(column: Written, numbers: pl.Series, words: list[str], asked: str | None) -> str | None:
-    """What is wrong, if anything; or else the unit is noted. `words` are those after the numbers.
-
-    A unit may also be a sign such as $ or %, or stand in a row under the header.
-    """
+def _unit_of(column: Written, numbers: pl.Series, words: list[str]) -> tuple[str, str]:
+    """And what clashes with it, if anything. It is a word, a sign, or in a row under the header."""
     origin, name, cells, _ = column
     known = origin.findings.units.get(name)
     signs = cells.str.extract(f"[{SIGNS}]", 0).set(numbers.is_null(), None)
@@ -126,25 +134,13 @@ def _clash(column: Written, numbers: pl.Series, words: list[str], asked: str | N
     is_left_to_the_cells = declared == "percent" and known == "%"
     if declared and not (of_signs or is_left_to_the_cells):
         found.setdefault(declared, numbers.is_not_null())
-    unit = known or next(iter(found), None)
-    if not unit:
-        return None
+    unit = known or next(iter(found), "")
     for first, others in ((unit, found), (next(iter(of_signs), ""), of_signs)):
         for other, holds in others.items():
             if canonical(other) != canonical(first):
-                return f"{column.column(holds)} has numbers in {first!r} and in {other!r}"
-
+                return unit, f"{column.column(holds)} has numbers in {first!r} and in {other!r}"
     # Beside 60%, 0.6 is the same share; but 60 may be that, or a hundred times as much.
     if unit == "%" and (is_large := signs.is_null() & (numbers.cast(pl.Float64).abs() > 1)).any():
         bare = column.first(is_large)
-        return f"{column.column(is_large)} holds percentages, but {bare} has no sign"
-    if unit == "%" and not known:
-        origin.remarks.append(f"Read the percentages in {name!r} as shares: 5% is 0.05.")
-        if name in origin.findings.earlier or asked == "number or time":
-            problem = f"{origin.source}: column {name!r} has percentages, but had bare numbers"
-            column.doubt("unit", f"{problem} before; 5% is read as 0.05")
-    if words and not known:
-        way_out = "" if asked else f" ({spelt('categorical', [name])} keeps it as text)"
-        origin.remarks.append(f"Read {name!r} as numbers in {unit!r}{way_out}.")
-    origin.findings.units[name] = unit
-    return None
+        return unit, f"{column.column(is_large)} holds percentages, but {bare} has no sign"
+    return unit, ""

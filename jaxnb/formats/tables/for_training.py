@@ -103,9 +103,8 @@ def read_unlabelled(
     whole = with_weights(load_table(path, origin), uses.weights, None)
     frame, notices = rows_to_use(whole, origin, None)
     X, left_out = _features(frame, whole, origin, None, uses)
-    nominal = _nominal(origin)
-    notices += [*left_out, f"Learning from {_described(X, nominal)}."]
-    X = X.with_columns(pl.selectors.by_name(nominal, require_all=False).cast(pl.String))
+    notices += [*left_out, f"Learning from {_described(X, origin)}."]
+    X = X.with_columns(one.cast(pl.String) for one in X if origin.is_nominal(one.name))
     return X, frame.get_column(WEIGHT, default=None), notices
 
 
@@ -120,8 +119,7 @@ def labelled(
     y = y.cast(pl.Float64) if is_regression else _checked_labels(y, is_declared)
     X, left_out = _features(frame, whole, origin, target, uses)
     kind = "a number" if is_regression else counted(y.n_unique(), "class", "classes")
-    columns = _described(X, _nominal(origin))
-    notices += [*left_out, f"Predicting {target!r} ({kind}) from {columns}."]
+    notices += [*left_out, f"Predicting {target!r} ({kind}) from {_described(X, origin)}."]
     may_be_amounts = y.dtype.is_numeric() and y.n_unique() > _MOST_USUAL_CLASSES
     if may_be_amounts and not (is_regression or is_declared):
         notices.append(f"Each number is a class. If they are amounts, {_REGRESSION} predicts them.")
@@ -188,11 +186,6 @@ def _without(frame: pl.DataFrame, names: Collection[str | None]) -> pl.DataFrame
     return frame.drop(pl.selectors.by_name(list(filter(None, names)), require_all=False))
 
 
-def _nominal(origin: Origin) -> set[str]:
-    in_file = (name for name, role in origin.roles.items() if role == "nominal")
-    return {*in_file, *origin.reading.categorical}
-
-
 def _remembered(origin: Origin) -> dict[str, Any]:
     reading = origin.reading
     findings = origin.findings
@@ -224,11 +217,11 @@ def _checked_labels(y: pl.Series, is_declared: bool) -> pl.Series:
     )
 
 
-def _described(X: pl.DataFrame, declared: Collection[str]) -> str:
+def _described(X: pl.DataFrame, origin: Origin) -> str:
     def kind(column: pl.Series) -> str:
         if column.null_count() == len(column):
             return "empty"
-        if column.name in declared:
+        if origin.is_nominal(column.name):
             return "nominal"
         if column.dtype == pl.Enum:
             return "ordered"

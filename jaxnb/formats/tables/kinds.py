@@ -65,8 +65,7 @@ def typed(origin: Origin, texts: pl.DataFrame, lines: pl.Series) -> pl.DataFrame
 def _kind_asked_for(column: Written) -> str | None:
     """By the file, by the user, and above all by a model or by the earlier chunks."""
     origin, name, cells, _ = column
-    is_nominal = origin.roles.get(name) == "nominal" or name in origin.reading.categorical
-    declared = "label" if is_nominal else origin.kinds.get(name)
+    declared = "label" if origin.is_nominal(name) else origin.kinds.get(name)
     kind = origin.findings.kinds.get(name) or declared or origin.findings.others
     if kind != TARGET:
         return kind

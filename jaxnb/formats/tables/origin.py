@@ -44,6 +44,10 @@ class Origin:
     def place(self, line: int) -> str:
         return f"{self.source}, {self.unit} {line}"
 
+    def is_nominal(self, name: str) -> bool:
+        """By the word of the file, or of the user."""
+        return self.roles.get(name) == "nominal" or name in self.reading.categorical
+
     def name_columns(self, header: Sequence[str]) -> None:
         check_columns(len(header) - (WEIGHT in header), self.source)
         on_one_line = (name.replace("\n", " ") for name in header)

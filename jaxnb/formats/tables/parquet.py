@@ -1,9 +1,7 @@
 """Parquet: one file, or a folder of parts. Its columns keep their own types."""
 
 import re
-from base64 import b64decode
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import compress
 from json import JSONDecodeError
 from pathlib import Path
@@ -12,23 +10,17 @@ from urllib.parse import unquote
 import polars as pl
 import pyarrow as pa
 from polars.exceptions import PanicException, PolarsError
-from pyarrow import parquet
 
-from jaxnb.formats.expansion import PARQUET, PIECE, Allowance
-from jaxnb.formats.tables.dates import utc_offsets
 from jaxnb.formats.tables.origin import Origin
-from jaxnb.formats.tables.pandas_notes import ROW_NUMBERS, as_noted
-from jaxnb.formats.tables.parquet_size import Part, expanded_sizes
+from jaxnb.formats.tables.parquet_size import Part, check_size
+from jaxnb.formats.tables.parquet_types import as_noted, filled_in, later_casts, opened, schema_of
 from jaxnb.formats.tables.rows import rechunked
-from jaxnb.formats.text import size_of
 from jaxnb.table.limits import check_columns
 
 _ROWS_AT_ONCE = 2**16
+_ROW_NUMBERS = re.compile(r"__index_level_\d+__|__null_dask_index__")  # an index without a name
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_ODD_OFFSET = re.compile(r"[+-]\d\d:(?!00)\d\d")  # polars has no zone for it
 _DAMAGE = (pa.ArrowException, PolarsError, PanicException, JSONDecodeError, OSError, LookupError)
-# In nanoseconds, Spark's timestamps would wrap around after the year 2262.
-_opened = partial(parquet.ParquetFile, coerce_int96_timestamp_unit="us")
 
 
 def parquet_chunks(file: Part, origin: Origin) -> Iterator[pl.DataFrame]:
@@ -42,7 +34,7 @@ def parquet_chunks(file: Part, origin: Origin) -> Iterator[pl.DataFrame]:
 
 def _chunks(file: Part, origin: Origin) -> Iterator[pl.DataFrame]:
     parts, partitions = _parts_in(file) if isinstance(file, Path) else ([file], pl.DataFrame())
-    schemas = [_schema_of(part, origin) for part in parts]
+    schemas = [schema_of(part, origin.findings.offsets) for part in parts]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
     check_columns(len(schema), origin.source)
     pandas = schema.pandas_metadata or {}
@@ -54,44 +46,27 @@ def _chunks(file: Part, origin: Origin) -> Iterator[pl.DataFrame]:
     origin.roles = {name: "ignored" for name in [*index, *ranges] if isinstance(name, str)}
     in_files = list(dict.fromkeys([*schema.names, *partitions.columns]))
     names = _names(in_files, list(notes), list(ranges), origin)
-    _check_size(parts, set(names), origin)
+    check_size(parts, set(names), origin)
 
     wanted = set(names) - set(partitions.columns)
     stored = pa.schema(one for one in schema if one.name in wanted)
-    orders = _orders(parts[0], stored)
+    casts = later_casts(parts[0], stored)
     frames = _frames(parts, stored, partitions, min(origin.rows or _ROWS_AT_ONCE, _ROWS_AT_ONCE))
     for number, frame in enumerate(rechunked(frames, origin.rows)):
         row = number * (origin.rows or 0) + pl.int_range(len(frame), eager=True)
         counts = ((one["start"] + one["step"] * row).alias(name) for name, one in ranges.items())
         frame = frame.with_columns(counts)
-        columns = (_without(one, origin.reading.na) for one in frame.cast(orders)[names])
+        columns = (_without(one, origin.reading.na) for one in frame.cast(casts)[names])
         yield pl.DataFrame([as_noted(one, notes, origin.source) for one in columns])
 
 
 def _names(stored: list[str], noted: list[str], ranges: list[str], origin: Origin) -> list[str]:
     """The columns that folders stand for come last, unless pandas has noted where they were."""
     names = noted if sorted(noted) == sorted(stored) else stored
-    kept = [name for name in names if name in origin.expected or not ROW_NUMBERS.fullmatch(name)]
+    kept = [name for name in names if name in origin.expected or not _ROW_NUMBERS.fullmatch(name)]
     if len(kept) < len(names):
         origin.remarks.append("Skipped the index of the frame that was saved.")
     return origin.selected([*kept, *ranges])
-
-
-def _check_size(parts: Sequence[Part], names: set[str], origin: Origin) -> None:
-    """A chunk is charged its share of the whole."""
-    size = sum(part.stat().st_size if isinstance(part, Path) else size_of(part) for part in parts)
-    n_rows = sum(_opened(part).metadata.num_rows for part in parts)
-    share = origin.rows / n_rows if origin.rows and origin.rows < n_rows else 1
-    problem = f"{origin.source} has {n_rows:,} rows of {len(names):,} columns"
-    for_cells = int(share * PIECE * n_rows * len(names))
-    Allowance(PARQUET, size).spend([for_cells], problem, "read it in chunks")
-    allowance = Allowance(PARQUET, size)
-    for part in parts:
-        for name, n_bytes in expanded_sizes(part, names, allowance.left):
-            problem = f"{origin.source}: column {name!r} expands to too much"
-            allowance.spend(
-                [int(share * n_bytes)], problem, "read it in chunks, or save it without"
-            )
 
 
 def _frames(
@@ -100,16 +75,15 @@ def _frames(
     """The first is empty. `folders` has a row for each part, or no columns."""
     yield pl.DataFrame([*pl.DataFrame(stored.empty_table()), *folders.clear()])
     for number, part in enumerate(parts):
-        file = _opened(part)
-        own = dict(zip(_filled_in(file.schema_arrow.names), file.schema_arrow.names, strict=True))
+        file = opened(part)
+        own = dict(zip(filled_in(file.schema_arrow.names), file.schema_arrow.names, strict=True))
         if lacking := [name for name in stored.names if name not in own]:
             raise LookupError(f"{part} lacks the column {lacking[0]!r} of other parts")
         columns = [own[name] for name in stored.names]
         for batch in file.iter_batches(batch_size, columns=columns):
             frame = pl.DataFrame(batch.select(columns).rename_columns(stored.names).cast(stored))
-            yield pl.DataFrame(
-                [*frame, *(one.new_from_index(number, len(batch)) for one in folders)]
-            )
+            of_folders = (one.new_from_index(number, len(batch)) for one in folders)
+            yield pl.DataFrame([*frame, *of_folders])
 
 
 def _parts_in(folder: Path) -> tuple[Sequence[Part], pl.DataFrame]:
@@ -144,40 +118,6 @@ def _lossless(texts: pl.Series) -> pl.Series:
         readings += [texts.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64)]
     fit = (one.count() == texts.count() and one.n_unique() == texts.n_unique() for one in readings)
     return next(compress(readings, fit), texts)
-
-
-def _schema_of(part: Part, origin: Origin) -> pa.Schema:
-    """With names and types that polars can hold."""
-    file = _opened(part)
-    schema = file.schema_arrow
-    # Spark's form of timestamps has no zone, so it is taken from what the writer noted.
-    noted = (file.metadata.metadata or {}).get(b"ARROW:schema")
-    meant = pa.ipc.read_schema(pa.py_buffer(b64decode(noted))) if noted else schema
-    fields = []
-    for name, field, as_meant in zip(_filled_in(schema.names), schema, meant, strict=True):
-        dtype = getattr(field.type, "storage_type", field.type)
-        if pa.types.is_decimal(dtype) and dtype.scale:
-            dtype = pa.float64()
-        if zone := getattr(as_meant.type, "tz", None):
-            if _ODD_OFFSET.fullmatch(zone):
-                origin.findings.offsets[name] = utc_offsets(pl.Series([zone]))
-                zone = "UTC"
-            dtype = pa.timestamp(dtype.unit, zone)
-        fields.append(field.with_name(name).with_type(dtype))
-    return pa.schema(fields, schema.metadata)
-
-
-def _filled_in(names: list[str]) -> list[str]:
-    return [name or f"column_{number}" for number, name in enumerate(names)]
-
-
-def _orders(part: Part, stored: pa.Schema) -> pl.Schema:
-    """Polars takes from Arrow the order of only those categories that it wrote itself."""
-    dtypes = pl.DataFrame(stored.empty_table()).schema
-    names = [one.name for one in stored if dtypes[one.name] == pl.Categorical and one.type.ordered]
-    table = _opened(part).read(names)
-    levels = (table[name].combine_chunks().dictionary.to_pylist() for name in names)
-    return pl.Schema(zip(names, map(pl.Enum, levels), strict=True))
 
 
 def _without(column: pl.Series, na: Sequence[str]) -> pl.Series:

@@ -1,6 +1,6 @@
 """What a Parquet file expands to. It stores a text only once, however many cells repeat it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 from typing import IO
@@ -8,13 +8,32 @@ from typing import IO
 import pyarrow as pa
 from pyarrow import compute, parquet
 
+from jaxnb.formats.expansion import PARQUET, PIECE
+from jaxnb.formats.tables.origin import Origin
+from jaxnb.formats.text import size_of
+
 Part = IO[bytes] | Path
 
 _ROWS_AT_ONCE = 2**20
 _ELEMENT = 8  # the bytes that an element of a list takes while it is read
 
 
-def expanded_sizes(part: Part, names: Collection[str], allowed: int) -> Iterator[tuple[str, int]]:
+def check_size(parts: Sequence[Part], names: set[str], origin: Origin) -> None:
+    """Of these columns. A chunk is charged its share of the whole."""
+    size = sum(part.stat().st_size if isinstance(part, Path) else size_of(part) for part in parts)
+    n_rows = sum(parquet.read_metadata(part).num_rows for part in parts)
+    share = origin.rows / n_rows if origin.rows and origin.rows < n_rows else 1
+    way_out = "read it in chunks"
+    problem = f"{origin.source} has {n_rows:,} rows of {len(names):,} columns"
+    PARQUET(size).spend(share * PIECE * n_rows * len(names), problem, way_out)
+    allowance = PARQUET(size)
+    for part in parts:
+        for name, n_bytes in _expanded(part, names, int(allowance.left)):
+            problem = f"{origin.source}: column {name!r} expands to too much"
+            allowance.spend(share * n_bytes, problem, f"{way_out}, or save it without that column")
+
+
+def _expanded(part: Part, names: set[str], allowed: int) -> Iterator[tuple[str, int]]:
     """Of the lists and texts in these columns, measured in a small share of what is `allowed`."""
     file = parquet.ParquetFile(part)
     footer = file.metadata

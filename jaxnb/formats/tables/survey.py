@@ -29,9 +29,9 @@ class Survey:
     def charged(self, allowance: Allowance, sheet: str) -> Self:
         for_cells = PIECE * self.n_rows * self.n_columns
         problem = f"{sheet} reaches to row {self.n_rows:,} and column {self.n_columns:,}"
-        allowance.spend([for_cells], problem, "delete any stray cells, or save it as CSV")
+        allowance.spend(for_cells, problem, "delete any stray cells, or save it as CSV")
         problem = f"{sheet} holds {self.n_characters:,} characters"
-        allowance.spend([self.n_characters], problem, "save it as CSV")
+        allowance.spend(self.n_characters, problem, "save it as CSV")
         return self
 
 

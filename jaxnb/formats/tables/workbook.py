@@ -6,7 +6,6 @@ from itertools import filterfalse
 from typing import IO, Any
 
 from jaxnb.core.options.checks import listed
-from jaxnb.core.options.spelling import spelt
 from jaxnb.formats.tables.book import Workbook
 from jaxnb.formats.tables.guesses.header import header_row
 from jaxnb.formats.tables.guesses.sheets import sheet_with_the_table
@@ -23,8 +22,8 @@ _LONGEST_TIME = dt.timedelta(1000)
 def workbook_records(file: IO[bytes], origin: Origin) -> Iterator[Record]:
     book = Workbook(file, origin.source)
     wanted = origin.reading.sheet
-    name = _likely_sheet(book, origin) if wanted is None else book.named(wanted)
-    origin.form = f"sheet {name!r}"
+    name = sheet_with_the_table(book, origin) if wanted is None else book.named(wanted)
+    origin.form = f"sheet {name!r}" + (f" of {listed(book.visible)}" if book.visible[1:] else "")
     origin.unit = "row"
     rows, merged = book.cells(name)
     _mend_long_times(rows)
@@ -36,20 +35,6 @@ def workbook_records(file: IO[bytes], origin: Origin) -> Iterator[Record]:
     columns = zip(origin.names, *(rows[row - 1] for row, _ in records), strict=False)
     origin.exact = {name for name, *values in columns if any(map(_has_three_decimals, values))}
     return iter(records)
-
-
-def _likely_sheet(book: Workbook, origin: Origin) -> str:
-    name, is_proven = sheet_with_the_table(book, origin.expected)
-    others = [other for other in book.visible if other != name]
-    if not is_proven and any(map(book.has_cells, others)):
-        origin.findings.doubt(
-            "sheet",
-            f"{origin.source} has {listed(others)} besides the sheet {name!r}, which is read; "
-            f"give {spelt('sheet')} to choose",
-        )
-    elif others:
-        origin.remarks.append(f"It also has {listed(others)}; {spelt('sheet')} chooses another.")
-    return name
 
 
 def _has_three_decimals(value: object) -> bool:
