@@ -73,7 +73,7 @@ def has_penalty_curve(fitted: Predictor) -> bool:
 def draw_penalty_curve(surface: Surface, fitted: Predictor) -> None:
     tuning = fitted.tuning
     if tuning is None or not has_penalty_curve(fitted):
-        remedy = f"fit with {spelt('penalty', 'cv')}"
+        remedy = f"fit with {spelt('penalty', 'cv')}, and the default pruning or selection"
         raise ValueError(f"there is no curve to draw, as no penalty was chosen; {remedy}")
     shown = tuning.penalties >= 0  # a tree as grown has no place on the axis
     penalties = tuning.penalties[shown]

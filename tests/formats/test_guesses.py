@@ -53,6 +53,12 @@ DOUBTS = {
         {"last_year": 2068},
         [dt.datetime(2055, 1, 13)],
     ),
+    "names that count": (
+        "1,2\n1,2\n3,1\n",
+        "but is taken for them; give header=1",
+        {"header": 1},
+        [1, 3],
+    ),
     "firm": (
         FIRMS + "Total,263,\n",
         "does not quite add up, and is kept; give footer=1",

@@ -104,7 +104,8 @@ def is_in_one_unit(
     unit, clash = _unit_of(column, numbers, words)
     if clash and (asked or numbers.n_unique() > MOST_NUMBERS_AS_LEVELS):
         way_out = "" if asked else f", or give {as_text} to read it as text"
-        raise ValueError(f"{clash}; write them all in one unit{way_out}")
+        wanted = f"{unit!r}, as before" if name in origin.findings.units else "one unit"
+        raise ValueError(f"{clash}; write them all in {wanted}{way_out}")
     if clash:
         column.doubt("unit", f"{clash}, so it is read as text, as {as_text} would")
     elif unit and name not in origin.findings.units:

@@ -119,6 +119,7 @@ def labelled(
     y = y.cast(pl.Float64) if is_regression else _checked_labels(y, is_declared)
     X, left_out = _features(frame, whole, origin, target, uses)
     kind = "a number" if is_regression else counted(y.n_unique(), "class", "classes")
+    kind += " so far" if origin.rows else ""
     notices += [*left_out, f"Predicting {target!r} ({kind}) from {_described(X, origin)}."]
     may_be_amounts = y.dtype.is_numeric() and y.n_unique() > _MOST_USUAL_CLASSES
     if may_be_amounts and not (is_regression or is_declared):

@@ -10,6 +10,7 @@ import polars as pl
 from jaxnb.core.options.spelling import spelt
 from jaxnb.explain.wording import counted
 from jaxnb.formats.tables.guesses import totals
+from jaxnb.formats.tables.guesses.header import NUMBER
 from jaxnb.formats.tables.origin import BLANKS, Origin, Record
 
 LINE = "\0line"  # the last column, of each row's line; no text can have this name
@@ -54,9 +55,10 @@ def _is_blank(cells: list[str]) -> bool:
 
 
 def _without_clutter(origin: Origin, records: Iterator[Record]) -> Iterator[Record]:
-    """Without empty lines and repeated headers. In a table of one column, both could be values."""
+    """Without empty lines and repeated headers, unless those could be values."""
     first_name, *others = origin.header
-    can_repeat = others and any(origin.header) and not origin.kinds
+    has_words = any(name and not NUMBER.fullmatch(name) for name in origin.header)
+    can_repeat = others and has_words and not origin.kinds
     n_headers = 0
     for line, cells in records:
         if not cells or (others and len(cells) == 1 and _is_blank(cells)):

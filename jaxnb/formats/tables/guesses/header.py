@@ -44,12 +44,13 @@ def header_row(origin: Origin, records: Sequence[Record]) -> int:
     if _data_share(rows, index) and _follows_sparse_header(rows, index):
         index -= 1
     line = lines[index]
-    if _data_share(rows, index) > 0.5 and not _counts_up(rows[index]):
-        raise ValueError(
-            f"{origin.place(line)} looks like data, not column names; "
-            f"give {spelt('header', line)} if it has the names, "
-            f"or {spelt('header', 0)} if the file has none"
-        )
+    problem = f"{origin.place(line)} looks like data, not column names"
+    way_out = f"give {spelt('header', line)} if it has the names, or {spelt('header', 0)} if not"
+    if _data_share(rows, index) > 0.5:
+        if not _counts_up(rows[index]):
+            raise ValueError(f"{problem}; {way_out}")
+        if any(cell in cells_in(rows[index + 1 :], at) for at, cell in enumerate(rows[index])):
+            origin.findings.doubt("numbers", f"{problem}, but is taken for them; {way_out}")
     return line
 
 
