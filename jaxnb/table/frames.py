@@ -63,6 +63,8 @@ def _of_polars(frame: Any) -> Table:
 
 
 def _of_series(name: str, series: nw.Series) -> Cells:
+    if series.implementation.is_polars():
+        series = series.alias("")  # it would take a name such as ^a$ for a pattern
     cells = _values_of(name, series)
     declared = _declared_by(series) if cells.categorical else None
     if declared is None:

@@ -161,3 +161,9 @@ def test_chunks_of_a_folder_that_is_parted_by_the_target(run):
     table.to_parquet("parts", partition_cols=["y"])
     run("fit parts --target y --model naive-bayes --chunk-rows 40 --out m")
     assert jaxnb.load("m").predict({"x": ["u", "v"]}).tolist() == ["a", "b"]
+
+
+def test_a_parquet_column_that_polars_takes_for_a_pattern_is_refused_by_name(run):
+    pd.DataFrame({"^a$": list("pq") * 15, "b": [1, 2] * 15}).to_parquet("t.parquet")
+    for target in ("b", "^a$"):
+        assert "rename '^a$'" in run(f"fit t.parquet --target {target}", status=1).err

@@ -124,6 +124,23 @@ def test_parquet_within_the_limit_is_read_in_every_encoding(read):
     assert read(parquet_of(nested, row_group_size=1))["a"].to_list() == nested
 
 
+@pytest.mark.parametrize("bit", [1, 2, 128])
+def test_a_damaged_parquet_footer_is_read_or_refused_by_name(read, bit):
+    """Some of these make pyarrow end the process, if it is asked for their sizes first."""
+    content = parquet_of([["p", "q"], []], row_group_size=1, store_schema=False)
+    end = len(content) - 8
+    refusals = []
+    for place in range(end - int.from_bytes(content[end : end + 4], "little"), end):
+        damaged = bytearray(content)
+        damaged[place] ^= bit
+        try:
+            read(bytes(damaged))
+        except ValueError as error:
+            refusals.append(str(error))
+    assert refusals
+    assert all("as Parquet" in one or PAST_THE_LIMIT in one for one in refusals)
+
+
 def test_xlsb_is_refused_by_name_since_it_cannot_be_measured(read):
     content = workbook(lambda _, sheet: with_rows(sheet, [["a"], [1]]))
     with pytest.raises(ValueError, match="save xlsb as xlsx"):

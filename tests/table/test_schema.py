@@ -160,3 +160,9 @@ def test_a_column_with_only_unseen_levels_is_pointed_out():
     with pytest.warns(UserWarning, match="none of the values in 'sex'") as records:
         encode(schema, {"sex": ["F", "M"] * 5, "size": [1, 2] * 5})
     assert [record.filename for record in records] == [__file__]
+
+
+def test_a_polars_column_may_have_a_name_that_looks_like_a_pattern():
+    frame = pl.DataFrame({"^a$": list("pq") * 15})
+    labels = ["u", "v"] * 15
+    assert jaxnb.TreeClassifier().fit(frame, labels).predict(frame).tolist() == labels

@@ -156,6 +156,7 @@ def _features(
 ) -> tuple[pl.DataFrame, list[str]]:
     """And why each other column is left out. `whole` also has the rows without a label."""
     X = _without(frame, {WEIGHT, target, *uses.dropped})
+    origin.refuse_patterns(X.columns)
     declared = origin.reading.categorical
     unfit = {}
     for column in X:

@@ -54,13 +54,18 @@ class Origin:
         self.header = header
         self.names = [name or f"column {number}" for number, name in enumerate(on_one_line, 1)]
         check_distinct(self.names, self.source)
-        if patterns := [name for name in self.names if name[0] == "^" and name[-1] == "$"]:
+        self.refuse_patterns(self.names)
+
+    def refuse_patterns(self, names: Collection[str]) -> None:
+        """Polars can hold a column of such a name, but cannot compute with it."""
+        if patterns := [name for name in names if name.startswith("^") and name.endswith("$")]:
             raise ValueError(f"{self.source}: rename {patterns[0]!r}, a pattern to polars")
 
     def selected(self, names: list[str]) -> list[str]:
         """Those of the file's columns that are to be read."""
         present = set(names)
         needed = dict.fromkeys([*self.expected, *self.reading.categorical])
+        self.refuse_patterns(needed)
         if absent := [name for name in needed if name not in present]:
             others = [name for name in names if name not in needed and name != WEIGHT]
             hint = f"; {suggestion(absent[0], others)}" if others else ""

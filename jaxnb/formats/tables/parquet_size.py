@@ -43,6 +43,11 @@ def _expanded(part: Part, names: set[str], allowed: int) -> Iterator[tuple[str, 
         for number, leaf in enumerate(footer.schema)
         if columns[number] in names and (leaf.max_repetition_level or "BYTE" in leaf.physical_type)
     }
+    if not leaves:
+        return
+    # Opening a group raises on a damaged footer, where `column` below would end the process.
+    for group in range(footer.num_row_groups):
+        next(file.reader.iter_batches(0, [group], list(leaves)), None)  # reads no row
     # The texts, each with the size of the longest that it could hold.
     texts: dict[str, int] = {}
     deltas = set()  # those that may repeat the start of the one before
