@@ -167,3 +167,15 @@ def test_a_parquet_column_that_polars_takes_for_a_pattern_is_refused_by_name(run
     pd.DataFrame({"^a$": list("pq") * 15, "b": [1, 2] * 15}).to_parquet("t.parquet")
     for target in ("b", "^a$"):
         assert "rename '^a$'" in run(f"fit t.parquet --target {target}", status=1).err
+    jaxnb.save(jaxnb.TreeClassifier().fit({"b": [1, 2] * 15}, list("pq") * 15), "m")
+    assert "rename '^a$'" in run("evaluate m t.parquet --target ^a$", status=1).err
+
+
+@pytest.mark.parametrize("values", [["p", "q"], [1, 2]])
+def test_such_a_column_can_be_dropped_or_predicted_from(run, values):
+    table = pd.DataFrame({"^a$": values * 15, "b": [5, 6] * 15, "y": ["u", "v"] * 15})
+    table.to_parquet("t.parquet")
+    assert "^a$" not in run("fit t.parquet --target y --drop ^a$").out
+    jaxnb.save(jaxnb.TreeClassifier().fit(table[["^a$"]], table["y"]), "m")
+    predicted = pd.read_csv(io.StringIO(run("predict m t.parquet").out))
+    assert predicted.iloc[:, 0].tolist() == table["y"].tolist()

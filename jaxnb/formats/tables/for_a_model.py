@@ -58,8 +58,9 @@ def read_for(
     for column in nominal:
         if not column.levels or findings.kinds[column.name] != "text":
             continue
-        cells = _spelt_as(column, frame[column.name].cast(pl.String), reading.fold_case)
-        frame = frame.with_columns(cells)
+        cells = frame[column.name].alias("")  # polars would take a name such as ^a$ for a pattern
+        cells = _spelt_as(column, cells.cast(pl.String), reading.fold_case)
+        frame = frame.with_columns(cells.alias(column.name))
         unseen = cells.filter(~cells.is_in(column.levels))
         if len(unseen) and column.name != target:
             origin.remarks.append(
@@ -77,6 +78,7 @@ def read_test_rows(
         if name in schema.names:
             raise ValueError(f"the model predicts from {name!r}, so that cannot hold the {what}")
     whole, origin = read_for(schema, path, reading, target=target, weights=weights)
+    origin.refuse_patterns([target])
     frame, notices = rows_to_use(with_weights(whole, weights, target), origin, target)
     weight = frame.get_column(WEIGHT, default=None)
     return Labelled(frame[list(schema.names)], frame[target], notices, {}, frame[[]], (), weight)

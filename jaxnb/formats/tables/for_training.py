@@ -57,7 +57,9 @@ class Uses(NamedTuple):
         """`kinds` has that of the target, if there is one."""
         expected = [*kinds, *self.dropped, *self.keep, *filter(None, [self.weights])]
         findings = Findings(dict.fromkeys(self.dropped, "verbatim") | kinds)
-        return Origin(source_name(path), reading, findings, expected)
+        origin = Origin(source_name(path), reading, findings, expected)
+        origin.refuse_patterns(kinds)
+        return origin
 
 
 def with_weights(frame: pl.DataFrame, weights: str | None, target: str | None) -> pl.DataFrame:

@@ -65,7 +65,6 @@ class Origin:
         """Those of the file's columns that are to be read."""
         present = set(names)
         needed = dict.fromkeys([*self.expected, *self.reading.categorical])
-        self.refuse_patterns(needed)
         if absent := [name for name in needed if name not in present]:
             others = [name for name in names if name not in needed and name != WEIGHT]
             hint = f"; {suggestion(absent[0], others)}" if others else ""

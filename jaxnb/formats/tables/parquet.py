@@ -20,15 +20,22 @@ from jaxnb.table.limits import check_columns
 _ROWS_AT_ONCE = 2**16
 _ROW_NUMBERS = re.compile(r"__index_level_\d+__|__null_dask_index__")  # an index without a name
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_DAMAGE = (pa.ArrowException, PolarsError, PanicException, OSError, LookupError)
-_DAMAGED_TEXT = (JSONDecodeError, UnicodeDecodeError)
+_DAMAGE = (
+    pa.ArrowException,
+    PolarsError,
+    PanicException,
+    JSONDecodeError,
+    UnicodeDecodeError,
+    OSError,
+    LookupError,
+)
 
 
 def parquet_chunks(file: Part, origin: Origin) -> Iterator[pl.DataFrame]:
     origin.form = "Parquet"
     try:
         yield from _chunks(file, origin)
-    except _DAMAGE + _DAMAGED_TEXT as error:
+    except _DAMAGE as error:
         cause = str(error).partition("\n")[0]
         raise ValueError(f"{origin.source} cannot be read as Parquet ({cause})") from None
 

@@ -43,7 +43,7 @@ def _expanded(part: Part, names: set[str], allowed: int) -> Iterator[tuple[str, 
         for number, leaf in enumerate(footer.schema)
         if columns[number] in names and (leaf.max_repetition_level or "BYTE" in leaf.physical_type)
     }
-    if not leaves:
+    if not leaves:  # asking pyarrow for no rows of no columns would crash it
         return
     # Opening a group raises on a damaged footer, where `column` below would end the process.
     for group in range(footer.num_row_groups):
